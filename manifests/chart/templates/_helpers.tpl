@@ -1,0 +1,80 @@
+{{/* Cut so that "-backstop" still fits a 63-character name. A Service name must start with a letter. */}}
+{{- define "runner-gate.name" -}}
+{{- $release := .Release.Name | replace "." "-" -}}
+{{- $name := ternary $release (printf "%s-runner-gate" $release) (contains "runner-gate" $release) -}}
+{{- $name = ternary $name (printf "rg-%s" $name) (regexMatch "^[a-z]" $name) -}}
+{{- default $name .Values.fullnameOverride | trunc 54 | trimAll "-" -}}
+{{- end -}}
+
+{{- define "runner-gate.selector" -}}
+app.kubernetes.io/name: runner-gate
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "runner-gate.labels" -}}
+{{ include "runner-gate.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end -}}
+
+{{/* Name, namespace and labels of a namespaced object that carries the plain name. */}}
+{{- define "runner-gate.metadata" -}}
+name: {{ include "runner-gate.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "runner-gate.labels" . | nindent 2 }}
+{{- end -}}
+
+{{- define "runner-gate.ports" -}}
+{{- ternary .Values.hostNetwork.ports .Values.ports .Values.hostNetwork.enabled | toYaml -}}
+{{- end -}}
+
+{{/* What every webhook shares. The server adds caBundle. Takes (list $ ROUTE). */}}
+{{- define "runner-gate.webhook" -}}
+{{- $ := index . 0 -}}
+{{- $route := index . 1 -}}
+admissionReviewVersions: [v1]
+failurePolicy: Ignore
+sideEffects: None
+timeoutSeconds: {{ $.Values.webhook.timeoutSeconds }}
+clientConfig:
+  {{- if $.Values.webhook.url }}
+  url: {{ printf "%s/%s" (trimSuffix "/" $.Values.webhook.url) $route | quote }}
+  {{- else }}
+  service:
+    name: {{ include "runner-gate.name" $ }}
+    namespace: {{ $.Release.Namespace | quote }}
+    path: /{{ $route }}
+    port: 443
+  {{- end }}
+{{- end -}}
+
+{{- define "runner-gate.namespaceSelector" -}}
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ concat (list "kube-system" .Release.Namespace) .Values.webhook.excludeNamespaces | uniq | toJson }}
+{{- end -}}
+
+{{/*
+Matches only the server's self-check, a dry run of one ConfigMap. An entry of its own keeps those
+calls out of the API server's metrics for pods. Takes (list $ ROUTE).
+*/}}
+{{- define "runner-gate.probe" -}}
+- name: probe.runner-gate.internal
+  {{- include "runner-gate.webhook" . | nindent 2 }}
+  objectSelector:
+    matchLabels:
+      runner-gate/probe: {{ include "runner-gate.name" (index . 0) }}
+  rules:
+    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps], scope: Namespaced}
+{{- end -}}
+
+{{- define "runner-gate.webhookMetadata" -}}
+labels:
+  {{- include "runner-gate.labels" . | nindent 2 }}
+{{- if eq .Values.tls.mode "certManager" }}
+annotations:
+  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "runner-gate.name" . }}
+{{- end }}
+{{- end -}}

@@ -1,0 +1,89 @@
+# The policy file, as plain values. docs/policy.md describes every key.
+policy:
+  version: 1
+  mode: enforce
+  pools:
+    - name: ci
+      runners:
+        - namespace: gitlab-runner
+          serviceAccount: "*gitlab-runner*"
+      nodes:
+        taints: ["dedicated=gitlab-runner:NoExecute"]
+        label: dedicated=gitlab-runner
+        placement: prefer
+      jobs:
+        arch: amd64
+        serviceAccount: ci-job
+
+image:
+  # No image is published yet: build one, push it, and name it here.
+  repository: runner-gate
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Names every object. Defaults to the release name, with "-runner-gate" added if it lacks it.
+fullnameOverride: ""
+
+replicas: 2
+
+# Private GKE clusters let the control plane reach pods on 443 and 10250 only.
+ports:
+  webhook: 10250
+  admin: 8080
+
+# For a control plane that reaches nodes but not pods, such as EKS with an overlay network.
+# 10250 is the kubelet's on the host, so these ports replace the ones above.
+hostNetwork:
+  enabled: false
+  ports:
+    webhook: 10270
+    admin: 10271
+
+service:
+  type: ClusterIP
+  nodePort: null
+  annotations: {}
+
+webhook:
+  # For a control plane that cannot reach Services: https://HOST[:PORT], without a path.
+  url: ""
+  timeoutSeconds: 2
+  # Never sent to the webhook, besides kube-system and the release's namespace.
+  excludeNamespaces: []
+
+tls:
+  # self: the server issues and renews its own certificate.
+  # certManager: cert-manager issues it and injects the CA.
+  # secret: your own Secret, with tls.crt, tls.key and ca.crt.
+  mode: self
+  secretName: ""
+
+networkPolicy:
+  enabled: false
+  # Peers that may reach each port; empty means anyone.
+  webhookFrom: []
+  adminFrom: []
+
+podDisruptionBudget:
+  enabled: true
+
+# The limit covers the server's caps on connections and bytes in flight. A CPU limit would only
+# add latency to pod creation.
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+  limits:
+    memory: 256Mi
+
+# More flags for `runner-gate serve`.
+extraArgs: []
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
