@@ -282,6 +282,9 @@ webhooks:
         namespace: "runner-gate"
         path: /mutate
         port: 443
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: "runner-gate"
     objectSelector:
       matchLabels:
         runner-gate/probe: runner-gate
@@ -368,6 +371,9 @@ webhooks:
         namespace: "runner-gate"
         path: /validate
         port: 443
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: "runner-gate"
     objectSelector:
       matchLabels:
         runner-gate/probe: runner-gate

@@ -63,6 +63,9 @@ calls out of the API server's metrics for pods. Takes (list $ ROUTE).
 {{- define "runner-gate.probe" -}}
 - name: probe.runner-gate.internal
   {{- include "runner-gate.webhook" . | nindent 2 }}
+  namespaceSelector:
+    matchLabels:
+      kubernetes.io/metadata.name: {{ (index . 0).Release.Namespace | quote }}
   objectSelector:
     matchLabels:
       runner-gate/probe: {{ include "runner-gate.name" (index . 0) }}
