@@ -20,6 +20,8 @@ image:
   repository: runner-gate
   # Defaults to the chart's appVersion.
   tag: ""
+  # sha256:..., to pin the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -59,12 +61,32 @@ tls:
   # secret: your own Secret, with tls.crt, tls.key and ca.crt.
   mode: self
   secretName: ""
+  # For certManager: an issuer of yours that fills in ca.crt, as {name, kind}. By default the chart
+  # makes a CA for this release alone.
+  issuerRef: {}
 
 networkPolicy:
   enabled: false
   # Peers that may reach each port; empty means anyone.
   webhookFrom: []
   adminFrom: []
+  # Egress rules; empty leaves egress alone. The server connects only to the API server.
+  egress: []
+
+monitoring:
+  # These two need the Prometheus Operator. Use labels to match your Prometheus's selectors.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
 
 podDisruptionBudget:
   enabled: true

@@ -24,6 +24,20 @@ labels:
   {{- include "runner-gate.labels" . | nindent 2 }}
 {{- end -}}
 
+{{/* The same, with a suffix on the name. Takes (list $ SUFFIX). */}}
+{{- define "runner-gate.suffixedMetadata" -}}
+{{- $ := index . 0 -}}
+name: {{ include "runner-gate.name" $ }}-{{ index . 1 }}
+namespace: {{ $.Release.Namespace | quote }}
+labels:
+  {{- include "runner-gate.labels" $ | nindent 2 }}
+{{- end -}}
+
+{{- define "runner-gate.image" -}}
+{{- .Values.image.repository }}:{{ default .Chart.AppVersion .Values.image.tag }}
+{{- with .Values.image.digest }}@{{ . }}{{ end -}}
+{{- end -}}
+
 {{- define "runner-gate.ports" -}}
 {{- ternary .Values.hostNetwork.ports .Values.ports .Values.hostNetwork.enabled | toYaml -}}
 {{- end -}}

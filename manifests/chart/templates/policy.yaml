@@ -1,10 +1,7 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: {{ include "runner-gate.name" . }}-policy
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "runner-gate.labels" . | nindent 4 }}
+  {{- include "runner-gate.suffixedMetadata" (list . "policy") | nindent 2 }}
 data:
   policy.yaml: |
     {{- toYaml .Values.policy | nindent 4 }}

@@ -1,0 +1,69 @@
+# A plain Prometheus rule file, which the chart also wraps in a PrometheusRule.
+groups:
+  - name: runner-gate
+    rules:
+      - alert: RunnerGateDown
+        expr: absent(runner_gate_build_info)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No runner-gate replica is reporting metrics.
+          description: Pods are admitted unchanged while it is down. Check its pods, then the scrape.
+
+      - alert: RunnerGateUnreachable
+        expr: min by (namespace, job) (runner_gate_reachable) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server cannot reach runner-gate.
+          description: Pods are admitted unchanged. The WebhookUnreachable Event in {{ $labels.namespace }} names the remedies.
+
+      # A counter that first appears above zero shows no increase, hence the second half of each.
+      - alert: RunnerGateFailingOpen
+        expr: |
+          sum by (namespace, job, cause) (
+            increase(runner_gate_fail_open_total[10m]) > 0
+            or (runner_gate_fail_open_total > 0 unless runner_gate_fail_open_total offset 10m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: runner-gate admitted a request that it could not judge.
+          description: The cause was {{ $labels.cause }}. Its error log has the details.
+
+      - alert: RunnerGateCallsFailing
+        expr: |
+          sum by (name) (
+            increase(apiserver_admission_webhook_fail_open_count{name=~"(inject|guard|bindings).runner-gate.internal"}[10m]) > 0
+            or (
+              apiserver_admission_webhook_fail_open_count{name=~"(inject|guard|bindings).runner-gate.internal"} > 0
+              unless apiserver_admission_webhook_fail_open_count offset 10m
+            )
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: The API server admitted pods without an answer from runner-gate.
+          description: Calls to {{ $labels.name }} failed. Run runner-gate scan to find what got through.
+
+      - alert: RunnerGateCertificateExpiring
+        expr: min by (namespace, job) (runner_gate_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: runner-gate's certificate has less than a week left.
+          description: Once it expires, pods are admitted unchanged. Renew it, or see the log for why renewal fails.
+
+      - alert: RunnerGatePolicyStale
+        expr: max by (namespace, job) (runner_gate_policy_stale) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: runner-gate's policy file is broken.
+          description: The last good policy is in use, but a restarted replica will not start. The log names the line.
+
+      - alert: RunnerGateStrayPods
+        expr: max by (namespace, job) (runner_gate_scan_findings{kind="stray"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods are running on dedicated nodes that they may not use.
+          description: The scan found {{ $value }}. Each has a StrayPod Event, and runner-gate scan lists them.
