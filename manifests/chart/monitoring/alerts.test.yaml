@@ -2,6 +2,7 @@
 rule_files: [alerts.yaml]
 tests:
   - name: a healthy install is quiet
+    interval: 1m
     input_series:
       - {series: 'runner_gate_build_info{pod="a"}', values: 1x60}
       - {series: 'runner_gate_reachable{pod="a"}', values: 0 0 1x58}
@@ -16,6 +17,7 @@ tests:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
 
   - name: every replica is gone
+    interval: 1m
     input_series:
       - {series: runner_gate_build_info, values: 1 1 stale}
     promql_expr_test:
@@ -23,6 +25,7 @@ tests:
       - {expr: *firing, eval_time: 7m, exp_samples: [{labels: '{alertname="RunnerGateDown"}', value: 1}]}
 
   - name: one replica's self-check keeps failing
+    interval: 1m
     input_series:
       - &up {series: runner_gate_build_info, values: 1x60}
       - {series: 'runner_gate_reachable{namespace="gate", pod="a"}', values: 1x60}
@@ -40,6 +43,7 @@ tests:
               description: Pods are admitted unchanged. The WebhookUnreachable Event in gate names the remedies.
 
   - name: the server fails open, on an old counter and on a new one
+    interval: 1m
     input_series:
       - *up
       - {series: 'runner_gate_fail_open_total{cause="lookup"}', values: 0x19 1x40}
@@ -50,6 +54,7 @@ tests:
       - {expr: *firing, eval_time: 35m, exp_samples: []}
 
   - name: the API server misses a call, and later another
+    interval: 1m
     input_series:
       - *up
       - {series: 'apiserver_admission_webhook_fail_open_count{name="guard.runner-gate.internal"}', values: _x5 1x24 2x30}
@@ -59,6 +64,7 @@ tests:
       - {expr: *firing, eval_time: 31m, exp_samples: *missed}
 
   - name: the certificate enters its last week after ten minutes
+    interval: 1m
     input_series:
       - *up
       - {series: runner_gate_certificate_expiry_timestamp_seconds, values: 605400x60}
@@ -67,6 +73,7 @@ tests:
       - {expr: *firing, eval_time: 27m, exp_samples: [{labels: '{alertname="RunnerGateCertificateExpiring"}', value: 1}]}
 
   - name: the policy file stays broken
+    interval: 1m
     input_series:
       - *up
       - {series: runner_gate_policy_stale, values: 0 1x59}
@@ -75,6 +82,7 @@ tests:
       - {expr: *firing, eval_time: 6m, exp_samples: [{labels: '{alertname="RunnerGatePolicyStale"}', value: 1}]}
 
   - name: both replicas report the same strays, which are counted once
+    interval: 1m
     input_series:
       - *up
       - {series: 'runner_gate_scan_findings{kind="stray", pod="a"}', values: 3x60}
