@@ -1,0 +1,3 @@
+tls:
+  mode: secret
+  secretName: runner-gate-own-tls

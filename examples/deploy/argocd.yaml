@@ -1,0 +1,28 @@
+apiVersion: argoproj.io/v1alpha1
+kind: Application
+metadata:
+  name: runner-gate
+  namespace: argocd
+  finalizers: [resources-finalizer.argocd.argoproj.io]
+spec:
+  project: default
+  source:
+    repoURL: https://git.example.com/platform/runner-gate.git
+    targetRevision: v0.1.0
+    path: manifests/chart
+    helm:
+      valuesObject:
+        image:
+          repository: registry.example.com/runner-gate
+        policy:
+          mode: warn
+  destination:
+    server: https://kubernetes.default.svc
+    namespace: runner-gate
+  syncPolicy:
+    automated: {prune: true, selfHeal: true}
+    # Server-side apply leaves the fields that the server writes, such as caBundle, to the server.
+    syncOptions: [CreateNamespace=true, ServerSideApply=true]
+    managedNamespaceMetadata:
+      labels:
+        pod-security.kubernetes.io/enforce: restricted
