@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Checks everything that ships and needs no cluster. scripts/node-proof.sh covers the rest.
+#
+#   scripts/check-packaging.sh [CHECK...]    # names of files in scripts/packaging/checks; default all
+set -euo pipefail
+shopt -s inherit_errexit
+cd "$(dirname "$0")/.."
+# shellcheck source=scripts/report.sh
+source scripts/report.sh
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+# shellcheck source=scripts/packaging/tools.sh
+source scripts/packaging/tools.sh
+
+(($#)) || set -- chart release monitoring examples cargo-install
+for check; do
+  say "--- $check"
+  # shellcheck source=/dev/null
+  source "scripts/packaging/checks/$check.sh"
+done
+say "the packaging checks passed"

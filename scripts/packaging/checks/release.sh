@@ -1,0 +1,23 @@
+# shellcheck shell=bash disable=SC2154 # Sourced by check-packaging.sh.
+# One version everywhere, and what a tag would publish.
+
+version=$(scripts/version.sh)
+expect "the chart has Cargo.toml's version" "$version $version" \
+  "$(yq --raw-output '"\(.version) \(.appVersion)"' manifests/chart/Chart.yaml)"
+expect "so do the examples and the install guide" "$version" \
+  "$(grep -ohP '(tag: v|targetRevision: v|/runner-gate:)\K[0-9][^\s"]*' examples/deploy/* docs/install.md | sort -u)"
+
+images() { yq --raw-output 'select(.kind == "Deployment").spec.template.spec.containers[].image'; }
+repository=registry.example.com:5000/team/runner-gate
+scripts/package-release.sh "v$version" "$repository" "$scratch/dist"
+expect "a release's install.yaml names its image" "$repository:$version" "$(images <"$scratch/dist/install.yaml")"
+expect "so does its chart" "$repository:$version" \
+  "$(helm template gate "$scratch/dist/runner-gate-$version.tgz" --kube-version 1.30.0 | images)"
+refused "another tag is refused" "does not match" scripts/package-release.sh "v$version.1" "$repository" "$scratch/dist"
+
+passes hadolint hadolint Dockerfile
+passes actionlint actionlint .github/workflows/*.yml
+passes "dependabot.yml matches its schema" check-jsonschema --builtin-schema vendor.dependabot .github/dependabot.yml
+
+passes "git ignores keys in certs/" git check-ignore certs/tls.key
+expect "no private key is committed" "" "$(git grep --files-with-matches -E '^-+BEGIN [A-Z ]*PRIVATE KEY-+$')"
