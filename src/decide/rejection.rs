@@ -1,0 +1,70 @@
+//! The words of a rejection: the pool, every offending field, and the way out.
+
+use super::guard::Creation;
+use super::identity::{account_of, has_job_markers};
+use super::{Action, Decision, Reason};
+use crate::pod::{MAX_ENTRIES, gitlab};
+use crate::policy::{Pool, is_account_name, is_namespace};
+use crate::text::Inert;
+
+const EXEMPTION: &str = "have the namespace added to exempt.namespaces in the runner-gate policy";
+
+pub fn of_creation<'p>(pool: &'p Pool, reason: Reason, fields: &[String], creation: Creation<'_>) -> Decision<'p> {
+    let way_out = if creation.identity.is_daemon {
+        "Keep the DaemonSet off these nodes, or have its namespace added to exempt.daemonSetNamespaces in the runner-gate policy".to_owned()
+    } else {
+        lines_to_trust(pool, creation).unwrap_or_else(|| format!("Remove {}, or {EXEMPTION}", these(fields)))
+    };
+    reserved(pool, reason, fields, &way_out)
+}
+
+pub fn of_update<'p>(pool: &'p Pool, reason: Reason, fields: &[String]) -> Decision<'p> {
+    reserved(pool, reason, fields, &format!("Leave {} out of the update, or {EXEMPTION}", these(fields)))
+}
+
+pub fn of_binding<'p>(pool: &'p Pool, node: &str) -> Decision<'p> {
+    let field = format!("target.name is its node {}", Inert(node));
+    reserved(pool, Reason::Binding, &[field], &format!("Bind the pod to another node, or {EXEMPTION}"))
+}
+
+pub fn oversized(pool: &Pool) -> Decision<'_> {
+    let message = format!(
+        "this pod is too large to check against pool \"{}\": the limit is {MAX_ENTRIES} labels, tolerations, affinity values, \
+         containers and mounts in all, and {MAX_ENTRIES} pairs of a selector entry and an affinity term. Remove some, or {EXEMPTION}.",
+        pool.name
+    );
+    Decision::new(pool, Action::Reject, Reason::Oversized, message)
+}
+
+fn reserved<'p>(pool: &'p Pool, reason: Reason, fields: &[String], way_out: &str) -> Decision<'p> {
+    let message = format!(
+        "the nodes of pool \"{}\" are reserved for its CI jobs, but {}. {way_out}.",
+        pool.name,
+        fields.join(" and ")
+    );
+    Decision::new(pool, Action::Reject, reason, message)
+}
+
+fn these(fields: &[String]) -> &'static str {
+    if fields.len() == 1 { "that field" } else { "those fields" }
+}
+
+/// The policy entry for a runner that the operator forgot. It is on one line, as warnings must be.
+fn lines_to_trust(pool: &Pool, creation: Creation<'_>) -> Option<String> {
+    let Creation { asker, pod, .. } = creation;
+    let (home, name) = account_of(asker.user).filter(|(home, name)| is_namespace(home) && is_account_name(name))?;
+    let mut entry = format!("namespace: {home}, serviceAccount: {name}");
+    if home != asker.namespace {
+        entry += &format!(", jobNamespaces: [{}]", Inert(asker.namespace));
+    }
+    if !gitlab::is_job(pod) {
+        let similar = pool.runners.iter().find(|runner| has_job_markers(runner, pod))?;
+        let labels =
+            similar.pod_labels.iter().map(|(key, value)| format!("{key}: \"{}\"", value.as_deref().unwrap_or("*")));
+        entry += &format!(", podLabels: {{{}}}", labels.collect::<Vec<_>>().join(", "));
+    }
+    Some(format!(
+        "It looks like a CI job from a runner that the pool does not list. To trust that runner, add this under the pool's runners \
+         in the runner-gate policy: `- {{{entry}}}`"
+    ))
+}

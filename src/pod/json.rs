@@ -1,0 +1,168 @@
+//! Strings, lists and maps that borrow from the request and read `null` as absent.
+//!
+//! Two bytes of JSON can become a hundred of memory, so one review keeps a bounded number of entries.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+/// List and map entries kept from one review. Real pods have a few dozen.
+pub const MAX_ENTRIES: usize = 100_000;
+
+thread_local! {
+    // serde's derived impls carry no state, so the count travels beside them.
+    static ENTRIES_LEFT: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// Parses `json`, keeping at most [`MAX_ENTRIES`] entries. Also says whether that was all of them.
+pub fn parse_bounded<'a, T: Deserialize<'a>>(json: &'a [u8]) -> serde_json::Result<(T, bool)> {
+    ENTRIES_LEFT.set(Some(MAX_ENTRIES));
+    let parsed = serde_json::from_slice(json);
+    let complete = ENTRIES_LEFT.take() != Some(0);
+    Ok((parsed?, complete))
+}
+
+fn has_room() -> bool {
+    ENTRIES_LEFT.get() != Some(0)
+}
+
+fn count_entry() {
+    ENTRIES_LEFT.set(ENTRIES_LEFT.get().map(|left| left.saturating_sub(1)));
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Text<'a>(Cow<'a, str>);
+
+#[derive(Debug, PartialEq)]
+pub struct List<T>(Option<Vec<T>>);
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Map<'a>(List<(Text<'a>, Text<'a>)>);
+
+impl Deref for Text<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl PartialEq<&str> for Text<'_> {
+    fn eq(&self, other: &&str) -> bool {
+        self.0 == *other
+    }
+}
+
+impl<T> List<T> {
+    /// A patch can append only to a list that is there.
+    pub fn is_present(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T> Deref for List<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        self.0.as_deref().unwrap_or_default()
+    }
+}
+
+impl Map<'_> {
+    pub fn is_present(&self) -> bool {
+        self.0.is_present()
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find(|(candidate, _)| *candidate == key).map(|(_, value)| value)
+    }
+}
+
+struct Reader<T>(PhantomData<T>);
+
+macro_rules! null_is_default {
+    ($expected:literal) => {
+        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+            out.write_str($expected)
+        }
+
+        fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
+            Ok(Default::default())
+        }
+    };
+}
+
+impl<'de> Visitor<'de> for Reader<Text<'de>> {
+    type Value = Text<'de>;
+    null_is_default!("a string");
+
+    fn visit_borrowed_str<E: Error>(self, text: &'de str) -> Result<Self::Value, E> {
+        Ok(Text(Cow::Borrowed(text)))
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(Text(Cow::Owned(text.to_owned())))
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Reader<List<T>> {
+    type Value = List<T>;
+    null_is_default!("a list");
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        let mut kept = Vec::new();
+        while has_room() {
+            let Some(item) = items.next_element()? else { return Ok(List(Some(kept))) };
+            count_entry();
+            kept.push(item);
+        }
+        IgnoredAny.visit_seq(items).map(|_| List(Some(kept)))
+    }
+}
+
+impl<'de> Visitor<'de> for Reader<Map<'de>> {
+    type Value = Map<'de>;
+    null_is_default!("a map");
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+        let mut kept = Vec::new();
+        while has_room() {
+            let Some(entry) = entries.next_entry()? else { return Ok(Map(List(Some(kept)))) };
+            count_entry();
+            kept.push(entry);
+        }
+        IgnoredAny.visit_map(entries).map(|_| Map(List(Some(kept))))
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Reader::<Text<'de>>(PhantomData))
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Reader::<Self>(PhantomData))
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Map<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Reader::<Map<'de>>(PhantomData))
+    }
+}
