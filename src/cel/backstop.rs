@@ -1,0 +1,219 @@
+//! The guard as a ValidatingAdmissionPolicy: the twin of `decide::guard`, less what needs live nodes.
+
+use serde::Serialize;
+
+use super::placement::{self, PLACEMENT_CHANGED, Placement};
+use super::requester::{self, ACCOUNT, IS_CREATE, Roles};
+use super::syntax::{FALSE, all, any, choose, is_in, not};
+use crate::policy::{Label, Mode, Policy, Pool, Taint};
+
+/// The fields of the ValidatingAdmissionPolicy's spec that the server owns. Empty means off.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Backstop {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    match_conditions: Vec<Named>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    variables: Vec<Named>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    validations: Vec<Validation>,
+}
+
+#[derive(Debug, Serialize)]
+struct Named {
+    name: String,
+    expression: String,
+}
+
+#[derive(Debug, Serialize)]
+struct Validation {
+    expression: String,
+    message: String,
+    reason: &'static str,
+}
+
+struct Compiler<'p> {
+    policy: &'p Policy,
+    roles: Roles,
+    new: Placement,
+    old: Placement,
+    backstop: Backstop,
+}
+
+pub fn compile(policy: &Policy) -> Backstop {
+    if !policy.backstop {
+        return Backstop::default();
+    }
+    let (new, old) = (Placement::named("variables."), Placement::named("variables.old_"));
+    let mut compiler = Compiler { policy, roles: Roles::named("variables."), new, old, backstop: Backstop::default() };
+    compiler.define_shared();
+    for pool in policy.pools.iter().filter(|pool| pool.mode == Mode::Enforce) {
+        compiler.guard_nodes(pool);
+        compiler.guard_accounts(pool);
+    }
+    if compiler.backstop.is_off() { Backstop::default() } else { compiler.backstop }
+}
+
+impl Backstop {
+    pub fn is_off(&self) -> bool {
+        self.validations.is_empty()
+    }
+}
+
+impl Compiler<'_> {
+    /// Variables are evaluated on first use, so those that a request does not reach cost nothing.
+    fn define_shared(&mut self) {
+        let policy = self.policy;
+        let is_judged =
+            all([any([IS_CREATE.to_owned(), PLACEMENT_CHANGED.to_owned()]), not(requester::is_free(policy))]);
+        self.backstop.match_conditions.push(Named { name: "runner-gate".to_owned(), expression: is_judged });
+        for (name, expression) in Roles::definitions().into_iter().chain(Placement::definitions("object.spec")) {
+            self.define(name.to_owned(), expression);
+        }
+        for (name, expression) in Placement::definitions("oldObject.spec") {
+            self.define(format!("old_{name}"), expression);
+        }
+        for pool in &policy.pools {
+            self.define(format!("may_use_{}", pool.index), self.roles.may_use(pool));
+            self.define(format!("injected_{}", pool.index), self.roles.is_injected(pool));
+        }
+        if policy.pools.iter().any(|pool| !pool.jobs.projects.is_empty()) {
+            self.define_accounts();
+        }
+    }
+
+    fn define_accounts(&mut self) {
+        let pools = &self.policy.pools;
+        self.define("claim".to_owned(), format!(r#"{} + "/" + {ACCOUNT}"#, requester::project_marker()));
+        let is_job = any(pools.iter().map(|pool| self.roles.is_job(pool)));
+        let is_its_own = any(pools.iter().map(|pool| {
+            let claims = pool
+                .jobs
+                .projects
+                .iter()
+                .map(|each| format!("{}/{}", requester::marker_of(&each.id), each.service_account));
+            all([is_in("variables.claim", claims), self.roles.is_job(pool)])
+        }));
+        self.define("is_job_without_claim".to_owned(), all([is_job, not(is_its_own)]));
+    }
+
+    fn guard_accounts(&mut self, pool: &Pool) {
+        let is_reserved = is_in(ACCOUNT, pool.jobs.projects.iter().map(|project| &project.service_account));
+        let offends = all([
+            IS_CREATE.to_owned(),
+            is_reserved,
+            requester::runs_jobs_here(pool),
+            "variables.is_job_without_claim".to_owned(),
+        ]);
+        self.reject(
+            offends,
+            format!("spec.serviceAccountName is an account that pool \"{}\" reserves for another project", pool.name),
+        );
+    }
+
+    fn guard_nodes(&mut self, pool: &Pool) {
+        if !pool.has_nodes() {
+            return;
+        }
+        let is_open = self.define(format!("open_{}", pool.index), not(self.may_be_ruled_out(pool)));
+        let is_new = any([IS_CREATE.to_owned(), not(self.may_have_aimed(pool))]);
+        let counts = self.define(format!("counts_{}", pool.index), all([is_open.clone(), is_new]));
+        let reserved =
+            |field: String| format!("the nodes of pool \"{}\" are reserved for its CI jobs, but {field}", pool.name);
+        let taints = pool.taints.iter().map(Taint::to_string).collect::<Vec<_>>().join(" or ");
+
+        let names = self.any_taint(pool, |taint| self.new.has_toleration(placement::naming(taint)));
+        self.reject(all([names, counts.clone()]), reserved(format!("spec.tolerations names its taint {taints}")));
+        if let Some(label) = &pool.label {
+            let counts = all([self.is_label_held(pool), counts]);
+            self.reject(
+                all([self.new.selects(label), counts.clone()]),
+                reserved(format!("spec.nodeSelector asks for its label {label}")),
+            );
+            let requires = self.new.every_term(placement::term_asks_for(label));
+            self.reject(
+                all([requires, counts]),
+                reserved(format!("spec.affinity.nodeAffinity requires its label {label}")),
+            );
+        }
+        let tolerates = all([self.tolerates_unsteerably(pool), "!has(object.spec.nodeName)".to_owned(), is_open]);
+        self.reject(tolerates, reserved(format!("spec.tolerations tolerates its taint {taints}")));
+    }
+
+    fn tolerates_unsteerably(&self, pool: &Pool) -> String {
+        self.any_taint(pool, |taint| {
+            let tolerates = |pod: &Placement| pod.has_toleration(placement::tolerating(taint));
+            let by_its_key =
+                all([not(self.is_label_held(pool)), self.new.has_toleration(placement::tolerating_its_key(taint))]);
+            let cannot_steer =
+                choose(IS_CREATE.to_owned(), any([requester::is_daemon(), by_its_key]), not(tolerates(&self.old)));
+            all([tolerates(&self.new), cannot_steer])
+        })
+    }
+
+    /// Whether some set of nodes would make the engine find the pool ruled out.
+    fn may_be_ruled_out(&self, pool: &Pool) -> String {
+        let selectors_of = |other: &Pool| other.selectors().next().is_some() || other.jobs.arch.is_some();
+        let without_label =
+            any([self.new.is_constrained(), self.any_injection(|other| selectors_of(other).to_string())]);
+        let Some(label) = &pool.label else { return without_label };
+        let contradicts = |selected: &&Label| selected.key == label.key && selected.value != label.value;
+        let with_label = any([
+            self.new.selects_a_host(),
+            self.new.selects_other_than(label),
+            self.new.every_term(any([placement::term_excludes(label), placement::term_names_nodes()])),
+            self.any_injection(|other| {
+                any(other.selectors().filter(contradicts).map(|selected| not(self.new.excludes(selected))))
+            }),
+        ]);
+        choose(self.is_label_held(pool), with_label, without_label)
+    }
+
+    /// With the webhook up, a job would have been given selectors before it was judged.
+    fn any_injection(&self, adds_selector: impl Fn(&Pool) -> String) -> String {
+        let injecting = self.policy.pools.iter().filter(|pool| pool.mode != Mode::Audit);
+        let each = injecting.map(|pool| all([format!("variables.injected_{}", pool.index), adds_selector(pool)]));
+        all([IS_CREATE.to_owned(), any(each)])
+    }
+
+    fn may_have_aimed(&self, pool: &Pool) -> String {
+        let names = self.any_taint(pool, |taint| self.old.has_toleration(placement::naming(taint)));
+        let held = |test: Option<String>| all([test.unwrap_or(FALSE.to_owned()), self.is_label_held(pool)]);
+        let selects = held(pool.label.as_ref().map(|label| self.old.selects(label)));
+        let term_asks = any([held(pool.label.as_ref().map(placement::term_asks_for)), placement::term_names_nodes()]);
+        any([names, selects, self.old.selects_a_host(), self.old.every_term(term_asks)])
+    }
+
+    /// Whether `test` holds for a taint that none of the pod's own pools shares.
+    fn any_taint(&self, pool: &Pool, test: impl Fn(&Taint) -> String) -> String {
+        any(pool.taints.iter().map(|taint| all([test(taint), self.is_outside(|other| other.reserves_taint(taint))])))
+    }
+
+    fn is_label_held(&self, pool: &Pool) -> String {
+        if pool.label.is_some() { self.is_outside(|other| other.label == pool.label) } else { FALSE.to_owned() }
+    }
+
+    fn is_outside(&self, shares: impl Fn(&Pool) -> bool) -> String {
+        not(any(self.policy.pools.iter().filter(|pool| shares(pool)).map(may_use)))
+    }
+
+    /// Returns the expression that refers to the variable.
+    fn define(&mut self, name: String, expression: String) -> String {
+        let reference = format!("variables.{name}");
+        self.backstop.variables.push(Named { name, expression });
+        reference
+    }
+
+    fn reject(&mut self, offends: String, why: String) {
+        if offends != FALSE {
+            let message = format!(
+                "runner-gate: {why}. Remove it, or have the namespace added to exempt.namespaces in the runner-gate policy."
+            );
+            self.backstop.validations.push(Validation { expression: not(offends), message, reason: "Forbidden" });
+        }
+    }
+}
+
+fn may_use(pool: &Pool) -> String {
+    format!("variables.may_use_{}", pool.index)
+}
