@@ -1,0 +1,107 @@
+//! Reads pods into the engine's view, a page at a time.
+
+use anyhow::{Context, ensure};
+use k8s_openapi::api::core::v1 as core;
+use kube::Resource;
+use kube::api::{GetParams, ListParams};
+use kube::core::Request;
+use serde::Deserialize;
+
+use super::{ApiError, Cluster};
+use crate::pod::{List, Metadata, Pod, Spec, Text};
+use crate::policy::{is_account_name, is_namespace};
+
+const PAGE_SIZE: u32 = 250;
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+struct Page<'a> {
+    metadata: PageMetadata,
+    items: List<StoredPod<'a>>,
+}
+
+#[derive(Deserialize)]
+struct PageMetadata {
+    #[serde(rename = "continue")]
+    next: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct StoredPod<'a> {
+    pub metadata: Metadata<'a>,
+    pub spec: Spec<'a>,
+    pub status: Status<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct Status<'a> {
+    pub phase: Text<'a>,
+    pub message: Text<'a>,
+    pub init_container_statuses: List<ContainerStatus<'a>>,
+    pub container_statuses: List<ContainerStatus<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct ContainerStatus<'a> {
+    pub name: Text<'a>,
+    pub state: ContainerState<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct ContainerState<'a> {
+    pub waiting: Option<Explanation<'a>>,
+    pub terminated: Option<Explanation<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct Explanation<'a> {
+    pub reason: Text<'a>,
+    pub message: Text<'a>,
+    pub exit_code: i64,
+}
+
+impl StoredPod<'_> {
+    pub fn pod(&self) -> Pod<'_> {
+        Pod { metadata: Some(&self.metadata), spec: &self.spec }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(&*self.status.phase, "Succeeded" | "Failed")
+    }
+}
+
+impl Cluster {
+    pub async fn pod_json(&self, namespace: &str, name: &str) -> anyhow::Result<String> {
+        // Both go into a URL, and anyone who reaches our port can choose them.
+        ensure!(is_namespace(namespace) && is_account_name(name), "the binding does not name a pod");
+        let request = Request::new(core::Pod::url_path(&(), Some(namespace))).get(name, &GetParams::default())?;
+        Ok(self.client.request_text(request).await.map_err(ApiError::from)?)
+    }
+
+    /// Visits every pod while holding one page, and returns how many there were.
+    pub async fn each_pod(
+        &self,
+        mut visit: impl FnMut(&StoredPod<'_>),
+        mut progress: impl FnMut(usize),
+    ) -> anyhow::Result<usize> {
+        let mut params = ListParams::default().limit(PAGE_SIZE);
+        let mut count = 0;
+        loop {
+            let request = Request::new(core::Pod::url_path(&(), None)).list(&params)?;
+            let text = self.client.request_text(request).await.map_err(ApiError::from).context("cannot list pods")?;
+            let page: Page<'_> = serde_json::from_str(&text).ok().context("the list of pods could not be read")?;
+            page.items.iter().for_each(&mut visit);
+            count += page.items.len();
+            progress(count);
+            params.continue_token = page.metadata.next.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(count);
+            }
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Accepts connections, shakes hands off the accept loop, and drains on shutdown.
+
+use std::fmt;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::Router;
+use axum::http::{HeaderValue, header};
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::connections::{Connections, Slot};
+use crate::state::State;
+use crate::telemetry::Refusal;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+/// hyper also closes idle connections after this. The API server keeps them for 90 s, and must close first.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_BUFFER_BYTES: usize = 32 << 10;
+
+/// `HOST:PORT`, or `:PORT` for every address of both IP families.
+#[derive(Clone, Debug)]
+pub struct Address(String);
+
+pub struct Listener {
+    socket: TcpListener,
+    site: Site,
+}
+
+/// What every connection of one listener shares.
+#[derive(Clone)]
+struct Site {
+    state: Arc<State>,
+    router: Router,
+    tls: Option<TlsAcceptor>,
+    stop: CancellationToken,
+}
+
+impl FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        if has_port { Ok(Self(text.to_owned())) } else { Err("write HOST:PORT, or :PORT for every address") }
+    }
+}
+
+impl Address {
+    async fn bind(&self) -> io::Result<TcpListener> {
+        let Self(address) = self;
+        if !address.starts_with(':') {
+            return TcpListener::bind(address).await;
+        }
+        match TcpListener::bind(format!("[::]{address}")).await {
+            // The kernel may have no IPv6.
+            Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
+                TcpListener::bind(format!("0.0.0.0{address}")).await
+            }
+            bound => bound,
+        }
+    }
+}
+
+impl Listener {
+    pub async fn bind(
+        address: &Address,
+        state: Arc<State>,
+        router: Router,
+        tls: Option<TlsAcceptor>,
+        stop: CancellationToken,
+    ) -> anyhow::Result<Self> {
+        let socket = address.bind().await.with_context(|| format!("cannot listen on {}", address.0))?;
+        Ok(Self { socket, site: Site { state, router, tls, stop } })
+    }
+
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+
+    /// Serves until told to stop, then finishes the requests that are under way.
+    pub async fn serve(self, max_connections: usize) {
+        let Self { socket, site } = self;
+        let connections = Connections::new(max_connections);
+        let tasks = TaskTracker::new();
+        while let Some(accepted) = site.stop.run_until_cancelled(socket.accept()).await {
+            match accepted {
+                Ok((stream, _)) => drop(tasks.spawn(site.clone().connection(stream, connections.admit()))),
+                // Out of file descriptors, most likely; spinning would not bring any back.
+                Err(error) => {
+                    tracing::warn!(%error, "could not accept a connection");
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+        drop(socket);
+        tasks.close();
+        tasks.wait().await;
+    }
+}
+
+impl Site {
+    async fn connection(self, stream: TcpStream, slot: Slot) {
+        let metrics = &self.state.telemetry.metrics;
+        // Without it, a small answer can wait 40 ms for an acknowledgement.
+        let _ = stream.set_nodelay(true);
+        let serve = async {
+            let Some(tls) = &self.tls else { return self.http(stream, &slot).await };
+            match self.stop.run_until_cancelled(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream))).await {
+                Some(Ok(Ok(stream))) => self.http(stream, &slot).await,
+                Some(_) => metrics.refused(Refusal::Handshake),
+                None => {}
+            }
+        };
+        tokio::select! {
+            biased;
+            () = serve => {}
+            () = slot.evicted() => metrics.refused(Refusal::Evicted),
+        }
+    }
+
+    async fn http(&self, stream: impl AsyncRead + AsyncWrite + Unpin, slot: &Slot) {
+        let router = TowerToHyperService::new(self.router.clone());
+        let service = service_fn(|request| {
+            slot.touch();
+            let response = router.call(request);
+            async {
+                let mut response = response.await?;
+                // Moves the API server to another replica between two requests, where nothing can be lost.
+                if self.state.is_draining() {
+                    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok::<_, std::convert::Infallible>(response)
+            }
+        });
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+        if self.stop.run_until_cancelled(connection.as_mut()).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            // A peer that goes away is its own business.
+            let _ = connection.await;
+        }
+    }
+}
+
+struct CurrentCertificate(Arc<State>);
+
+impl fmt::Debug for CurrentCertificate {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("CurrentCertificate")
+    }
+}
+
+impl ResolvesServerCert for CurrentCertificate {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.0.certificate().map(|pair| pair.key)
+    }
+}
+
+/// Each handshake gets the certificate of that moment.
+pub fn tls_acceptor(state: Arc<State>) -> Result<TlsAcceptor, rustls::Error> {
+    let builder = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    let mut config = builder
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_cert_resolver(Arc::new(CurrentCertificate(state)));
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(TlsAcceptor::from(Arc::new(config)))
+}

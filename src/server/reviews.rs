@@ -1,0 +1,137 @@
+//! `POST /mutate` and `POST /validate`.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State as Shared;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use tokio::sync::Semaphore;
+
+use super::body::Budget;
+use crate::admission::{self, Malformed, Request, Route};
+use crate::cluster::Cluster;
+use crate::state::State;
+use crate::telemetry::Refusal;
+
+/// Half of the webhook's timeout, so that a slow API server still gets an answer with a warning.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
+/// A fetched pod can be megabytes.
+const MAX_LOOKUPS: usize = 4;
+
+struct Reviewer {
+    state: Arc<State>,
+    cluster: Cluster,
+    budget: Budget,
+    /// Large bodies are judged one at a time, which bounds their memory and leaves a core for the rest.
+    large_lane: Semaphore,
+    lookups: Semaphore,
+}
+
+enum Judged {
+    Answer(Vec<u8>),
+    NeedsPod { namespace: String, name: String },
+}
+
+/// The pod that a binding names.
+#[derive(Clone, Copy)]
+enum BoundPod<'a> {
+    NotAsked,
+    Fetched(Option<&'a [u8]>),
+}
+
+pub fn router(state: Arc<State>, cluster: Cluster) -> Router {
+    let reviewer = Reviewer {
+        state,
+        cluster,
+        budget: Budget::new(),
+        large_lane: Semaphore::new(1),
+        lookups: Semaphore::new(MAX_LOOKUPS),
+    };
+    let handler = |route: Route| {
+        post(
+            move |Shared(reviewer): Shared<Arc<Reviewer>>, body: Body| async move { reviewer.respond(route, body).await },
+        )
+    };
+    Router::new()
+        .route("/mutate", handler(Route::Mutate))
+        .route("/validate", handler(Route::Validate))
+        .with_state(Arc::new(reviewer))
+}
+
+impl Reviewer {
+    async fn respond(&self, route: Route, body: Body) -> Response {
+        let started = Instant::now();
+        let body = match self.budget.read(body).await {
+            Ok(body) => body,
+            Err(Refusal::TooLarge) => {
+                return self.refuse(Refusal::TooLarge, StatusCode::PAYLOAD_TOO_LARGE, "the limit is 32 MiB");
+            }
+            Err(Refusal::TooSlow) => {
+                return self.refuse(Refusal::TooSlow, StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time");
+            }
+            Err(refusal) => return self.refuse(refusal, StatusCode::BAD_REQUEST, "the body is incomplete"),
+        };
+        let judge = async |pod: BoundPod<'_>| {
+            let judge = || self.judge(route, &body.bytes, pod, started);
+            if !body.is_large() {
+                return judge();
+            }
+            let _turn = self.large_lane.acquire().await;
+            tokio::task::block_in_place(judge)
+        };
+        let mut judged = judge(BoundPod::NotAsked).await;
+        if let Ok(Judged::NeedsPod { namespace, name }) = &judged {
+            let pod = self.fetch(namespace, name).await;
+            judged = judge(BoundPod::Fetched(pod.as_deref().map(str::as_bytes))).await;
+        }
+        match judged {
+            Ok(Judged::Answer(json)) => {
+                ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], json).into_response()
+            }
+            // Not reached once the pod was fetched. The failure policy admits on any status but 200.
+            Ok(Judged::NeedsPod { .. }) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+            Err(malformed) => self.refuse(Refusal::Malformed, StatusCode::BAD_REQUEST, &malformed.to_string()),
+        }
+    }
+
+    fn judge(&self, route: Route, body: &[u8], pod: BoundPod<'_>, started: Instant) -> Result<Judged, Malformed> {
+        let gate = self.state.gate();
+        let request = Request::parse(body)?;
+        let fetched = match (pod, admission::pod_to_fetch(&gate, route, &request)) {
+            (BoundPod::NotAsked, Some((namespace, name))) => {
+                return Ok(Judged::NeedsPod { namespace: namespace.to_owned(), name: name.to_owned() });
+            }
+            (BoundPod::NotAsked, None) => None,
+            (BoundPod::Fetched(json), _) => json,
+        };
+        let outcome = admission::review(&gate, route, &request, fetched);
+        let answer = outcome.to_json(&request.uid);
+        self.state.telemetry.record(route, &request, &outcome, started.elapsed());
+        Ok(Judged::Answer(answer))
+    }
+
+    async fn fetch(&self, namespace: &str, name: &str) -> Option<String> {
+        let fetch = async {
+            let _turn = self.lookups.acquire().await;
+            self.cluster.pod_json(namespace, name).await
+        };
+        let fetched = tokio::time::timeout(LOOKUP_TIMEOUT, fetch).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        fetched
+            .inspect_err(|error| tracing::warn!(error = format!("{error:#}"), "could not fetch the pod of a binding"))
+            .ok()
+    }
+
+    fn refuse(&self, refusal: Refusal, status: StatusCode, why: &str) -> Response {
+        self.state.telemetry.metrics.refused(refusal);
+        tracing::warn!(
+            status = status.as_u16(),
+            why,
+            "refused a request; if the API server sent it, its pod was admitted unchecked"
+        );
+        (status, format!("{why}\n")).into_response()
+    }
+}

@@ -1,0 +1,113 @@
+//! The audit log: one JSON line for each decision. It names the pod and never quotes its body.
+
+use std::time::SystemTime;
+
+use serde::{Serialize, Serializer};
+
+use crate::admission::{Outcome, Request};
+use crate::decide::Decision;
+use crate::pod::gitlab;
+use crate::policy::Mode;
+use crate::text::clip;
+
+#[derive(Serialize)]
+struct Line<'a, Body> {
+    #[serde(serialize_with = "rfc3339")]
+    time: SystemTime,
+    event: &'static str,
+    #[serde(flatten)]
+    body: Body,
+    #[serde(flatten)]
+    subject: &'a Subject<'a>,
+}
+
+#[derive(Serialize)]
+struct Decided<'a> {
+    action: &'static str,
+    applied: bool,
+    mode: Mode,
+    pool: &'a str,
+    reason: &'static str,
+    message: &'a str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    skipped: Vec<Explained<'a>>,
+}
+
+#[derive(Serialize)]
+struct Explained<'a> {
+    reason: &'static str,
+    message: &'a str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Subject<'a> {
+    requester: &'a str,
+    namespace: &'a str,
+    kind: &'a str,
+    name: &'a str,
+    operation: &'a str,
+    uid: &'a str,
+    dry_run: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    project: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job_url: Option<&'a str>,
+}
+
+pub fn lines(request: &Request<'_>, outcome: &Outcome<'_>) -> Vec<Vec<u8>> {
+    let subject = Subject::of(request);
+    let decisions = outcome.decisions.iter().map(|decision| line("decision", Decided::of(decision), &subject));
+    let fault = outcome.fault.map(|fault| {
+        let message = format!("admitted without a check, because {fault}");
+        line("failed-open", Explained { reason: fault.as_str(), message: &message }, &subject)
+    });
+    decisions.chain(fault).collect()
+}
+
+fn line(event: &'static str, body: impl Serialize, subject: &Subject<'_>) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(1024);
+    // Strings, booleans and structs of them always serialise.
+    let _ = serde_json::to_writer(&mut bytes, &Line { time: SystemTime::now(), event, body, subject });
+    bytes.push(b'\n');
+    bytes
+}
+
+impl<'a> Decided<'a> {
+    fn of(decision: &'a Decision<'a>) -> Self {
+        Self {
+            action: decision.action.as_str(),
+            applied: decision.is_applied(),
+            mode: decision.pool.mode,
+            pool: &decision.pool.name,
+            reason: decision.reason.as_str(),
+            message: &decision.message,
+            skipped: decision
+                .skipped
+                .iter()
+                .map(|(reason, message)| Explained { reason: reason.as_str(), message })
+                .collect(),
+        }
+    }
+}
+
+impl<'a> Subject<'a> {
+    fn of(request: &'a Request<'a>) -> Self {
+        let pod = request.pod();
+        Self {
+            requester: clip(&request.user_info.username),
+            namespace: clip(&request.namespace),
+            kind: clip(&request.kind.kind),
+            name: clip(request.object_name()),
+            operation: clip(&request.operation),
+            uid: &request.uid,
+            dry_run: request.dry_run == Some(true),
+            project: pod.and_then(gitlab::project).map(clip),
+            job_url: pod.and_then(|pod| pod.annotations()?.job_url.as_deref()).map(clip),
+        }
+    }
+}
+
+fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&humantime::format_rfc3339_millis(*time))
+}
