@@ -1,0 +1,61 @@
+//! Several pools.
+
+use super::*;
+
+const GPU_RUNNER: &str = "system:serviceaccount:gpu-runner:gitlab-runner";
+
+pub fn cases() -> Vec<Case> {
+    let with_pool = |pool: Value| {
+        let mut policy = policy(json!({}));
+        policy["pools"].as_array_mut().unwrap().push(pool);
+        policy
+    };
+    let runner = |namespace: &str| json!({"namespace": namespace, "serviceAccount": "gitlab-runner"});
+    let gpu = json!({"name": "gpu", "runners": [runner("gpu-runner")], "nodes": {"taints": ["accel=gpu:NoSchedule"], "label": "accel=gpu"}});
+    let separate = with_pool(gpu.clone());
+    let listed_twice = with_pool(gpu.clone().with(json!({"runners": [runner("gitlab-runner")]})));
+    let gpu_in_audit = with_pool(gpu.clone().with(json!({"mode": "audit"})));
+    let same_nodes = with_pool(gpu.with(json!({"name": "team", "nodes": policy(json!({}))["pools"][0]["nodes"]})));
+
+    let gpu_toleration = toleration("accel", "gpu", "NoSchedule");
+    let wants_gpu = json!({"tolerations": [gpu_toleration]});
+    let wants_both = nginx().with_spec(json!({"tolerations": [ci_toleration(), gpu_toleration]}));
+    let tolerates_all = json!({"tolerations": [{"operator": "Exists"}]});
+    let not_ci = requirement("dedicated", "NotIn", &["gitlab-runner"]);
+    let not_gpu = requirement("accel", "NotIn", &["gpu"]);
+    let gpu_job = |name: &str| case(name, job()).by(GPU_RUNNER).within("gpu-runner");
+    vec![
+        gpu_job("each runner gets its own pool")
+            .under(&separate)
+            .labelled("gpu")
+            .then(wants_gpu.clone())
+            .then(prefers("accel", "gpu")),
+        job_case("a job is an ordinary pod to another pool", job().with_spec(wants_gpu.clone()))
+            .under(&separate)
+            .rejected(&["pool \"gpu\""]),
+        job_case("a job is injected by one pool and steered from another", job().with_spec(tolerates_all.clone()))
+            .under(&separate)
+            .then(tolerates_all)
+            .then(requiring(&[json!({"matchExpressions": [not_gpu]})])),
+        case("steered from both", tolerate_all())
+            .under(&separate)
+            .then(requiring(&[json!({"matchExpressions": [not_ci, not_gpu]})])),
+        case("both pools are named in one rejection", wants_both.clone())
+            .under(&separate)
+            .rejected(&["pool \"ci\"", "pool \"gpu\""]),
+        case("one pool rejects while the other audits", wants_both)
+            .under(&gpu_in_audit)
+            .rejected(&["pool \"ci\""])
+            .warned("pool \"gpu\" is in audit mode"),
+        job_case("a runner in two pools is injected by the first", job()).under(&listed_twice),
+        job_case("a runner in two pools may use both", job().with_spec(wants_gpu))
+            .under(&listed_twice)
+            .then(json!({"tolerations": [gpu_toleration, ci_toleration()]})),
+        job_case("two pools share nodes: the first", job()).under(&same_nodes),
+        gpu_job("two pools share nodes: the second")
+            .under(&same_nodes)
+            .placed()
+            .labelled("team")
+            .then(json!({"nodeSelector": null})),
+    ]
+}

@@ -1,0 +1,20 @@
+//! The harness that the tests, the demo and the benchmark share: a real control plane on loopback, the
+//! real server beside it, and the pods to send them.
+
+// Each of its users needs a different part.
+#![allow(dead_code, unused_imports)]
+
+mod api;
+mod cluster;
+pub mod fixtures;
+mod process;
+mod server;
+mod service;
+mod wire;
+
+pub use api::{Answer, Api, Requester, metric};
+pub use cluster::{Cluster, shipped_objects, shipped_policy};
+pub use process::{Process, binary, eventually, free_port, repository, tool, wait_for};
+pub use server::{Mount, Server};
+pub use service::Service;
+pub use wire::{Tls, post};

@@ -1,0 +1,135 @@
+//! Child processes that cannot outlive their parent, and waiting for conditions.
+
+use std::fmt::Debug;
+use std::fs::{self, File};
+use std::io::Write;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+/// Generous, because it only bounds how long a broken test takes to fail.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub struct Process {
+    pub child: Child,
+    /// Kills the child when its input closes without a word, which is how our own death looks.
+    reaper: Option<Child>,
+    log: PathBuf,
+}
+
+impl Process {
+    /// Sends stderr to `log`. Stdout goes wherever `command` says.
+    pub fn spawn(command: &mut Command, log: PathBuf) -> Self {
+        let stderr = File::options().create(true).append(true).open(&log).unwrap();
+        let child =
+            command.stdin(Stdio::null()).stderr(stderr).spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let script = r#"trap '' INT TERM HUP; read -r _ || kill -9 "$0" 2>/dev/null"#;
+        let reaper =
+            Command::new("sh").args(["-c", script, &child.id().to_string()]).stdin(Stdio::piped()).spawn().unwrap();
+        Self { child, reaper: Some(reaper), log }
+    }
+
+    pub fn signal(&self, name: &str) {
+        let sent = Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.child.id().to_string()]).status();
+        assert!(sent.unwrap().success());
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    pub fn assert_running(&mut self) {
+        assert_eq!(self.child.try_wait().unwrap(), None, "{} ended", self.log.display());
+    }
+
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        let status = wait_for("the process to end", || self.child.try_wait().unwrap().ok_or(()));
+        self.dismiss_reaper();
+        status
+    }
+
+    pub fn kill(&mut self) {
+        self.dismiss_reaper();
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
+    /// A field of /proc/PID/status that is given in kB, in bytes.
+    pub fn memory(&self, field: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1024
+    }
+
+    fn dismiss_reaper(&mut self) {
+        if let Some(mut reaper) = self.reaper.take() {
+            let _ = writeln!(reaper.stdin.take().unwrap());
+            let _ = reaper.wait();
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            let log = self.log();
+            let tail: Vec<&str> = log.lines().rev().take(12).collect();
+            eprintln!("--- end of {}", self.log.display());
+            tail.iter().rev().for_each(|line| eprintln!("{}", &line[..line.floor_char_boundary(600)]));
+        }
+    }
+}
+
+#[track_caller]
+pub fn wait_for<T, E: Debug>(what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(last) => assert!(Instant::now() < deadline, "gave up waiting for {what}; last saw {last:?}"),
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()).ok_or("it was not so"));
+}
+
+/// Below the ephemeral range, so that no outgoing connection takes the port before its server binds it.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let candidates =
+        std::iter::repeat_with(|| 12_000 + (std::process::id() * 389 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000);
+    candidates
+        .take(20_000)
+        .map(|port| port as u16)
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Finds or installs a tool. Failing to is a failure, never a skip.
+pub fn tool(name: &str) -> PathBuf {
+    let found = Command::new(repository().join("scripts/tool.sh"))
+        .args(name.split(' '))
+        .stderr(Stdio::inherit())
+        .output()
+        .unwrap();
+    assert!(found.status.success(), "could not find or install {name}");
+    String::from_utf8(found.stdout).unwrap().trim().into()
+}
+
+/// The `runner-gate` binary of this build.
+pub fn binary() -> PathBuf {
+    // Cargo names it to tests and benchmarks. An example finds it one folder up.
+    let beside_examples = || std::env::current_exe().unwrap().parent().unwrap().with_file_name("runner-gate");
+    option_env!("CARGO_BIN_EXE_runner-gate").map_or_else(beside_examples, PathBuf::from)
+}
