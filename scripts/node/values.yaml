@@ -1,0 +1,10 @@
+# The only node is the pool's, so the webhook must tolerate it too.
+tolerations:
+  - {key: dedicated, operator: Exists}
+extraArgs: [--self-check-interval=2s]
+# So that the API server judges these too. This node's network does not enforce policies.
+networkPolicy:
+  enabled: true
+monitoring:
+  dashboard:
+    enabled: true
