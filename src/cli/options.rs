@@ -3,8 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::cluster::{Cluster, Installation};
-use crate::policy::is_namespace;
+use crate::cluster::{ApiError, Cluster, Installation, installed};
+use crate::files;
+use crate::policy::{Policy, is_namespace};
+
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -16,9 +19,54 @@ pub struct Connection {
     context: Option<String>,
 }
 
+/// The installation that a command examines, and the policy to go by.
+#[derive(clap::Args)]
+pub struct Target {
+    /// Go by this policy file instead of the installed policy
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// The installation's name, where there are several
+    #[arg(long, value_parser = name)]
+    name: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
 impl Connection {
-    pub async fn connect(&self, installation: Installation) -> anyhow::Result<Cluster> {
-        Cluster::connect(self.kubeconfig.clone(), self.context.clone(), installation).await
+    /// For the server, whose watches may be silent for minutes.
+    pub async fn connect_for_good(&self, installation: Installation) -> anyhow::Result<Cluster> {
+        Cluster::connect(self.kubeconfig.clone(), self.context.clone(), None, installation).await
+    }
+
+    pub async fn connect(&self) -> anyhow::Result<Cluster> {
+        Cluster::connect(self.kubeconfig.clone(), self.context.clone(), Some(READ_TIMEOUT), Installation::default())
+            .await
+    }
+}
+
+impl Target {
+    /// Also says whether an installation was found.
+    pub async fn connect(&self) -> anyhow::Result<(Cluster, bool)> {
+        let mut cluster = self.connection.connect().await?;
+        let found = match installed::find(&cluster, self.name.as_deref()).await {
+            // Previewing a policy should not take the right to read webhook configurations.
+            Err(error) if self.has_policy_file() && error.downcast_ref().is_some_and(ApiError::is_forbidden) => None,
+            found => found?,
+        };
+        let is_installed = found.is_some();
+        cluster.installation = found.unwrap_or_default();
+        Ok((cluster, is_installed))
+    }
+
+    pub fn has_policy_file(&self) -> bool {
+        self.policy.is_some()
+    }
+
+    pub async fn policy(&self, cluster: &Cluster) -> anyhow::Result<Policy> {
+        match &self.policy {
+            Some(path) => files::load_policy(path, &cluster.installation.namespace),
+            None => installed::policy(cluster).await,
+        }
     }
 }
 

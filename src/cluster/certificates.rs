@@ -145,10 +145,10 @@ fn keeping_published(mut stored: Stored, registration: &Registration, now: Syste
     stored
 }
 
-pub fn parse(secret: &Secret) -> Option<Stored> {
+fn parse(secret: &Secret) -> Option<Stored> {
     Stored::from_pem(field(secret, "ca.crt"), field(secret, "tls.crt"), field(secret, "tls.key"))
 }
 
-fn field<'s>(secret: &'s Secret, key: &str) -> &'s [u8] {
+pub fn field<'s>(secret: &'s Secret, key: &str) -> &'s [u8] {
     secret.data.as_ref().and_then(|data| data.get(key)).map_or(&[], |bytes| &bytes.0)
 }

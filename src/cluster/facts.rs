@@ -11,19 +11,17 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1 as core;
+use kube::Resource;
 use kube::api::{ListParams, ObjectMeta};
 use kube::runtime::watcher::{Config, Event};
-use kube::{Api, Resource};
 use serde::Deserialize;
 
+use super::Cluster;
+use super::paging::PAGE_SIZE;
 use super::retry::Retry;
-use super::{ApiError, Cluster};
 use crate::decide::{Account, Accounts, Node, Nodes};
 use crate::policy::{Effect, Taint};
 use crate::state::State;
-
-/// A node's JSON runs to tens of kilobytes, and a page is held whole.
-const PAGE_SIZE: u32 = 200;
 
 /// A set of facts that is built from one kind of object.
 pub trait Facts: Clone + Debug + Default + Send + Sync + 'static {
@@ -187,7 +185,7 @@ pub async fn watch<F: Facts>(cluster: Cluster, state: Arc<State>) {
         for event in burst {
             match event {
                 Event::Init => listing = Arc::default(),
-                Event::InitApply(watched) => drop(F::put(&mut listing, &watched.object)),
+                Event::InitApply(watched) => _ = F::put(&mut listing, &watched.object),
                 Event::InitDone => (current, changed) = (std::mem::take(&mut listing), true),
                 Event::Apply(watched) => changed |= F::put(&mut current, &watched.object),
                 Event::Delete(watched) => {
@@ -203,20 +201,10 @@ pub async fn watch<F: Facts>(cluster: Cluster, state: Arc<State>) {
 }
 
 /// Reads the facts once.
-pub async fn list<F: Facts>(cluster: &Cluster) -> Result<Arc<F>, ApiError> {
-    let api: Api<Watched<F>> = cluster.all();
-    let mut params = ListParams::default().limit(PAGE_SIZE);
+pub async fn list<F: Facts>(cluster: &Cluster) -> anyhow::Result<Arc<F>> {
     let mut facts = Arc::default();
-    loop {
-        let page = api.list(&params).await?;
-        for watched in &page.items {
-            F::put(&mut facts, &watched.object);
-        }
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(facts);
-        }
-    }
+    cluster.each::<F::Source, Projection>(ListParams::default(), |object| _ = F::put(&mut facts, &object)).await?;
+    Ok(facts)
 }
 
 /// The same facts from objects that are already at hand.

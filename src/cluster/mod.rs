@@ -5,6 +5,8 @@ pub mod certificates;
 pub mod events;
 pub mod facts;
 pub mod filters;
+pub mod installed;
+pub mod managers;
 pub mod pods;
 pub mod registration;
 pub mod scan;
@@ -12,6 +14,7 @@ pub mod self_check;
 
 mod claim;
 mod follower;
+mod paging;
 mod retry;
 
 use std::fmt::Debug;
@@ -47,6 +50,7 @@ impl Cluster {
     pub async fn connect(
         kubeconfig: Option<PathBuf>,
         context: Option<String>,
+        read_timeout: Option<Duration>,
         installation: Installation,
     ) -> anyhow::Result<Self> {
         let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
@@ -58,6 +62,7 @@ impl Cluster {
             None => Config::infer().await.map_err(|error| anyhow!("{error}")),
         };
         let mut config = config.context("no cluster found; set KUBECONFIG or pass --kubeconfig")?;
+        config.read_timeout = read_timeout;
         config.connect_timeout = Some(Duration::from_secs(5));
         Ok(Self { client: Client::try_from(config).context("the kubeconfig is not usable")?, installation })
     }

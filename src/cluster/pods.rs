@@ -1,30 +1,16 @@
 //! Reads pods into the engine's view, a page at a time.
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use k8s_openapi::api::core::v1 as core;
 use kube::Resource;
 use kube::api::{GetParams, ListParams};
 use kube::core::Request;
 use serde::Deserialize;
 
+use super::paging::Page;
 use super::{ApiError, Cluster};
 use crate::pod::{List, Metadata, Pod, Spec, Text};
 use crate::policy::{is_account_name, is_namespace};
-
-const PAGE_SIZE: u32 = 250;
-
-#[derive(Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"))]
-struct Page<'a> {
-    metadata: PageMetadata,
-    items: List<StoredPod<'a>>,
-}
-
-#[derive(Deserialize)]
-struct PageMetadata {
-    #[serde(rename = "continue")]
-    next: Option<String>,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
@@ -46,7 +32,6 @@ pub struct Status<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub struct ContainerStatus<'a> {
-    pub name: Text<'a>,
     pub state: ContainerState<'a>,
 }
 
@@ -89,19 +74,15 @@ impl Cluster {
         mut visit: impl FnMut(&StoredPod<'_>),
         mut progress: impl FnMut(usize),
     ) -> anyhow::Result<usize> {
-        let mut params = ListParams::default().limit(PAGE_SIZE);
         let mut count = 0;
-        loop {
-            let request = Request::new(core::Pod::url_path(&(), None)).list(&params)?;
-            let text = self.client.request_text(request).await.map_err(ApiError::from).context("cannot list pods")?;
-            let page: Page<'_> = serde_json::from_str(&text).ok().context("the list of pods could not be read")?;
+        let read = |text: &str| {
+            let page: Page<StoredPod<'_>> = serde_json::from_str(text)?;
             page.items.iter().for_each(&mut visit);
             count += page.items.len();
             progress(count);
-            params.continue_token = page.metadata.next.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(count);
-            }
-        }
+            Ok(page.metadata)
+        };
+        self.each_page::<core::Pod>(ListParams::default(), read).await?;
+        Ok(count)
     }
 }

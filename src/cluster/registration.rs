@@ -8,7 +8,8 @@ use anyhow::{Context, ensure};
 use axum::http::Uri;
 use futures_util::StreamExt;
 use k8s_openapi::api::admissionregistration::v1::{
-    MatchCondition, MutatingWebhookConfiguration, ValidatingWebhookConfiguration, WebhookClientConfig,
+    MatchCondition, MutatingWebhookConfiguration, RuleWithOperations, ValidatingWebhookConfiguration,
+    WebhookClientConfig,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
 use kube::runtime::watcher::{Config, Event};
@@ -34,6 +35,7 @@ pub struct Webhook<'c> {
     pub name: &'c str,
     pub client: &'c WebhookClientConfig,
     pub conditions: &'c [MatchCondition],
+    pub rules: &'c [RuleWithOperations],
     pub namespaces: Option<&'c LabelSelector>,
     pub fails_open: bool,
 }
@@ -82,6 +84,14 @@ impl Registration {
 }
 
 impl Configuration {
+    pub fn name(&self) -> &str {
+        let metadata = match self {
+            Self::Mutating(configuration) => &configuration.metadata,
+            Self::Validating(configuration) => &configuration.metadata,
+        };
+        metadata.name.as_deref().unwrap_or_default()
+    }
+
     pub fn webhooks(&self) -> Vec<Webhook<'_>> {
         macro_rules! view {
             ($configuration:expr) => {
@@ -89,6 +99,7 @@ impl Configuration {
                     name: &webhook.name,
                     client: &webhook.client_config,
                     conditions: webhook.match_conditions.as_deref().unwrap_or_default(),
+                    rules: webhook.rules.as_deref().unwrap_or_default(),
                     namespaces: webhook.namespace_selector.as_ref(),
                     fails_open: webhook.failure_policy.as_deref() == Some("Ignore"),
                 })
@@ -113,7 +124,7 @@ impl Configuration {
 
 impl Webhook<'_> {
     pub fn is_probe(&self) -> bool {
-        self.name.starts_with("probe.")
+        self.name == "probe.runner-gate.internal"
     }
 
     pub fn bundle(&self) -> Bundle {

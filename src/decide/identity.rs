@@ -59,10 +59,7 @@ impl<'p> Identity<'p> {
         let by_controller = user == CONTROLLER_MANAGER || CONTROLLERS.iter().any(|(_, name)| *name == user);
         let created_by = |runner: &Runner| match (creator, account) {
             (Creator::Unknown, _) => runner.runs_jobs_in(namespace),
-            (_, Some((home, name))) => {
-                runner.is_account(home, name)
-                    && runner.job_namespaces.as_ref().map_or(home == namespace, |_| runner.runs_jobs_in(namespace))
-            }
+            (_, Some((home, name))) => runner.trusts(home, name, namespace),
             (_, None) => false,
         };
         let role_in = |pool: &Pool| {
@@ -85,10 +82,13 @@ impl<'p> Identity<'p> {
 
     /// The identity of a pod that already exists.
     pub fn of_stored(policy: &'p Policy, namespace: &str, pod: Pod<'_>) -> Self {
+        Self::of(policy, Self::evident_creator(pod).map_or(Creator::Unknown, Creator::User), namespace, pod)
+    }
+
+    /// The node or controller that a stored pod says it comes from.
+    pub fn evident_creator(pod: Pod<'_>) -> Option<&'static str> {
         let is_mirror = pod.annotations().is_some_and(|annotations| annotations.mirror.is_some());
-        let controller = pod.owners().iter().find_map(|owner| controller_of(&owner.kind));
-        let creator = if is_mirror { Some(NODE_PREFIX) } else { controller };
-        Self::of(policy, creator.map_or(Creator::Unknown, Creator::User), namespace, pod)
+        is_mirror.then_some(NODE_PREFIX).or_else(|| pod.owners().iter().find_map(|owner| controller_of(&owner.kind)))
     }
 
     /// The pool that injects it: the first in which it is a job or a pause pod.

@@ -25,7 +25,7 @@ pub fn project(pod: Pod<'_>) -> Option<&str> {
     project_in(pod.name())
 }
 
-fn project_in(name: &str) -> Option<&str> {
+pub fn project_in(name: &str) -> Option<&str> {
     if !name.starts_with(NAME_PREFIX) {
         return None;
     }
@@ -45,9 +45,9 @@ pub fn helper_arch(pod: Pod<'_>) -> Option<&'static str> {
     let reference = image.split('@').next()?;
     let (_, tag) = reference.rsplit('/').next()?.split_once(':')?;
     tag.split('-').find_map(|part| match part {
-        "x86_64" | "amd64" => Some("amd64"),
-        "arm64" | "aarch64" => Some("arm64"),
-        _ => ["arm", "ppc64le", "riscv64", "s390x"].into_iter().find(|arch| *arch == part),
+        "x86_64" => Some("amd64"),
+        "aarch64" => Some("arm64"),
+        _ => crate::policy::ARCHITECTURES.into_iter().find(|arch| *arch == part),
     })
 }
 

@@ -30,6 +30,7 @@ pub struct Metadata<'a> {
     pub generate_name: Text<'a>,
     pub namespace: Text<'a>,
     pub uid: Text<'a>,
+    pub creation_timestamp: Text<'a>,
     pub labels: Map<'a>,
     pub annotations: Option<Annotations<'a>>,
     pub owner_references: List<Owner<'a>>,

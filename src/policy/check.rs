@@ -149,7 +149,7 @@ fn mode(text: &str) -> Result<Mode, String> {
 }
 
 fn arch(text: &str) -> Result<&'static str, String> {
-    let known = ["amd64", "arm", "arm64", "ppc64le", "riscv64", "s390x"].map(|arch| (arch, arch));
+    let known = super::ARCHITECTURES.map(|arch| (arch, arch));
     let uname = [("x86_64", "amd64"), ("aarch64", "arm64")];
     choice("architecture", text, &uname).or_else(|_| choice("architecture", text, &known))
 }

@@ -74,7 +74,7 @@ pub struct Nodes {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Jobs {
     /// The architecture to select where neither the pod nor its helper image names one.
-    #[schemars(extend("enum" = ["amd64", "arm", "arm64", "ppc64le", "riscv64", "s390x"]))]
+    #[schemars(extend("enum" = super::ARCHITECTURES))]
     pub arch: Option<Word>,
     /// Replaces the default account, where it exists.
     pub service_account: Option<Word>,
@@ -175,7 +175,9 @@ fn explain(error: &Error) -> Problem {
         Error::SerdeMissingField { field, .. } => format!("missing key \"{field}\""),
         other => {
             let message = other.render_with_options(RenderOptions::new(&UserMessageFormatter));
-            let hint = if message.contains("alias") { "; quote a value that starts with *" } else { "" };
+            // YAML reads an unquoted wildcard as an alias.
+            let is_alias = matches!(other, Error::UnknownAnchor { .. }) || message.contains("alias");
+            let hint = if is_alias { "; quote a value that starts with *" } else { "" };
             format!("{}{hint}", Inert(&message))
         }
     };

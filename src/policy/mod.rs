@@ -13,6 +13,9 @@ pub use syntax::{Effect, Label, Pattern, Taint, is_account_name, is_namespace};
 
 /// A ConfigMap holds no more than this.
 pub const MAX_BYTES: usize = 1 << 20;
+/// The policy that the manifests ship.
+pub const DEFAULT: &str = include_str!("default.yaml");
+pub const ARCHITECTURES: [&str; 6] = ["amd64", "arm", "arm64", "ppc64le", "riscv64", "s390x"];
 pub const ARCH_LABEL: &str = "kubernetes.io/arch";
 /// Still set by the kubelet, and still found in runners' selectors.
 pub const BETA_ARCH_LABEL: &str = "beta.kubernetes.io/arch";
@@ -124,6 +127,12 @@ impl Pool {
 impl Runner {
     pub fn is_account(&self, namespace: &str, name: &str) -> bool {
         self.namespace.matches(namespace) && self.service_account.matches(name)
+    }
+
+    /// Whether this account may create job pods in `job_namespace`.
+    pub fn trusts(&self, namespace: &str, name: &str, job_namespace: &str) -> bool {
+        let listed = |patterns: &[Pattern]| Pattern::any_matches(patterns, job_namespace);
+        self.job_namespaces.as_deref().map_or(namespace == job_namespace, listed) && self.is_account(namespace, name)
     }
 
     pub fn is_gitlab(&self) -> bool {

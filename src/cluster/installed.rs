@@ -1,0 +1,79 @@
+//! Finds an installation from outside, whatever its name and namespace, and reads what it is made of.
+
+use anyhow::{Context, bail};
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::api::ListParams;
+
+use super::registration::Configuration;
+use super::{ApiError, Cluster, Installation};
+use crate::policy::Policy;
+
+/// Every webhook configuration in the cluster, ours or not.
+pub async fn configurations(cluster: &Cluster) -> anyhow::Result<Vec<Configuration>> {
+    let mut all = Vec::new();
+    cluster
+        .each::<MutatingWebhookConfiguration, _>(ListParams::default(), |each| all.push(Configuration::Mutating(each)))
+        .await?;
+    cluster
+        .each::<ValidatingWebhookConfiguration, _>(ListParams::default(), |each| {
+            all.push(Configuration::Validating(each))
+        })
+        .await?;
+    Ok(all)
+}
+
+pub async fn find(cluster: &Cluster, name: Option<&str>) -> anyhow::Result<Option<Installation>> {
+    let mut found: Vec<Installation> = configurations(cluster).await?.iter().filter_map(installation_of).collect();
+    found.retain(|installation| name.is_none_or(|name| installation.name == name));
+    found.sort_by(|a, b| a.name.cmp(&b.name));
+    found.dedup_by(|a, b| a.name == b.name);
+    if found.len() > 1 {
+        let names: Vec<&str> = found.iter().map(|installation| installation.name.as_str()).collect();
+        bail!("there are several installations ({}); choose one with --name", names.join(", "));
+    }
+    Ok(found.pop())
+}
+
+/// The probe webhook selects the installation's namespace, also where the registration is by URL.
+fn installation_of(configuration: &Configuration) -> Option<Installation> {
+    let webhooks = configuration.webhooks();
+    let selector = webhooks.iter().find(|webhook| webhook.is_probe())?.namespaces?;
+    let namespace = selector.match_labels.as_ref()?.get("kubernetes.io/metadata.name")?;
+    let name = match configuration {
+        Configuration::Mutating(_) => configuration.name().strip_prefix("00-")?,
+        Configuration::Validating(_) => configuration.name(),
+    };
+    Some(Installation { name: name.to_owned(), namespace: namespace.clone() })
+}
+
+pub async fn policy(cluster: &Cluster) -> anyhow::Result<Policy> {
+    let (namespace, name) = (&cluster.installation.namespace, cluster.installation.child("policy"));
+    let source = format!("ConfigMap {namespace}/{name}");
+    let config_map = cluster.within::<ConfigMap>(namespace).get(&name).await.map_err(ApiError::from);
+    let data = config_map.with_context(|| format!("cannot read {source}"))?.data.unwrap_or_default();
+    let text = data.get("policy.yaml").with_context(|| format!("{source} has no key policy.yaml"))?;
+    Ok(Policy::parse(text.as_bytes(), &format!("{source}: policy.yaml"), namespace)?)
+}
+
+/// The Secret that the server's certificate comes from: the one that it mounts, or else its own.
+pub async fn certificate_secret(cluster: &Cluster) -> Result<Option<Secret>, ApiError> {
+    let Installation { name, namespace } = &cluster.installation;
+    let deployment = cluster.within::<Deployment>(namespace).get_opt(name).await?;
+    let volumes = deployment.and_then(|deployment| deployment.spec?.template.spec?.volumes).unwrap_or_default();
+    let mounted = volumes.into_iter().find(|volume| volume.name == "tls").and_then(|volume| volume.secret?.secret_name);
+    Ok(cluster.within(namespace).get_opt(&mounted.unwrap_or_else(|| cluster.installation.child("tls"))).await?)
+}
+
+/// Whether a call to this Service has anywhere to go.
+pub async fn has_endpoints(cluster: &Cluster, namespace: &str, name: &str) -> Result<bool, ApiError> {
+    let Some(service) = cluster.within::<Service>(namespace).get_opt(name).await? else { return Ok(false) };
+    let params = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
+    let slices = serde_json::json!(cluster.within::<EndpointSlice>(namespace).list(&params).await?.items);
+    let mut endpoints =
+        slices.as_array().into_iter().flatten().filter_map(|slice| slice["endpoints"].as_array()).flatten();
+    Ok(service.spec.is_some_and(|spec| spec.external_name.is_some())
+        || endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false))
+}

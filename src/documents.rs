@@ -1,0 +1,67 @@
+//! Kubernetes objects from YAML streams and JSON, read as leniently as kubectl reads them.
+
+use anyhow::{anyhow, ensure};
+use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, RenderOptions, UserMessageFormatter};
+
+use crate::text::{self, Inert};
+
+pub const MAX_BYTES: usize = 64 << 20;
+
+/// Every object in the input, with lists opened.
+pub fn objects(bytes: &[u8]) -> anyhow::Result<Vec<Value>> {
+    ensure!(bytes.len() <= MAX_BYTES, "it is larger than the limit of 64 MiB; split it");
+    let text = text::decode(bytes).map_err(|error| anyhow!("line {} {error}", error.line))?;
+    // Tools such as jq write JSON objects one after another, which is not YAML.
+    let documents = match serde_json::Deserializer::from_str(&text).into_iter().collect() {
+        Ok(documents) => documents,
+        Err(_) => parse_yaml(&text).map_err(|error| {
+            let message = error.without_snippet().render_with_options(RenderOptions::new(&UserMessageFormatter));
+            let hint = if text.contains("{{") {
+                "; if this is a Helm template, pipe `helm template` to `check -`"
+            } else {
+                ""
+            };
+            anyhow!("{}{hint}", Inert(&message))
+        })?,
+    };
+    let mut objects = Vec::new();
+    documents.into_iter().for_each(|document| open_lists(document, &mut objects));
+    Ok(objects)
+}
+
+pub fn parse_yaml(text: &str) -> Result<Vec<Value>, serde_saphyr::Error> {
+    // Rendered charts repeat keys, and hold thousands of documents and deeply nested schemas.
+    let budget = serde_saphyr::budget! {
+        max_documents: 100_000,
+        max_depth: 120,
+        max_nodes: 5_000_000,
+        max_events: 10_000_000,
+        enforce_alias_anchor_ratio: false,
+    };
+    serde_saphyr::from_multiple_with_options(
+        text,
+        serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins, budget: budget },
+    )
+}
+
+fn open_lists(mut document: Value, objects: &mut Vec<Value>) {
+    let item_kind = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+    let version = document["apiVersion"].clone();
+    let items = match (&mut document, item_kind.is_some()) {
+        (Value::Null, _) => Vec::new(),
+        (Value::Array(items), _) => std::mem::take(items),
+        (Value::Object(list), true) if list.get("items").is_some_and(Value::is_array) => {
+            serde_json::from_value(list["items"].take()).unwrap_or_default()
+        }
+        _ => return objects.push(document),
+    };
+    for mut item in items {
+        // The API server leaves the kind off the items of a typed list.
+        if let (Some(fields), Some(kind)) = (item.as_object_mut(), &item_kind) {
+            fields.entry("kind").or_insert(kind.as_str().into());
+            fields.entry("apiVersion").or_insert(version.clone());
+        }
+        open_lists(item, objects);
+    }
+}
