@@ -5,4 +5,15 @@ mod cases;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod adoption;
+mod backstop;
+mod certificates;
+mod doctor;
+mod filters;
+mod lifecycle;
+mod limits;
 mod named_cases;
+mod outages;
+mod reporting;
+mod setups;
+mod steady;

@@ -5,4 +5,10 @@ mod cases;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod check;
+mod init;
 mod named_cases;
+mod policy_files;
+mod properties;
+mod reviews;
+mod tool_script;

@@ -6,10 +6,12 @@ use std::process::{Command, Output, Stdio};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::api::{Api, TESTERS, metric};
+use super::fixtures::Merge;
 use super::process::{Process, eventually, free_port, repository, tool, wait_for};
 
 /// Users with a token of their own. The last two have only the rights that Kubernetes gives them.
@@ -24,6 +26,7 @@ pub struct Cluster {
     pub api_server: Process,
     api_server_command: Command,
     etcd: Process,
+    etcd_url: String,
     secret: String,
     kubectl: OnceLock<PathBuf>,
     dir: TempDir,
@@ -87,6 +90,7 @@ impl Cluster {
             api_server: Process::spawn(&mut command, dir.path().join("kube-apiserver.log")),
             api_server_command: command,
             etcd,
+            etcd_url: store,
             secret,
             kubectl: OnceLock::new(),
             dir,
@@ -214,6 +218,30 @@ impl Cluster {
         let account_added = self.api.send("POST", &format!("/api/v1/namespaces/{namespace}/serviceaccounts"), account);
         for answer in [namespace_added, account_added] {
             assert!(answer.is_ok() || answer.code == 409, "{answer:?}");
+        }
+    }
+
+    /// Writes copies of a stored pod straight into etcd. Creating thousands through the API takes minutes.
+    pub fn store_copies(&self, pod: &Value, copies: usize) {
+        let (namespace, name) =
+            (pod["metadata"]["namespace"].as_str().unwrap(), pod["metadata"]["name"].as_str().unwrap());
+        let stored = pod.clone().with(json!({"metadata": {"resourceVersion": null}})).to_string();
+        let put = |index: usize| {
+            let copy = format!("{name}-{index}");
+            let (key, value) = (format!("/registry/pods/{namespace}/{copy}"), stored.replace(name, &copy));
+            format!(
+                r#"{{"requestPut":{{"key":"{}","value":"{}"}}}}"#,
+                BASE64_STANDARD.encode(key),
+                BASE64_STANDARD.encode(value)
+            )
+        };
+        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+        for start in (0..copies).step_by(100) {
+            let puts: Vec<String> = (start..copies.min(start + 100)).map(put).collect();
+            agent
+                .post(format!("{}/v3/kv/txn", self.etcd_url))
+                .send(format!(r#"{{"success":[{}]}}"#, puts.join(",")))
+                .unwrap();
         }
     }
 

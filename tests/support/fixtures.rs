@@ -229,3 +229,20 @@ pub fn review(requester: &Requester, namespace: &str, object: &Value, old: Optio
 pub fn is_injected(pod: &Value) -> bool {
     pod["metadata"]["labels"]["runner-gate/pool"].is_string()
 }
+
+/// A runner's configuration as the official chart renders it, with credentials that must stay in it.
+pub const RUNNER_TOML: &str = r#"concurrent = 4
+[[runners]]
+  token = "glrt-do-not-print-me"
+  [runners.kubernetes]
+    namespace = "gitlab-runner"
+    image = "alpine"
+    [runners.kubernetes.node_selector]
+      "dedicated" = "gitlab-runner"
+      "kubernetes.io/os" = "linux"
+    [runners.kubernetes.node_tolerations]
+      "dedicated=gitlab-runner" = "NoExecute"
+      "cloud.google.com/gke-spot=true" = "NoSchedule"
+  [runners.cache.s3]
+    SecretKey = "s3-do-not-print-me"
+"#;

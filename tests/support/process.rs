@@ -133,3 +133,11 @@ pub fn binary() -> PathBuf {
     let beside_examples = || std::env::current_exe().unwrap().parent().unwrap().with_file_name("runner-gate");
     option_env!("CARGO_BIN_EXE_runner-gate").map_or_else(beside_examples, PathBuf::from)
 }
+
+/// For the promises that name a deadline. It bounds a wait that normally takes a fraction of it.
+#[track_caller]
+pub fn within_five_seconds(what: &str, holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    eventually(what, holds);
+    assert!(started.elapsed() < Duration::from_secs(5), "{what} took {:?}", started.elapsed());
+}

@@ -1,0 +1,236 @@
+//! The ValidatingAdmissionPolicy that keeps rejecting while the webhook is down.
+
+use runner_gate::testing::Engine;
+use serde_json::{Value, json};
+
+use crate::cases::generated::Generator;
+use crate::cases::{self, offline};
+use crate::filters::try_generated;
+use crate::support::fixtures::*;
+use crate::support::{Cluster, Server, eventually, free_port, metric};
+
+const BY_BACKSTOP: &str = "ValidatingAdmissionPolicy 'runner-gate-backstop'";
+
+fn with_backstop(policy: Value) -> Value {
+    policy.with(json!({"backstop": true}))
+}
+
+/// A replica that keeps the backstop current, on a port where the API server does not look for it.
+fn unreachable_server(cluster: &Cluster, policy: &Value) -> Server {
+    let mut server = Server::spawn(cluster, &policy.to_string(), free_port(), &["--self-check-interval=0s"]);
+    server.wait_until_ready();
+    server
+}
+
+fn is_rejected(cluster: &Cluster, pod: &Value) -> bool {
+    cluster.api.acting_as(DEVELOPER).try_pod("apps", pod).code == 403
+}
+
+fn tolerating(key: &str, value: &str) -> Value {
+    nginx().with_spec(json!({"tolerations": [toleration(key, value, "NoSchedule")]}))
+}
+
+#[test]
+fn with_every_replica_dead_intruders_are_rejected_and_everyone_else_starts() {
+    let cluster = cluster();
+    let server = unreachable_server(
+        &cluster,
+        &with_backstop(cases::policy(json!({"jobs": {"projects": [{"id": 42, "serviceAccount": "deployer"}]}}))),
+    );
+    eventually("the backstop", || is_rejected(&cluster, &intruder()));
+    drop(server);
+
+    let developer = cluster.api.acting_as(DEVELOPER);
+    for (spec, field) in [
+        (
+            json!({"tolerations": [ci_toleration()]}),
+            "spec.tolerations names its taint dedicated=gitlab-runner:NoExecute",
+        ),
+        (
+            json!({"nodeSelector": {"dedicated": "gitlab-runner"}}),
+            "spec.nodeSelector asks for its label dedicated=gitlab-runner",
+        ),
+        (requiring(&[term("dedicated", "In", &["gitlab-runner"])]), "spec.affinity.nodeAffinity requires its label"),
+    ] {
+        let gated =
+            developer.create_pod("apps", &nginx().with_spec(json!({"schedulingGates": [{"name": "queue"}]}))).ok();
+        let updated = developer.send(
+            "PUT",
+            "/api/v1/namespaces/apps/pods/nginx",
+            &offline::updated(&gated, &json!({"spec": spec})),
+        );
+        developer.delete("/api/v1/namespaces/apps/pods/nginx").ok();
+        for answer in [developer.try_pod("apps", &nginx().with_spec(spec)), updated] {
+            [BY_BACKSTOP, "pool \"ci\"", field].iter().for_each(|reason| answer.assert_rejected(reason));
+        }
+    }
+    let thief = job().with_spec(json!({"serviceAccountName": "deployer"}));
+    cluster.api.acting_as(RUNNER).try_pod("gitlab-runner", &thief).assert_rejected("reserves for another project");
+
+    let aimed = |pod: Value| {
+        pod.with_spec(json!({"tolerations": [ci_toleration()], "nodeSelector": {"dedicated": "gitlab-runner"}}))
+    };
+    for (user, namespace, pod) in [
+        (RUNNER, "gitlab-runner", aimed(job())),
+        (RUNNER, "gitlab-runner", thief.named("runner-a-project-42-concurrent-0-x")),
+        (REPLICA_SETS, "gitlab-runner", aimed(manager_pod())),
+        (REPLICA_SETS, "gitlab-runner", aimed(pause_pod())),
+        (DAEMON_SETS, "monitoring", aimed(nginx())),
+        (cases::BREAK_GLASS, "apps", aimed(nginx())),
+        (DEVELOPER, "kube-system", aimed(nginx())),
+        (DEVELOPER, "apps", tolerate_all()),
+        (DEVELOPER, "apps", nginx()),
+    ] {
+        cluster.api.acting_as(user).try_pod(namespace, &pod).ok();
+    }
+
+    // The emergency switch from the failure page.
+    cluster.kubectl_ok(&["delete", "validatingadmissionpolicybinding", "runner-gate-backstop"]);
+    eventually("the backstop to let go", || !is_rejected(&cluster, &intruder()));
+}
+
+#[test]
+fn it_is_inert_by_default_follows_modes_and_reloads_and_admits_on_an_error() {
+    let cluster = cluster();
+    let evaluations = || metric(&cluster.api.metrics(), "apiserver_validating_admission_policy_check_total", &[]);
+    let server = unreachable_server(&cluster, &cases::policy(json!({})));
+    assert!(!is_rejected(&cluster, &intruder()) && evaluations() == 0.0);
+
+    let enforcing = with_backstop(cases::policy(json!({})));
+    for lenient in [
+        cases::policy(json!({})),
+        enforcing.clone().with(json!({"mode": "audit"})),
+        with_backstop(cases::policy(json!({"mode": "warn"}))),
+    ] {
+        server.mount.swap(&[("policy.yaml", &enforcing.to_string())]);
+        eventually("rejections to start", || is_rejected(&cluster, &intruder()));
+        server.mount.swap(&[("policy.yaml", &lenient.to_string())]);
+        eventually("rejections to stop", || !is_rejected(&cluster, &intruder()));
+    }
+
+    // The API server stores a Gt whose bound is no number, on which int() fails.
+    server
+        .mount
+        .swap(&[("policy.yaml", &with_backstop(cases::policy(json!({"nodes": {"label": "tier=5"}}))).to_string())]);
+    let above = |bound: &str| intruder().with_spec(requiring(&[term("tier", "Gt", &[bound])]));
+    eventually("rejections to start", || is_rejected(&cluster, &above("1")));
+    cluster.api.acting_as(DEVELOPER).try_pod("apps", &above("x")).ok();
+    assert!(
+        metric(&cluster.api.metrics(), "apiserver_validating_admission_policy_check_total", &["invalid_error"]) > 0.0
+    );
+}
+
+#[test]
+fn while_the_webhook_is_up_a_rejection_is_its_own_and_counted_once() {
+    let cluster = cluster();
+    let policy = with_backstop(cases::policy(json!({})));
+    let idle = unreachable_server(&cluster, &policy);
+    eventually("the backstop", || is_rejected(&cluster, &intruder()));
+    drop(idle);
+    let server = Server::start(&cluster, &policy.to_string(), &[]);
+
+    let developer = cluster.api.acting_as(DEVELOPER);
+    let stored = developer.create_pod("apps", &nginx().named("updated")).ok();
+    let change = offline::updated(&stored, &json!({"spec": {"tolerations": [ci_toleration()]}}));
+    let updated = developer.send("PUT", "/api/v1/namespaces/apps/pods/updated", &change);
+    for (name, answer) in
+        [("created", developer.create_pod("apps", &intruder().named("created"))), ("updated", updated)]
+    {
+        answer.assert_rejected("] names its taint dedicated=gitlab-runner:NoExecute");
+        assert!(!answer.message().contains(BY_BACKSTOP));
+        assert_eq!(server.audit_of(name).len(), 1);
+    }
+    assert_eq!(server.metric("runner_gate_decisions_total", &[r#"action="reject""#]), 2.0);
+}
+
+#[test]
+fn fifty_pools_stay_inside_the_cost_budget_whatever_the_nodes() {
+    let cluster = cluster();
+    let pools: Vec<Value> = (0..50)
+        .map(|index| json!({
+            "name": format!("team-{index}"),
+            "runners": [{"namespace": format!("team-{index}-*"), "serviceAccount": "*gitlab-runner*"}],
+            "nodes": {"taints": [format!("team=t{index}:NoSchedule"), format!("team=t{index}:NoExecute")], "label": format!("team=t{index}"), "placement": "require"},
+            "jobs": {"arch": "amd64", "projects": [{"id": index, "serviceAccount": format!("deploy-{index}")}]},
+        }))
+        .collect();
+    let policy = json!({"version": 1, "backstop": true, "pools": pools});
+    let idle = unreachable_server(&cluster, &policy);
+    // As heavy as a pod can be before the filter stops reading it, and offending only the last pool.
+    let tolerations: Vec<Value> = (0..61)
+        .map(|index| toleration("other", &format!("v{index}"), "NoSchedule"))
+        .chain([toleration("team", "t49", "NoSchedule")])
+        .collect();
+    let terms = vec![json!({"matchExpressions": vec![requirement("team", "NotIn", &["x", "y"]); 16]}); 16];
+    let heavy = nginx().with_spec(json!({"tolerations": tolerations})).with_spec(requiring(&terms));
+    eventually("the backstop", || is_rejected(&cluster, &tolerating("team", "t49")));
+    cluster.api.acting_as(DEVELOPER).try_pod("apps", &heavy).assert_rejected("pool \"team-49\"");
+    assert!(!idle.process.log().contains("too large"), "{}", idle.process.log());
+    drop(idle);
+
+    let compiled = cluster.api.get(Cluster::BACKSTOP).ok()["spec"].take();
+    (0..50).for_each(|index| {
+        cluster.add_node(&node(&format!("node-{index}"), "amd64", &["team=t1"], &["team=t1:NoSchedule"]))
+    });
+    let _server = Server::start(&cluster, &policy.to_string(), &[]);
+    assert_eq!(cluster.api.get(Cluster::BACKSTOP).ok()["spec"], compiled);
+    cluster.api.acting_as(DEVELOPER).try_pod("apps", &heavy).assert_rejected("spec.tolerations[61] names its taint");
+}
+
+#[test]
+fn it_never_rejects_what_the_webhook_would_admit_and_misses_only_what_needs_live_nodes() {
+    let cluster = cluster();
+    let server = unreachable_server(&cluster, &cases::policy(json!({})));
+    let mut generator = Generator::seeded(12);
+    let (mut rejections, mut caught) = (0, 0);
+    for round in 0..24 {
+        let mut policy = with_backstop(generator.policy());
+        let marker = json!({"name": "marker", "runners": [{"namespace": "none", "serviceAccount": "none"}], "nodes": {"taints": [format!("round={round}:NoSchedule")]}});
+        policy["pools"].as_array_mut().unwrap().push(marker);
+        server.mount.swap(&[("policy.yaml", &policy.to_string())]);
+        let (engine, in_other_clusters) = (offline::engine(&policy), in_other_clusters(&policy));
+        eventually("this round's backstop", || is_rejected(&cluster, &tolerating("round", &round.to_string())));
+
+        for _ in 0..100 {
+            let (review, backstop, webhook) = try_generated(&cluster, &mut generator, &engine);
+            match (backstop.result, webhook.result) {
+                (Err(message), Ok(_)) => panic!("only the backstop rejects: {message}\n{review}\nunder {policy}"),
+                (Ok(_), Err(message)) => {
+                    let depends_on_nodes = in_other_clusters
+                        .iter()
+                        .any(|engine| offline::admit(engine, review.clone(), None).result.is_ok());
+                    assert!(depends_on_nodes, "missed without need: {message}\n{review}\nunder {policy}");
+                    rejections += 1;
+                }
+                (Err(_), Err(_)) => (rejections, caught) = (rejections + 1, caught + 1),
+                (Ok(_), Ok(_)) => {}
+            }
+        }
+    }
+    println!("of 2400 requests the engine rejects {rejections}, and the backstop catches {caught} of those");
+    assert!(caught > 200);
+    assert_eq!(server.metric("runner_gate_reviews_total", &[]), 0.0, "the webhook was meant to be down");
+}
+
+/// The same policy over other nodes. A rejection that one of these lifts is one that needs live facts.
+fn in_other_clusters(policy: &Value) -> Vec<Engine> {
+    let taints = [
+        "dedicated=gitlab-runner:NoExecute",
+        "accel=gpu:NoSchedule",
+        "group=builds:NoSchedule",
+        "metal=:NoSchedule",
+        "dedicated=db:NoSchedule",
+    ];
+    let labels = ["dedicated=gitlab-runner", "dedicated=db", "accel=gpu", "group=builds", "metal=", "zone=a"];
+    let names = ["ci-1", "gpu-1", "builds-1", "general-amd64", "general-arm64", "unknown"];
+    let mut rng = fastrand::Rng::with_seed(0);
+    let clusters = (0..150).map(|index| {
+        let mut nodes: Vec<Value> = names.iter().map(|name| node(name, "amd64", &[], &[])).collect();
+        let mut some = |all: &[&'static str]| all.iter().copied().filter(|_| rng.bool()).collect::<Vec<_>>();
+        if index > 0 {
+            nodes.push(node("other", ["arm64", "s390x"][index % 2], &some(&labels), &some(&taints)));
+        }
+        offline::engine_on(policy, &nodes).unwrap()
+    });
+    clusters.collect()
+}

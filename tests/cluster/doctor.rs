@@ -1,0 +1,140 @@
+//! `runner-gate doctor` finds each fault, and advice alone does not fail it.
+
+use serde_json::{Value, json};
+
+use crate::adoption::{add_runner, set_installed_policy};
+use crate::cases::policy;
+use crate::support::fixtures::*;
+use crate::support::{Cluster, Server, eventually, run_in, shipped_policy};
+
+/// The checks that fail. Each must come with a remedy.
+fn failing(cluster: &Cluster) -> Vec<String> {
+    let ran = cluster.runner_gate(&["doctor", "-o=json"]);
+    let checks = ran.json()["checks"].as_array().unwrap().clone();
+    assert!(checks.iter().all(|check| check["status"] == "ok" || check["remedy"].is_string()), "{checks:#?}");
+    let failing: Vec<String> = checks
+        .iter()
+        .filter(|check| check["status"] == "fail")
+        .map(|check| check["check"].as_str().unwrap().to_owned())
+        .collect();
+    assert_eq!(ran.code, i32::from(!failing.is_empty()));
+    failing
+}
+
+#[test]
+fn faults_of_the_installation() {
+    let cluster = cluster();
+    assert_eq!(failing(&cluster), ["reachable", "certificate"]);
+    let server = Server::start(&cluster, &shipped_policy(), &[]);
+    cluster
+        .runner_gate(&["doctor"])
+        .expect(0, &["ok      reachable", "trusted, and valid until", "they follow the policy", "backstop: off"]);
+
+    let with_backstop = policy(json!({})).with(json!({"backstop": true})).to_string();
+    set_installed_policy(&cluster, &with_backstop);
+    cluster
+        .runner_gate(&["doctor"])
+        .expect(1, &["FAIL    backstop: it is not current", "kubectl delete validatingadmissionpolicybinding"]);
+    server.set_policy(&cluster, &with_backstop);
+    cluster.runner_gate(&["doctor"]).expect(0, &["backstop: on, and current"]);
+    set_installed_policy(&cluster, "version: 1\npols: []\n");
+    cluster.runner_gate(&["doctor"]).expect(1, &["policy.yaml:2: unknown key", "new ones cannot start"]);
+    set_installed_policy(&cluster, &with_backstop);
+
+    drop(server);
+    cluster
+        .runner_gate(&["doctor"])
+        .expect(1, &["FAIL    reachable: the API server cannot reach /mutate and /validate", "hostNetwork"]);
+    let stranger = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    cluster
+        .api
+        .send(
+            "PATCH",
+            Cluster::SECRET,
+            &json!({"stringData": {"tls.crt": stranger.cert.pem(), "tls.key": stranger.signing_key.serialize_pem()}}),
+        )
+        .ok();
+    cluster.runner_gate(&["doctor"]).expect(1, &["caBundle does not hold the CA that signed it"]);
+
+    let nobody = cluster.kubeconfig_of("apps", "default");
+    run_in(cluster.dir(), &["doctor", "--kubeconfig", nobody.to_str().unwrap()], b"")
+        .expect(2, &["a missing RBAC right", "cannot list resource"]);
+    cluster.api.delete(Cluster::MUTATING).ok();
+    cluster.runner_gate(&["doctor"]).expect(1, &["only runner-gate exists of the two"]);
+    cluster.api.delete(Cluster::VALIDATING).ok();
+    cluster.runner_gate(&["doctor"]).expect(1, &["runner-gate is not installed", "manifests/install.yaml"]);
+}
+
+#[test]
+fn faults_of_the_cluster() {
+    let cluster = cluster();
+    let server = Server::start(&cluster, &shipped_policy(), &[]);
+    let under = |pool: Value| {
+        cluster.write("preview.json", &policy(pool).to_string());
+        cluster.runner_gate(&["doctor", "--policy=preview.json"])
+    };
+    add_runner(&cluster, "gitlab-runner", RUNNER_TOML);
+    under(json!({"jobs": {"serviceAccount": "gitlab-runner"}}))
+        .expect(0, &["advice  runners: the jobs of runner gitlab-runner/gitlab-runner get the manager's own"]);
+    under(json!({"nodes": {"taints": ["later:NoSchedule"], "label": "pool=later", "placement": "require"}}))
+        .expect(0, &["has no node now"]);
+    under(json!({"jobs": {"serviceAccount": "absent"}}))
+        .expect(1, &["kubectl create serviceaccount absent -n gitlab-runner"]);
+    under(json!({"jobs": {"arch": "s390x"}})).expect(1, &["no s390x node is open to the jobs"]);
+    assert_eq!(failing(&cluster), [""; 0]);
+
+    cluster.add_node(&node("no-label", "amd64", &[], &["dedicated=gitlab-runner:NoExecute"]));
+    cluster.add_node(&node("no-taint", "amd64", &["dedicated=gitlab-runner"], &[]));
+    add_runner(&cluster, "gpu-runner", "[[runners]]\n[runners.kubernetes]\nnamespace = \"apps\"\n");
+
+    // Jobs that went wrong while the webhook was away.
+    drop(server);
+    let failed_job = |index: u32, node: &str, state: Value| {
+        let name = format!("runner-a-project-1-concurrent-{index}-x");
+        cluster.api.create_pod("gitlab-runner", &job().named(&name).with_spec(json!({"nodeName": node}))).ok();
+        let status = json!({"status": {"initContainerStatuses": [{"name": "init-permissions", "state": state}]}});
+        cluster.api.send("PATCH", &format!("/api/v1/namespaces/gitlab-runner/pods/{name}/status"), &status).ok();
+    };
+    let unpigz = "failed to register layer: fork/exec /usr/bin/unpigz: no such file or directory";
+    failed_job(0, "general-amd64", json!({"waiting": {"reason": "ErrImagePull", "message": unpigz}}));
+    failed_job(1, "general-arm64", json!({"terminated": {"reason": "Error", "exitCode": 255}}));
+    failed_job(2, "ci-1", json!({"terminated": {"reason": "Error", "exitCode": 1}}));
+    failed_job(3, "ci-2", json!({"waiting": {"reason": "PodInitializing"}}));
+    let about_a_deleted_job = json!({
+        "metadata": {"name": "e"}, "type": "Warning", "message": unpigz, "source": {"host": "general-amd64"},
+        "involvedObject": {"kind": "Pod", "namespace": "gitlab-runner", "name": "runner-a-project-1-concurrent-9-x"},
+    });
+    cluster.api.send("POST", "/api/v1/namespaces/gitlab-runner/events", &about_a_deleted_job).ok();
+
+    let neighbour = json!({"metadata": {"name": "leftover"}, "webhooks": [{
+        "name": "pods.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "failurePolicy": "Fail",
+        "clientConfig": {"service": {"namespace": "apps", "name": "gone"}},
+        "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["pods"]}],
+    }]});
+    cluster.api.send("POST", "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", &neighbour).ok();
+
+    let ran = cluster.runner_gate(&["doctor"]).expect(1, &[
+        "lack its label: no-label",
+        "lack its taint: no-taint",
+        "- {namespace: gpu-runner, serviceAccount: gitlab-runner, jobNamespaces: [\"apps\"]}",
+        "pods.example.com fails closed on pods, and its Service apps/gone has no ready endpoint",
+        "FAIL    failed jobs: 2 jobs failed on node general-amd64, which cannot unpack images",
+        "Install pigz on the node, or keep jobs off it with jobs.nodeSelector",
+        "FAIL    failed jobs: 1 job failed on node general-arm64 with an image, usually the helper, of another architecture (exec format error)",
+        "advice  failed jobs: 1 job failed on node ci-1 for other reasons",
+    ]);
+    assert!(!ran.stdout.contains("node ci-2") && !ran.stdout.contains("do-not-print-me"), "{ran:?}");
+
+    cluster
+        .api
+        .send(
+            "POST",
+            "/api/v1/namespaces/apps/services",
+            &json!({"metadata": {"name": "gone"}, "spec": {"ports": [{"port": 443}]}}),
+        )
+        .ok();
+    assert!(failing(&cluster).contains(&"other webhooks".to_owned()));
+    let slice = json!({"metadata": {"name": "gone", "labels": {"kubernetes.io/service-name": "gone"}}, "addressType": "FQDN", "endpoints": [{"addresses": ["pod.example.com"]}]});
+    cluster.api.send("POST", "/apis/discovery.k8s.io/v1/namespaces/apps/endpointslices", &slice).ok();
+    eventually("the endpoint to count", || !failing(&cluster).contains(&"other webhooks".to_owned()));
+}

@@ -1,0 +1,209 @@
+//! The match conditions: whom they spare, what they must never hide, and who owns them.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::cases::generated::{Generator, Request};
+use crate::cases::offline::{self, binding};
+use crate::cases::{self, BREAK_GLASS, Seen, essentials};
+use crate::named_cases::seen;
+use crate::support::fixtures::*;
+use crate::support::{Cluster, Server, eventually, free_port, shipped_policy, within_five_seconds};
+
+fn filter(cluster: &Cluster) -> String {
+    cluster.api.get(Cluster::VALIDATING).ok()["webhooks"][0]["matchConditions"][0]["expression"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
+}
+
+#[test]
+fn bystanders_make_no_webhook_call() {
+    let cluster = cluster();
+    let server = Server::start(&cluster, &shipped_policy(), &[]);
+    let (developer, scheduler) = (cluster.api.acting_as(DEVELOPER), cluster.api.acting_as("system:kube-scheduler"));
+    let bystanders = [
+        nginx(),
+        nginx().with_spec(json!({"nodeSelector": {"kubernetes.io/os": "linux"}})),
+        nginx().with_spec(requiring(&[term("topology.kubernetes.io/zone", "In", &["a", "b"])])),
+        nginx().with_spec(json!({"tolerations": [toleration("spot", "true", "NoSchedule"), toleration("dedicated", "db", "NoExecute")]})),
+    ];
+    for policy in [cases::policy(json!({})), cases::policy(json!({})).with(json!({"backstop": true}))] {
+        server.set_policy(&cluster, &policy.to_string());
+        let before = cluster.webhook_calls();
+        for pod in &bystanders {
+            let path = "/api/v1/namespaces/apps/pods/nginx";
+            developer.create_pod("apps", pod).ok();
+            scheduler.send("POST", &format!("{path}/binding"), &binding(pod, "general-amd64")).ok();
+            developer.send("PATCH", path, &json!({"metadata": {"labels": {"seen": "yes"}}})).ok();
+            developer.delete(path).ok();
+            developer
+                .send(
+                    "POST",
+                    "/apis/apps/v1/namespaces/apps/deployments?dryRun=All",
+                    &workload("Deployment", "web", pod),
+                )
+                .ok();
+        }
+        cluster
+            .api
+            .acting_as(DAEMON_SETS)
+            .try_pod("monitoring", &tolerate_all().with_spec(requiring(&[node_name_term("ci-1")])))
+            .ok();
+        assert_eq!(cluster.webhook_calls(), before);
+
+        assert!(is_injected(&cluster.api.acting_as(RUNNER).try_pod("gitlab-runner", &job()).ok()));
+        assert_eq!(cluster.webhook_calls(), before + 1.0, "a job needs the mutating call alone");
+    }
+}
+
+/// Sends a generated creation or update, and returns what the API server and the engine made of it.
+pub fn try_generated(
+    cluster: &Cluster,
+    generator: &mut Generator,
+    policy: &runner_gate::testing::Engine,
+) -> (Value, Seen, Seen) {
+    let Request { requester, namespace, pod } = generator.request();
+    let api = cluster.api.acting_as(requester.clone());
+    let (review, answer) = if generator.one_in(4) {
+        // Only a gated pod can gain a selector or an affinity, and only where it had none.
+        let mut added = generator.placement();
+        let can_narrow = pod["spec"].get("nodeName").is_none() && generator.one_in(2);
+        let old = if can_narrow { pod.with_spec(json!({"schedulingGates": [{"name": "queue"}]})) } else { pod };
+        let old = cluster.api.acting_as(BREAK_GLASS).create_pod(namespace, &old).ok();
+        for field in ["nodeSelector", "affinity"] {
+            if !can_narrow || old["spec"][field].as_object().is_some_and(|present| !present.is_empty()) {
+                added = added.with(json!({field: null}));
+            }
+        }
+        let new = offline::updated(&old, &json!({"spec": added}));
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{}", old["metadata"]["name"].as_str().unwrap());
+        let answer = api.send("PUT", &format!("{path}?dryRun=All"), &new);
+        cluster.api.delete(&path).ok();
+        (review(&requester, namespace, &new, Some(&old)), answer)
+    } else {
+        (review(&requester, namespace, &offline::as_it_arrives(&pod), None), api.try_pod(namespace, &pod))
+    };
+    (review.clone(), seen(answer), offline::admit(policy, review, None))
+}
+
+#[test]
+fn the_filter_never_hides_a_pod_that_the_engine_would_act_on() {
+    let cluster = cluster();
+    let server = Server::start(&cluster, &shipped_policy(), &[]);
+    let mut generator = Generator::seeded(11);
+    let mut acted_on = 0;
+    // With the backstop off, nothing but the webhook can produce these results.
+    for _ in 0..15 {
+        let policy = generator.policy();
+        server.set_policy(&cluster, &policy.to_string());
+        let engine = offline::engine(&policy);
+        for _ in 0..100 {
+            let (review, live, offline) = try_generated(&cluster, &mut generator, &engine);
+            let outcome = |seen: &Seen| {
+                (
+                    seen.result.as_ref().map(essentials).map_err(String::clone),
+                    BTreeSet::from_iter(seen.warnings.clone()),
+                )
+            };
+            assert_eq!(outcome(&live), outcome(&offline), "{review}\nunder {policy}");
+            acted_on += usize::from(outcome(&live) != (Ok(essentials(&review["request"]["object"])), BTreeSet::new()));
+        }
+    }
+    println!("the engine acted on {acted_on} of 1500 requests, and the API server agreed on all");
+    assert!(acted_on > 400);
+    assert_eq!(cluster.missed_calls(), 0.0);
+}
+
+#[test]
+fn the_server_owns_its_two_fields_and_nothing_else() {
+    let cluster = cluster();
+    let _server = Server::start(&cluster, &shipped_policy(), &[]);
+    let (bundle, derived) = (cluster.ca_bundle(), filter(&cluster));
+    let patch_guard = |fields: Value| {
+        cluster
+            .api
+            .send(
+                "PATCH",
+                Cluster::VALIDATING,
+                &json!({"webhooks": [fields.with(json!({"name": "guard.runner-gate.internal"}))]}),
+            )
+            .ok()
+    };
+
+    for how in [&[][..], &["--server-side"]] {
+        let diff = cluster.kubectl(&[&["diff", "-f", "install.json"], how].concat());
+        assert!(
+            diff.status.success(),
+            "{how:?} shows drift: {}{}",
+            String::from_utf8_lossy(&diff.stdout),
+            String::from_utf8_lossy(&diff.stderr)
+        );
+        let versions = || {
+            [Cluster::MUTATING, Cluster::VALIDATING, Cluster::BACKSTOP]
+                .map(|path| cluster.api.get(path).ok()["metadata"]["generation"].take())
+        };
+        let before = versions();
+        cluster.kubectl_ok(&[&["apply", "-f", "install.json"], how].concat());
+        assert_eq!(versions(), before);
+    }
+
+    let mut selector = cluster.api.get(Cluster::VALIDATING).ok()["webhooks"][0]["namespaceSelector"].take();
+    selector["matchExpressions"].as_array_mut().unwrap().push(requirement(
+        "kubernetes.azure.com/managedby",
+        "NotIn",
+        &["aks"],
+    ));
+    patch_guard(json!({"namespaceSelector": selector}));
+
+    let published = || cluster.api.get(Cluster::VALIDATING).ok()["webhooks"][0]["clientConfig"]["caBundle"].take();
+    let encoded = published();
+    assert!(
+        patch_guard(json!({"clientConfig": {"caBundle": ""}}))["webhooks"][0]["clientConfig"]["caBundle"].is_null()
+    );
+    within_five_seconds("caBundle coming back", || published() == encoded);
+    patch_guard(json!({"matchConditions": [{"name": "runner-gate", "expression": "false"}]}));
+    within_five_seconds("the filter coming back", || filter(&cluster) == derived);
+
+    assert_eq!(cluster.api.get(Cluster::VALIDATING).ok()["webhooks"][0]["namespaceSelector"], selector);
+    assert_eq!(cluster.ca_bundle(), bundle);
+}
+
+#[test]
+fn replicas_that_hold_different_policies_do_not_fight() {
+    let cluster = cluster();
+    let with_taint = |value: &str| {
+        cases::policy(json!({"nodes": {"taints": [format!("team={value}:NoSchedule")]}}))
+            .with(json!({"backstop": true}))
+            .to_string()
+    };
+    let ahead = Server::start(&cluster, &with_taint("old"), &[]);
+    let mut behind = Server::spawn(&cluster, &with_taint("old"), free_port(), &[]);
+    behind.wait_until_in_use(&cluster);
+    let backstop_writes = || cluster.api.get(Cluster::BACKSTOP).ok()["metadata"]["generation"].as_u64().unwrap();
+    let before = backstop_writes();
+
+    ahead.set_policy(&cluster, &with_taint("new"));
+    // Every one of these rounds changes the registration, and so wakes both replicas.
+    for _ in 0..25 {
+        cluster.wait_for_admission();
+        assert!(filter(&cluster).contains("team=new"));
+    }
+    behind.set_policy(&cluster, &with_taint("new"));
+    assert_eq!(backstop_writes(), before + 1);
+
+    behind.set_policy(&cluster, &with_taint("old"));
+    eventually("a rollback to win in turn", || filter(&cluster).contains("team=old"));
+}
+
+#[test]
+fn a_policy_too_large_for_a_filter_hides_nothing() {
+    let cluster = cluster();
+    let server = Server::start(&cluster, &shipped_policy(), &[]);
+    let taints: Vec<String> = (0..1500).map(|index| format!("example.com/team-{index}=yes:NoSchedule")).collect();
+    server.set_policy(&cluster, &cases::policy(json!({"nodes": {"taints": taints}})).to_string());
+    server.wait_for_log("too large for a filter");
+    let pod = nginx().with_spec(json!({"tolerations": [toleration("example.com/team-1499", "yes", "NoSchedule")]}));
+    cluster.api.acting_as(DEVELOPER).try_pod("apps", &pod).assert_rejected("names its taint example.com/team-1499");
+}

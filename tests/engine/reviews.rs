@@ -1,0 +1,114 @@
+//! Reviews that are odd, huge or hostile.
+
+use runner_gate::testing::Route;
+use serde_json::{Value, json};
+
+use crate::cases::offline::{as_it_arrives, ask, binding, create, engine};
+use crate::cases::{BREAK_GLASS, policy};
+use crate::support::fixtures::*;
+
+fn shipped() -> runner_gate::testing::Engine {
+    engine(&policy(json!({})))
+}
+
+fn by_developer(object: &Value) -> Value {
+    review(&DEVELOPER.into(), "apps", object, None)
+}
+
+#[test]
+fn nesting_in_an_unread_field_is_no_way_past() {
+    let deep = format!("{}{}", r#"{"f:a":"#.repeat(100_000) + "{}", "}".repeat(100_000));
+    let body = by_developer(&intruder().with(json!({"metadata": {"managedFields": "DEEP"}})))
+        .to_string()
+        .replace("\"DEEP\"", &deep);
+    let answer = String::from_utf8(shipped().review(Route::Validate, body.as_bytes(), None).unwrap()).unwrap();
+    assert!(answer.contains(r#""allowed":false"#) && answer.contains("names its taint"), "{answer}");
+}
+
+#[test]
+fn more_entries_than_can_be_read_is_no_way_past() {
+    let padded = |count: usize| {
+        let tolerations: Vec<Value> =
+            std::iter::repeat_n(json!({"key": "a"}), count).chain([ci_toleration()]).collect();
+        nginx().with_spec(json!({"tolerations": tolerations}))
+    };
+    let rejection = |user: &str, pod: &Value| create(&shipped(), &user.into(), "apps", pod).result.err();
+    assert!(rejection(DEVELOPER, &padded(90_000)).unwrap().contains("spec.tolerations[90000] names its taint"));
+    assert!(rejection(DEVELOPER, &padded(100_000)).unwrap().contains("too large to check against pool \"ci\""));
+    assert_eq!(rejection(BREAK_GLASS, &padded(100_000)), None);
+}
+
+#[test]
+fn an_unknown_shape_admits_with_a_warning() {
+    let response = ask(
+        &shipped(),
+        Route::Validate,
+        &by_developer(&intruder().with_spec(json!({"nodeSelector": [JOB_SECRET]}))),
+        None,
+    );
+    assert_eq!(
+        (&response["allowed"], &response["auditAnnotations"]["failed-open"]),
+        (&json!(true), &json!("unreadable"))
+    );
+    assert!(
+        response["warnings"][0].as_str().unwrap().contains("admitted without a check")
+            && !response.to_string().contains(JOB_SECRET)
+    );
+}
+
+#[test]
+fn a_binding_whose_pod_cannot_be_fetched_is_admitted_with_a_warning() {
+    let response = ask(&shipped(), Route::Validate, &by_developer(&binding(&nginx(), "ci-1")), None);
+    assert_eq!((&response["allowed"], &response["auditAnnotations"]["failed-open"]), (&json!(true), &json!("lookup")));
+}
+
+#[test]
+fn garbage_is_refused_without_being_quoted() {
+    let secret = json!({"request": JOB_SECRET}).to_string();
+    for garbage in ["", "{", "[]", "null", "{}", r#"{"request":{}}"#, r#"{"request":{"uid":7}}"#, "\u{0}", &secret] {
+        let error = shipped().review(Route::Mutate, garbage.as_bytes(), None).unwrap_err().to_string();
+        assert!(error.starts_with("not an AdmissionReview") && !error.contains(JOB_SECRET), "{garbage:?}: {error}");
+    }
+}
+
+#[test]
+fn escaped_json_is_read_like_plain_json() {
+    let body = by_developer(&intruder())
+        .to_string()
+        .replace("dedicated", "\\u0064edicated")
+        .replace("tolerations", "toler\\u0061tions");
+    let answer = String::from_utf8(shipped().review(Route::Validate, body.as_bytes(), None).unwrap()).unwrap();
+    assert!(answer.contains("names its taint"), "{answer}");
+}
+
+#[test]
+fn a_pods_text_stays_one_bounded_line_in_a_warning() {
+    let pod =
+        job().with_spec(json!({"serviceAccountName": format!("a\r\nWarning: forged\u{1b}[31m{}", "x".repeat(9000))}));
+    let warnings = create(&shipped(), &RUNNER.into(), "gitlab-runner", &pod).warnings;
+    assert!(warnings[0].contains(r"a\r\nWarning: forged\u{1b}[31m") && warnings[0].len() < 400, "{warnings:?}");
+}
+
+#[test]
+fn a_token_that_the_job_mounts_itself_is_kept() {
+    let engine = engine(&policy(json!({"jobs": {"serviceAccount": "private"}})));
+    let mut pod = as_it_arrives(&job());
+    pod["spec"]["containers"][0]["volumeMounts"][1]["mountPath"] = json!("/token");
+    let seen = crate::cases::offline::admit(&engine, review(&RUNNER.into(), "gitlab-runner", &pod, None), None)
+        .result
+        .unwrap();
+    assert_eq!(
+        (&seen["spec"]["serviceAccountName"], &seen["spec"]["volumes"]),
+        (&json!("private"), &pod["spec"]["volumes"])
+    );
+}
+
+#[test]
+fn a_numeric_toleration_is_judged_as_the_scheduler_would() {
+    let engine = engine(&policy(json!({"nodes": {"taints": ["tier=500:NoSchedule"]}})));
+    let is_steered = |operator: &str| {
+        let pod = nginx().with_spec(json!({"tolerations": [{"key": "tier", "operator": operator, "value": "100"}]}));
+        create(&engine, &DEVELOPER.into(), "apps", &pod).result.unwrap()["spec"]["affinity"].is_object()
+    };
+    assert_eq!((is_steered("Gt"), is_steered("Lt")), (true, false));
+}
