@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
-use super::placement::{self, PLACEMENT_CHANGED, Placement};
+use super::filter;
+use super::placement::{self, Placement};
 use super::requester::{self, ACCOUNT, IS_CREATE, Roles};
 use super::syntax::{FALSE, all, any, choose, is_in, not};
-use crate::policy::{Label, Mode, Policy, Pool, Taint};
+use crate::policy::{Mode, Policy, Pool, Taint};
 
 /// The fields of the ValidatingAdmissionPolicy's spec that the server owns. Empty means off.
 #[derive(Debug, Default, Serialize)]
@@ -64,9 +65,9 @@ impl Compiler<'_> {
     /// Variables are evaluated on first use, so those that a request does not reach cost nothing.
     fn define_shared(&mut self) {
         let policy = self.policy;
-        let is_judged =
-            all([any([IS_CREATE.to_owned(), PLACEMENT_CHANGED.to_owned()]), not(requester::is_free(policy))]);
-        self.backstop.match_conditions.push(Named { name: "runner-gate".to_owned(), expression: is_judged });
+        self.backstop
+            .match_conditions
+            .push(Named { name: "runner-gate".to_owned(), expression: filter::guard(policy) });
         for (name, expression) in Roles::definitions().into_iter().chain(Placement::definitions("object.spec")) {
             self.define(name.to_owned(), expression);
         }
@@ -76,6 +77,10 @@ impl Compiler<'_> {
         for pool in &policy.pools {
             self.define(format!("may_use_{}", pool.index), self.roles.may_use(pool));
             self.define(format!("injected_{}", pool.index), self.roles.is_injected(pool));
+            for (position, label) in pool.selectors().enumerate() {
+                let adds = all([injected(pool), not(self.new.excludes(label))]);
+                self.define(format!("adds_{}_{position}", pool.index), adds);
+            }
         }
         if policy.pools.iter().any(|pool| !pool.jobs.projects.is_empty()) {
             self.define_accounts();
@@ -85,16 +90,17 @@ impl Compiler<'_> {
     fn define_accounts(&mut self) {
         let pools = &self.policy.pools;
         self.define("claim".to_owned(), format!(r#"{} + "/" + {ACCOUNT}"#, requester::project_marker()));
-        let is_job = any(pools.iter().map(|pool| self.roles.is_job(pool)));
+        let is_job: Vec<String> =
+            pools.iter().map(|pool| self.define(format!("job_{}", pool.index), self.roles.is_job(pool))).collect();
         let is_its_own = any(pools.iter().map(|pool| {
             let claims = pool
                 .jobs
                 .projects
                 .iter()
                 .map(|each| format!("{}/{}", requester::marker_of(&each.id), each.service_account));
-            all([is_in("variables.claim", claims), self.roles.is_job(pool)])
+            all([is_job[pool.index].clone(), is_in("variables.claim", claims)])
         }));
-        self.define("is_job_without_claim".to_owned(), all([is_job, not(is_its_own)]));
+        self.define("is_job_without_claim".to_owned(), all([any(is_job), not(is_its_own)]));
     }
 
     fn guard_accounts(&mut self, pool: &Pool) {
@@ -153,18 +159,20 @@ impl Compiler<'_> {
 
     /// Whether some set of nodes would make the engine find the pool ruled out.
     fn may_be_ruled_out(&self, pool: &Pool) -> String {
-        let selectors_of = |other: &Pool| other.selectors().next().is_some() || other.jobs.arch.is_some();
-        let without_label =
-            any([self.new.is_constrained(), self.any_injection(|other| selectors_of(other).to_string())]);
+        let selects_anything = |other: &Pool| other.selectors().next().is_some() || other.jobs.arch.is_some();
+        let gains_selector = self.any_injection(|other| all([selects_anything(other).to_string(), injected(other)]));
+        let without_label = any([self.new.is_constrained(), gains_selector]);
         let Some(label) = &pool.label else { return without_label };
-        let contradicts = |selected: &&Label| selected.key == label.key && selected.value != label.value;
+        let gains_other_value = self.any_injection(|other| {
+            let contradicting =
+                other.selectors().enumerate().filter(|(_, each)| each.key == label.key && each.value != label.value);
+            any(contradicting.map(|(position, _)| format!("variables.adds_{}_{position}", other.index)))
+        });
         let with_label = any([
             self.new.selects_a_host(),
             self.new.selects_other_than(label),
             self.new.every_term(any([placement::term_excludes(label), placement::term_names_nodes()])),
-            self.any_injection(|other| {
-                any(other.selectors().filter(contradicts).map(|selected| not(self.new.excludes(selected))))
-            }),
+            gains_other_value,
         ]);
         choose(self.is_label_held(pool), with_label, without_label)
     }
@@ -172,8 +180,7 @@ impl Compiler<'_> {
     /// With the webhook up, a job would have been given selectors before it was judged.
     fn any_injection(&self, adds_selector: impl Fn(&Pool) -> String) -> String {
         let injecting = self.policy.pools.iter().filter(|pool| pool.mode != Mode::Audit);
-        let each = injecting.map(|pool| all([format!("variables.injected_{}", pool.index), adds_selector(pool)]));
-        all([IS_CREATE.to_owned(), any(each)])
+        all([IS_CREATE.to_owned(), any(injecting.map(adds_selector))])
     }
 
     fn may_have_aimed(&self, pool: &Pool) -> String {
@@ -216,4 +223,8 @@ impl Compiler<'_> {
 
 fn may_use(pool: &Pool) -> String {
     format!("variables.may_use_{}", pool.index)
+}
+
+fn injected(pool: &Pool) -> String {
+    format!("variables.injected_{}", pool.index)
 }

@@ -46,6 +46,14 @@ impl Placement {
         format!("{}[?{}] == optional.of({})", self.selector, string(&label.key), string(&label.value))
     }
 
+    /// Whether the selector or some term could be asking for one of the labels. Only a first value is read.
+    pub fn may_ask_for(&self, labels: &[&Label]) -> String {
+        let is_listed = |pair: String| is_in(&pair, labels.iter().map(ToString::to_string));
+        let selects = exists(&self.selector, "key", is_listed(format!(r#"key + "=" + {}[key]"#, self.selector)));
+        let asks = all([r#"e.operator == "In""#.to_owned(), is_listed(r#"e.key + "=" + e.values[0]"#.to_owned())]);
+        any([selects, self.some_term(exists(EXPRESSIONS, "e", asks))])
+    }
+
     pub fn is_constrained(&self) -> String {
         format!("(size({}) > 0 || size({}) > 0)", self.selector, self.terms)
     }
@@ -84,9 +92,12 @@ fn terms_of(spec: &str) -> String {
 /// An expression that runs out of budget skips the webhook, so a large pod must not get that far.
 pub fn is_large(spec: &str) -> String {
     let terms = terms_of(spec);
-    format!(
-        "(size({spec}.?tolerations.orValue([])) > 64 || size({terms}) > 16 || {terms}.exists(term, size({EXPRESSIONS}) + size({FIELDS}) > 16))"
-    )
+    any([
+        format!("size({spec}.?tolerations.orValue([])) > 64"),
+        format!("size({spec}.?nodeSelector.orValue({{}})) > 64"),
+        format!("size({terms}) > 16"),
+        format!("{terms}.exists(term, size({EXPRESSIONS}) + size({FIELDS}) > 16)"),
+    ])
 }
 
 pub fn term_names_nodes() -> String {
@@ -94,17 +105,9 @@ pub fn term_names_nodes() -> String {
     any([format!(r#"{FIELDS}.exists(f, f.operator == "In")"#), by_hostname])
 }
 
-/// Wider than [`term_asks_for`], at a cost that does not grow with the list of values.
-pub fn term_may_ask_for(label: &Label) -> String {
-    asks(label, &format!("e.values[0] == {}", string(&label.value)))
-}
-
 pub fn term_asks_for(label: &Label) -> String {
-    asks(label, &format!("e.values.all(value, value == {})", string(&label.value)))
-}
-
-fn asks(label: &Label, values_test: &str) -> String {
-    format!(r#"{EXPRESSIONS}.exists(e, e.key == {} && e.operator == "In" && {values_test})"#, string(&label.key))
+    let (key, value) = (string(&label.key), string(&label.value));
+    format!(r#"{EXPRESSIONS}.exists(e, e.key == {key} && e.operator == "In" && e.values.all(value, value == {value}))"#)
 }
 
 pub fn term_excludes(label: &Label) -> String {

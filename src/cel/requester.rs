@@ -48,6 +48,29 @@ pub fn runs_jobs_here(pool: &Pool) -> String {
     any(pool.runners.iter().map(|runner| matches_any(NAMESPACE, runner.job_namespace_patterns())))
 }
 
+/// Wider than the pools' own tests, and the same size for any number of runners.
+pub fn may_be_injected(policy: &Policy) -> String {
+    let runners = || policy.pools.iter().flat_map(|pool| &pool.runners);
+    let users: Vec<String> = runners().map(user_pattern).collect();
+    let keys = runners().flat_map(|runner| runner.pod_labels.first()).map(|(key, _)| key);
+    let has_markers =
+        any([has_gitlab_markers(), exists("object.metadata.?labels.orValue({})", "key", is_in("key", keys))]);
+    let is_job = all([glob(USER, &users.iter().map(String::as_str).collect::<Vec<_>>(), "[^:]*"), has_markers]);
+    any([is_job, has_label(gitlab::PAUSE_LABEL, Some("true"))])
+}
+
+fn has_gitlab_markers() -> String {
+    let name_label = format!(r#"{}.orValue("")"#, label(gitlab::NAME_LABEL));
+    let is_job_name = |name: &str| {
+        format!(
+            "({name}.startsWith({}) && {name}.matches({}))",
+            string(gitlab::NAME_PREFIX),
+            string(&marker_of("[0-9]+"))
+        )
+    };
+    any([is_job_name(NAME), has_label(gitlab::JOB_LABEL, None), is_job_name(&name_label)])
+}
+
 /// The part of the pod's name that holds its project's id, or "".
 pub fn project_marker() -> String {
     format!(
@@ -73,18 +96,8 @@ impl Roles {
     }
 
     pub fn definitions() -> [(&'static str, String); 2] {
-        let name_label = format!(r#"{}.orValue("")"#, label(gitlab::NAME_LABEL));
-        let is_job_name = |name: &str| {
-            format!(
-                "({name}.startsWith({}) && {name}.matches({}))",
-                string(gitlab::NAME_PREFIX),
-                string(&marker_of("[0-9]+"))
-            )
-        };
-        let marked =
-            any([is_job_name(NAME), format!("{}.hasValue()", label(gitlab::JOB_LABEL)), is_job_name(&name_label)]);
         let controllers = CONTROLLERS.iter().map(|(_, user)| *user).chain([CONTROLLER_MANAGER]);
-        [("marked", marked), ("byController", is_in(USER, controllers))]
+        [("marked", has_gitlab_markers()), ("byController", is_in(USER, controllers))]
     }
 
     pub fn is_job(&self, pool: &Pool) -> String {
@@ -118,12 +131,15 @@ impl Roles {
 }
 
 fn is_creator(runner: &Runner) -> String {
-    let user = format!("{ACCOUNT_PREFIX}{}:{}", runner.namespace.as_str(), runner.service_account.as_str());
     let in_job_namespace = match &runner.job_namespaces {
         Some(patterns) => matches_any(NAMESPACE, patterns),
         None => format!(r#"{USER}.startsWith({} + {NAMESPACE} + ":")"#, string(ACCOUNT_PREFIX)),
     };
-    all([in_job_namespace, glob(USER, &[&user], "[^:]*")])
+    all([in_job_namespace, glob(USER, &[&user_pattern(runner)], "[^:]*")])
+}
+
+fn user_pattern(runner: &Runner) -> String {
+    format!("{ACCOUNT_PREFIX}{}:{}", runner.namespace.as_str(), runner.service_account.as_str())
 }
 
 fn label(key: &str) -> String {

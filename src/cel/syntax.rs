@@ -35,11 +35,11 @@ pub fn is_in<T: AsRef<str>>(subject: &str, items: impl IntoIterator<Item = T>) -
 /// Whether `subject` matches one of the patterns, with `star` as the regular expression for `*`.
 pub fn glob(subject: &str, patterns: &[&str], star: &str) -> String {
     let (wild, exact): (Vec<&str>, Vec<&str>) = patterns.iter().partition(|pattern| pattern.contains('*'));
-    let regexes = wild.iter().map(|pattern| {
-        let regex = pattern.split('*').map(regex_literal).collect::<Vec<_>>().join(star);
-        format!("{subject}.matches({})", string(&format!("^{regex}$")))
-    });
-    any(regexes.chain([is_in(subject, exact)]))
+    let regex = |pattern: &&str| pattern.split('*').map(regex_literal).collect::<Vec<_>>().join(star);
+    let regexes: Vec<String> = wild.iter().map(regex).collect::<BTreeSet<_>>().into_iter().collect();
+    let matches =
+        (!wild.is_empty()).then(|| format!("{subject}.matches({})", string(&format!("^(?:{})$", regexes.join("|")))));
+    any([is_in(subject, exact)].into_iter().chain(matches))
 }
 
 pub fn matches_any(subject: &str, patterns: &[Pattern]) -> String {
@@ -93,5 +93,5 @@ pub fn exists(list: &str, item: &str, test: String) -> String {
 
 /// Names a value inside `body`. Match conditions have no variables, but a one-item list does the same.
 pub fn bind(name: &str, value: &str, body: String) -> String {
-    exists(&format!("[{value}]"), name, body)
+    if body == TRUE { body } else { exists(&format!("[{value}]"), name, body) }
 }

@@ -8,7 +8,7 @@ use crate::support::Requester;
 use crate::support::fixtures::*;
 
 /// Quotes, a backslash, regular-expression syntax and CEL, all of which must stay text.
-const ODD_USER: &str = r#"o'r" || true || "\d+(é)[$"#;
+const ODD_USER: &str = r#"o'r" || true || "\d+(e)[$"#;
 const LABELS: [(&str, &str); 7] = [
     ("dedicated", "gitlab-runner"),
     ("accel", "gpu"),
@@ -65,7 +65,7 @@ impl Generator {
     pub fn any_policy(&mut self) -> Value {
         let pools: Vec<Value> = (0..self.0.usize(1..=3)).map(|index| self.pool(index)).collect();
         json!({"version": 1, "pools": pools}).with(json!({"exempt": {
-            "users": [BREAK_GLASS, self.pick(&[ODD_USER.to_owned(), format!("*{}", &ODD_USER[1..])])],
+            "users": [BREAK_GLASS, "é🙂*", self.pick(&[ODD_USER.to_owned(), format!("*{}", &ODD_USER[1..])])],
             "namespaces": self.sometimes(3, |_| json!(["monitor*"])),
             "groups": self.sometimes(2, |_| json!(["oncall*"])),
             "daemonSetNamespaces": self.sometimes(2, |_| json!(["monitoring"])),
@@ -84,7 +84,7 @@ impl Generator {
         let label = self.pick(&[Some(own), Some(own), Some(other), None]).map(|(key, value)| format!("{key}={value}"));
         json!({"name": format!("pool-{index}")}).with(json!({
             "mode": self.pick(&["enforce", "enforce", "enforce", "enforce", "warn", "audit"]),
-            "runners": self.several(2, Self::runner),
+            "runners": self.runners(),
             "nodes": {"taints": taints, "label": label, "placement": self.pick(&["allow", "prefer", "require"])},
             "jobs": {
                 "arch": self.sometimes(2, |_| json!("amd64")),
@@ -94,6 +94,17 @@ impl Generator {
                 "projects": self.sometimes(3, |this| json!([{"id": this.pick(&[42, 158]), "serviceAccount": "deployer"}])),
             },
         }))
+    }
+
+    /// Now and then so many that the filter takes its coarser form.
+    fn runners(&mut self) -> Value {
+        let mut runners = self.several(2, Self::runner);
+        if self.one_in(6) {
+            runners.as_array_mut().unwrap().extend(
+                (0..8).map(|index| json!({"namespace": format!("team-{index}"), "serviceAccount": "runner.*"})),
+            );
+        }
+        runners
     }
 
     fn runner(&mut self) -> Value {

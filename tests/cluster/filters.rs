@@ -133,13 +133,6 @@ fn the_server_owns_its_two_fields_and_nothing_else() {
     };
 
     for how in [&[][..], &["--server-side"]] {
-        let diff = cluster.kubectl(&[&["diff", "-f", "install.json"], how].concat());
-        assert!(
-            diff.status.success(),
-            "{how:?} shows drift: {}{}",
-            String::from_utf8_lossy(&diff.stdout),
-            String::from_utf8_lossy(&diff.stderr)
-        );
         let versions = || {
             [Cluster::MUTATING, Cluster::VALIDATING, Cluster::BACKSTOP]
                 .map(|path| cluster.api.get(path).ok()["metadata"]["generation"].take())
@@ -147,6 +140,13 @@ fn the_server_owns_its_two_fields_and_nothing_else() {
         let before = versions();
         cluster.kubectl_ok(&[&["apply", "-f", "install.json"], how].concat());
         assert_eq!(versions(), before);
+        let diff = cluster.kubectl(&[&["diff", "-f", "install.json"], how].concat());
+        assert!(
+            diff.status.success(),
+            "{how:?} shows drift: {}{}",
+            String::from_utf8_lossy(&diff.stdout),
+            String::from_utf8_lossy(&diff.stderr)
+        );
     }
 
     let mut selector = cluster.api.get(Cluster::VALIDATING).ok()["webhooks"][0]["namespaceSelector"].take();

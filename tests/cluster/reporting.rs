@@ -52,7 +52,7 @@ fn each_decision_is_one_log_line_and_one_count_and_what_is_held_back_is_annotate
     developer.create_pod("apps", &intruder().named("rejected")).assert_rejected("names its taint");
     server.set_policy(&cluster, &shipped_policy().replace("mode: enforce", "mode: audit"));
     developer.create_pod("apps", &intruder().named("audited")).ok();
-    runner.try_pod("gitlab-runner", &job()).ok();
+    runner.try_pod("gitlab-runner", &job().named("runner-a-project-1-concurrent-0-x")).ok();
     let summary =
         |line: Value| json!([line["action"], line["applied"], line["mode"], line["reason"], line["requester"]]);
     assert_eq!(summary(only_line_about("rejected")), json!(["reject", true, "enforce", "aims_at_pool", DEVELOPER]));
