@@ -12,7 +12,8 @@ pub struct NotText {
     pub line: u64,
 }
 
-/// Decodes UTF-8 or UTF-16, with or without a byte order mark.
+/// Decodes UTF-8 or UTF-16, with or without a byte order mark. No-break spaces, which come with text
+/// pasted from a web page, become spaces.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
     let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or(match bytes {
         [1..=255, 0, ..] => (UTF_16LE, 0),
@@ -20,6 +21,7 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
         _ => (UTF_8, 0),
     });
     match encoding.decode_without_bom_handling(&bytes[mark..]) {
+        (text, false) if text.contains('\u{a0}') => Ok(text.replace('\u{a0}', " ").into()),
         (text, false) => Ok(text),
         (text, true) => {
             let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();

@@ -157,6 +157,7 @@ fn a_bad_file_is_named_and_the_others_are_still_checked() {
         ran.stdout.contains("admitted  Pod default/nginx  (app/deep/c.YML)") && ran.stderr.lines().count() == 3,
         "{ran:?}"
     );
+    check(&[], intruder().with(json!({"kind": "pod"})).to_string()).expect(2, &["its kind \"pod\" is not one"]);
     check(&[], "# nothing\n---\n").expect(2, &["no Kubernetes objects"]);
     check(&[], vec![b' '; (64 << 20) + 1]).expect(2, &["limit of 64 MiB"]);
 }

@@ -96,6 +96,7 @@ fn an_untidy_policy_loads_like_the_clean_one() {
         ("CRLF", CLEAN.replace('\n', "\r\n").into_bytes()),
         ("comments", format!("# CI\n{}", CLEAN.replace('\n', "  # é\n")).into_bytes()),
         ("document markers", format!("---\n{CLEAN}---\n").into_bytes()),
+        ("no-break spaces", CLEAN.replace(' ', "\u{a0}").into_bytes()),
         ("no final newline", CLEAN.trim_end().into()),
         ("JSON", as_json.to_string().into_bytes()),
         ("JSON with tabs", serde_json::to_string_pretty(&as_json).unwrap().replace("  ", "\t").into_bytes()),

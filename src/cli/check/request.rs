@@ -9,6 +9,8 @@ use crate::pod::{Object, Pod, gitlab};
 use crate::policy::Policy;
 use crate::text::Inert;
 
+const POD_SPECS: [&str; 3] = ["/spec/containers", "/spec/template/spec/containers", "/spec/jobTemplate"];
+
 pub struct Asked {
     /// What the file calls it.
     pub kind: String,
@@ -26,8 +28,8 @@ pub fn of(policy: &Policy, args: &Args, mut object: Value) -> anyhow::Result<Opt
         _ if kind == "AdmissionReview" => return review(args, object["request"].take()).map(Some),
         None if kind == "Pod" && is_built_in => (object, None),
         Some(controller) if is_built_in => (pod_of_workload(&object)?, Some(controller)),
-        None if kind.is_empty() && object.pointer("/spec/containers").is_some() => {
-            bail!("it looks like a pod, but has no kind")
+        None if is_built_in && POD_SPECS.iter().any(|at| object.pointer(at).is_some()) => {
+            bail!("it holds a pod's spec, but its kind \"{}\" is not one that Kubernetes knows", Inert(&kind))
         }
         _ => return Ok(None),
     };
