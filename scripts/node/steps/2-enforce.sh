@@ -22,5 +22,7 @@ wait_for 60 "the runner's manager runs" jobs_namespace rollout status deployment
 expect "with its token and its cache credentials" test-tokentest-access-key \
   "$(jobs_namespace exec deployment/gitlab-runner -- cat /secrets/runner-token /secrets/accesskey)"
 
+passes "doctor finds no fault" "$images/runner-gate" doctor --name "$name"
+
 jobs_namespace scale deployment/gitlab-runner --replicas 0 >/dev/null
 jobs_namespace delete "$job" >/dev/null

@@ -11,6 +11,7 @@ warned_of() {
 fails_open() {
   wait_for 60 "the gauge says unreachable" reachable 0
   wait_for 30 "a WebhookUnreachable Event names $2" warned_of "$2"
+  refused "so does doctor" "$2" "$images/runner-gate" doctor
   local missed
   missed=$(missed_calls)
   intruder_pod "$1" | kubectl create --filename - >/dev/null
