@@ -17,7 +17,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
          --config 'profile.release.package."*".opt-level="s"' \
          --config 'profile.release.package.aws-lc-sys.opt-level=3' \
          --config 'profile.release.package.serde_json.opt-level=3' \
-    && cp "/cache/$target/release/runner-gate" /runner-gate
+    && strip -o /runner-gate "/cache/$target/release/runner-gate"
 
 FROM scratch
 LABEL org.opencontainers.image.title="runner-gate" \
