@@ -7,8 +7,6 @@ use crate::cluster::{ApiError, Cluster, Installation, installed};
 use crate::files;
 use crate::policy::{Policy, is_namespace};
 
-const READ_TIMEOUT: Duration = Duration::from_secs(60);
-
 #[derive(clap::Args)]
 pub struct Connection {
     /// The kubeconfig to use [default: as kubectl finds it]
@@ -33,21 +31,15 @@ pub struct Target {
 }
 
 impl Connection {
-    /// For the server, whose watches may be silent for minutes.
-    pub async fn connect_for_good(&self, installation: Installation) -> anyhow::Result<Cluster> {
-        Cluster::connect(self.kubeconfig.clone(), self.context.clone(), None, installation).await
-    }
-
-    pub async fn connect(&self) -> anyhow::Result<Cluster> {
-        Cluster::connect(self.kubeconfig.clone(), self.context.clone(), Some(READ_TIMEOUT), Installation::default())
-            .await
+    pub async fn connect(&self, installation: Installation) -> anyhow::Result<Cluster> {
+        Cluster::connect(self.kubeconfig.clone(), self.context.clone(), installation).await
     }
 }
 
 impl Target {
     /// Also says whether an installation was found.
     pub async fn connect(&self) -> anyhow::Result<(Cluster, bool)> {
-        let mut cluster = self.connection.connect().await?;
+        let mut cluster = self.connection.connect(Installation::default()).await?;
         let found = match installed::find(&cluster, self.name.as_deref()).await {
             // Previewing a policy should not take the right to read webhook configurations.
             Err(error) if self.has_policy_file() && error.downcast_ref().is_some_and(ApiError::is_forbidden) => None,

@@ -87,10 +87,8 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let namespace = args.namespace.clone().or_else(in_pod).unwrap_or_else(|| DEFAULT_NAME.to_owned());
     let policy_poller = Poller::new(vec![args.policy.clone()]);
     let policy = files::load_policy(&args.policy, &namespace)?;
-    let cluster = args
-        .connection
-        .connect_for_good(Installation { name: args.name.clone(), namespace: namespace.clone() })
-        .await?;
+    let cluster =
+        args.connection.connect(Installation { name: args.name.clone(), namespace: namespace.clone() }).await?;
     let state = Arc::new(State::new(policy, Telemetry::install()?));
 
     let mut tasks = Tasks::default();

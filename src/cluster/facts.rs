@@ -3,25 +3,28 @@
 //! Objects are read straight into small projections. That bounds memory, and no field that we skip
 //! (such as deeply nested `managedFields` on someone's account) can break the list.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1 as core;
 use kube::Resource;
-use kube::api::{ListParams, ObjectMeta};
-use kube::runtime::watcher::{Config, Event};
+use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::core::Request;
 use serde::Deserialize;
+use tokio::time::sleep;
 
-use super::Cluster;
-use super::paging::PAGE_SIZE;
-use super::retry::Retry;
+use super::retry::{PAUSE, Retry};
+use super::{ApiError, Cluster, WATCH_SECONDS};
 use crate::decide::{Account, Accounts, Node, Nodes};
 use crate::policy::{Effect, Taint};
 use crate::state::State;
+
+/// Every account in the cluster is kept, and anyone can pad one.
+const MAX_PULL_SECRETS: usize = 64;
 
 /// A set of facts that is built from one kind of object.
 pub trait Facts: Clone + Debug + Default + Send + Sync + 'static {
@@ -49,7 +52,7 @@ pub struct Projection {
 struct Metadata {
     name: String,
     namespace: String,
-    resource_version: Option<String>,
+    resource_version: String,
     labels: BTreeMap<String, String>,
     annotations: Annotations,
 }
@@ -105,6 +108,7 @@ impl Facts for Accounts {
                 .iter()
                 .map(|secret| secret.name.clone())
                 .filter(|name| !name.is_empty())
+                .take(MAX_PULL_SECRETS)
                 .collect(),
             withholds_token: object.automount_service_account_token == Some(false),
             // The spellings that Go's strconv.ParseBool takes for true.
@@ -129,82 +133,92 @@ impl Facts for Accounts {
     }
 }
 
-/// A projection that kube's watcher takes for `F`'s kind.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(from = "Projection", bound = "")]
-struct Watched<F> {
-    meta: ObjectMeta,
-    object: Projection,
-    facts: std::marker::PhantomData<F>,
+/// Facts, and the version of the cluster that they reflect.
+struct Snapshot<F> {
+    facts: Arc<F>,
+    version: String,
+    has_news: bool,
 }
 
-impl<F> From<Projection> for Watched<F> {
-    fn from(mut object: Projection) -> Self {
-        let meta = ObjectMeta { resource_version: object.metadata.resource_version.take(), ..ObjectMeta::default() };
-        Self { meta, object, facts: std::marker::PhantomData }
-    }
-}
-
-impl<F: Facts> Resource for Watched<F> {
-    type DynamicType = ();
-    type Scope = <F::Source as Resource>::Scope;
-
-    fn kind(_: &()) -> Cow<'_, str> {
-        F::Source::kind(&())
-    }
-
-    fn group(_: &()) -> Cow<'_, str> {
-        F::Source::group(&())
-    }
-
-    fn version(_: &()) -> Cow<'_, str> {
-        F::Source::version(&())
-    }
-
-    fn plural(_: &()) -> Cow<'_, str> {
-        F::Source::plural(&())
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.meta
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.meta
-    }
-}
-
+/// Lists and watches by hand, because kube's watcher holds pages of any size.
 pub async fn watch<F: Facts>(cluster: Cluster, state: Arc<State>) {
-    let events = Retry::new(&state, F::TASK).watch(cluster.all::<Watched<F>>(), Config::default().page_size(PAGE_SIZE));
-    // A burst of changes costs one new snapshot, not one each.
-    let mut bursts = pin!(events.ready_chunks(PAGE_SIZE as usize));
-    // A new list is built aside, and the old facts serve until it is whole.
-    let (mut current, mut listing) = (Arc::<F>::default(), Arc::<F>::default());
-    while let Some(burst) = bursts.next().await {
-        let mut changed = false;
-        for event in burst {
-            match event {
-                Event::Init => listing = Arc::default(),
-                Event::InitApply(watched) => _ = F::put(&mut listing, &watched.object),
-                Event::InitDone => (current, changed) = (std::mem::take(&mut listing), true),
-                Event::Apply(watched) => changed |= F::put(&mut current, &watched.object),
-                Event::Delete(watched) => {
-                    Arc::make_mut(&mut current).delete(&watched.object);
-                    changed = true;
-                }
+    let mut retry = Retry::new(&state, F::TASK);
+    loop {
+        // A new list is built aside, and the old facts serve until it is whole.
+        match Snapshot::<F>::list(&cluster).await {
+            Ok(snapshot) => snapshot.follow(&cluster, &state, &mut retry).await,
+            Err(error) => retry.failed(&error).await,
+        }
+    }
+}
+
+impl<F: Facts> Snapshot<F> {
+    async fn list(cluster: &Cluster) -> anyhow::Result<Self> {
+        let mut facts = Arc::default();
+        let version = cluster
+            .each::<F::Source, Projection>(ListParams::default(), |object| _ = F::put(&mut facts, &object))
+            .await?;
+        Ok(Self { facts, version, has_news: true })
+    }
+
+    /// Publishes the facts and each change to them, until the API server can no longer go on from our version.
+    async fn follow(mut self, cluster: &Cluster, state: &State, retry: &mut Retry) {
+        loop {
+            self.publish(state);
+            match self.watch_once(cluster, state, retry).await {
+                Ok(ControlFlow::Continue(())) => sleep(PAUSE).await,
+                Ok(ControlFlow::Break(())) => return sleep(PAUSE).await,
+                Err(error) => retry.failed(&error).await,
             }
         }
-        if changed {
-            F::publish(Arc::clone(&current), &state);
+    }
+
+    async fn watch_once(
+        &mut self,
+        cluster: &Cluster,
+        state: &State,
+        retry: &mut Retry,
+    ) -> anyhow::Result<ControlFlow<()>> {
+        let request = Request::new(F::Source::url_path(&(), None))
+            .watch(&WatchParams::default().timeout(WATCH_SECONDS), &self.version)?;
+        let events = match cluster.client.request_events::<Projection>(request).await {
+            Err(kube::Error::Api(status)) if status.code == 410 => return Ok(ControlFlow::Break(())),
+            started => started.map_err(ApiError::from)?,
+        };
+        retry.succeeded();
+        // A burst of changes costs one new snapshot, not one each.
+        let mut bursts = pin!(events.ready_chunks(16));
+        while let Some(burst) = bursts.next().await {
+            for event in burst {
+                self.version = match event.map_err(ApiError::from)? {
+                    WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                        self.has_news |= F::put(&mut self.facts, &object);
+                        object.metadata.resource_version
+                    }
+                    WatchEvent::Deleted(object) => {
+                        Arc::make_mut(&mut self.facts).delete(&object);
+                        self.has_news = true;
+                        object.metadata.resource_version
+                    }
+                    WatchEvent::Bookmark(bookmark) => bookmark.metadata.resource_version,
+                    WatchEvent::Error(_) => return Ok(ControlFlow::Break(())),
+                };
+            }
+            self.publish(state);
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn publish(&mut self, state: &State) {
+        if std::mem::take(&mut self.has_news) {
+            F::publish(Arc::clone(&self.facts), state);
         }
     }
 }
 
 /// Reads the facts once.
 pub async fn list<F: Facts>(cluster: &Cluster) -> anyhow::Result<Arc<F>> {
-    let mut facts = Arc::default();
-    cluster.each::<F::Source, Projection>(ListParams::default(), |object| _ = F::put(&mut facts, &object)).await?;
-    Ok(facts)
+    Ok(Snapshot::list(cluster).await?.facts)
 }
 
 /// The same facts from objects that are already at hand.

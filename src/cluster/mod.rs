@@ -31,6 +31,8 @@ use serde_json::{Value, json};
 use crate::text::Inert;
 
 pub const DEFAULT_NAME: &str = "runner-gate";
+/// Watches are renewed this often, so that a longer silence can be taken for a dead connection.
+const WATCH_SECONDS: u32 = 60;
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -50,7 +52,6 @@ impl Cluster {
     pub async fn connect(
         kubeconfig: Option<PathBuf>,
         context: Option<String>,
-        read_timeout: Option<Duration>,
         installation: Installation,
     ) -> anyhow::Result<Self> {
         let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
@@ -62,7 +63,7 @@ impl Cluster {
             None => Config::infer().await.map_err(|error| anyhow!("{error}")),
         };
         let mut config = config.context("no cluster found; set KUBECONFIG or pass --kubeconfig")?;
-        config.read_timeout = read_timeout;
+        config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 30));
         config.connect_timeout = Some(Duration::from_secs(5));
         Ok(Self { client: Client::try_from(config).context("the kubeconfig is not usable")?, installation })
     }

@@ -1,6 +1,7 @@
 //! Lists objects a page at a time, into whatever small view the caller needs.
 
 use anyhow::{Context, anyhow};
+use futures_util::AsyncReadExt;
 use kube::Resource;
 use kube::api::ListParams;
 use kube::core::Request;
@@ -9,8 +10,9 @@ use serde::de::DeserializeOwned;
 
 use super::{ApiError, Cluster};
 
-/// A node's or a pod's JSON runs to tens of kilobytes, and a page is held whole.
-pub const PAGE_SIZE: u32 = 200;
+const PAGE_SIZE: u32 = 200;
+/// Anyone can store objects of megabytes, so a page that outgrows this is asked for again in smaller parts.
+const MAX_PAGE_BYTES: u64 = 8 << 20;
 
 #[derive(Deserialize)]
 pub struct Page<T> {
@@ -22,17 +24,19 @@ pub struct Page<T> {
 pub struct Position {
     #[serde(rename = "continue")]
     next: Option<String>,
+    #[serde(default, rename = "resourceVersion")]
+    version: String,
 }
 
 impl Cluster {
-    /// Visits every object of kind `K`, in all namespaces.
-    pub async fn each<K, T>(&self, params: ListParams, mut visit: impl FnMut(T)) -> anyhow::Result<()>
+    /// Visits every object of kind `K`, in all namespaces. Returns the version to watch from.
+    pub async fn each<K, T>(&self, params: ListParams, mut visit: impl FnMut(T)) -> anyhow::Result<String>
     where
         K: Resource<DynamicType = ()>,
         T: DeserializeOwned,
     {
-        let read = |text: &str| {
-            let page: Page<T> = serde_json::from_str(text)?;
+        let read = |json: &[u8]| {
+            let page: Page<T> = serde_json::from_slice(json)?;
             page.items.into_iter().for_each(&mut visit);
             Ok(page.metadata)
         };
@@ -42,26 +46,42 @@ impl Cluster {
     /// For views that borrow from the page's text.
     pub(super) async fn each_page<K>(
         &self,
-        params: ListParams,
-        mut read: impl FnMut(&str) -> serde_json::Result<Position>,
-    ) -> anyhow::Result<()>
+        mut params: ListParams,
+        mut read: impl FnMut(&[u8]) -> serde_json::Result<Position>,
+    ) -> anyhow::Result<String>
     where
         K: Resource<DynamicType = ()>,
     {
-        let (mut params, plural) = (params.limit(PAGE_SIZE), K::plural(&()));
+        let (plural, mut size, mut json) = (K::plural(&()), PAGE_SIZE, Vec::new());
         loop {
+            params.limit = Some(size);
             let request = Request::new(K::url_path(&(), None)).list(&params)?;
-            let text = self
+            let body = self
                 .client
-                .request_text(request)
+                .request_stream(request)
                 .await
                 .map_err(ApiError::from)
                 .with_context(|| format!("cannot list {plural}"))?;
+            // One object is bounded by what etcd will store.
+            let cap = if size == 1 { u64::MAX } else { MAX_PAGE_BYTES };
+            json.clear();
+            let bytes = std::pin::pin!(body)
+                .take(cap)
+                .read_to_end(&mut json)
+                .await
+                .with_context(|| format!("the list of {plural} broke off"))? as u64;
+            if bytes == cap {
+                size = size.div_ceil(8);
+                continue;
+            }
+            if bytes < MAX_PAGE_BYTES / 4 {
+                size = (size * 2).min(PAGE_SIZE);
+            }
             // The parser's own error could quote a pod.
-            let position = read(&text).map_err(|_| anyhow!("the list of {plural} could not be read"))?;
+            let position = read(&json).map_err(|_| anyhow!("the list of {plural} could not be read"))?;
             params.continue_token = position.next.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(());
+                return Ok(position.version);
             }
         }
     }

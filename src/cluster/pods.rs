@@ -75,8 +75,8 @@ impl Cluster {
         mut progress: impl FnMut(usize),
     ) -> anyhow::Result<usize> {
         let mut count = 0;
-        let read = |text: &str| {
-            let page: Page<StoredPod<'_>> = serde_json::from_str(text)?;
+        let read = |json: &[u8]| {
+            let page: Page<StoredPod<'_>> = serde_json::from_slice(json)?;
             page.items.iter().for_each(&mut visit);
             count += page.items.len();
             progress(count);

@@ -148,7 +148,7 @@ where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     // The field selector is also what lets RBAC limit list and watch to this one name.
-    let config = Config::default().fields(&format!("metadata.name={name}"));
+    let config = Config::default().timeout(super::WATCH_SECONDS).fields(&format!("metadata.name={name}"));
     let mut events = pin!(Retry::new(&state, "registration").watch(api, config));
     while let Some(event) = events.next().await {
         if !matches!(event, Event::Init) {

@@ -18,8 +18,8 @@ const FIRST_DELAY: Duration = Duration::from_millis(250);
 /// Short, because while a watch is down its facts age.
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
-/// Keeps two controllers that disagree about a field from rewriting it flat out.
-const PAUSE: Duration = Duration::from_millis(100);
+/// Keeps a loop from spinning, as two controllers that disagree about a field would.
+pub const PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Retry {
     task: &'static str,
@@ -55,13 +55,13 @@ impl Retry {
         tracing::error!(task = self.task, error = format!("{error:#}"), "a background task failed and will retry");
     }
 
-    async fn failed(&mut self, error: &anyhow::Error) {
+    pub async fn failed(&mut self, error: &anyhow::Error) {
         self.report(error);
         sleep(self.delay).await;
         self.delay = (self.delay * 2).min(LONGEST_DELAY);
     }
 
-    fn succeeded(&mut self) {
+    pub fn succeeded(&mut self) {
         if std::mem::replace(&mut self.delay, FIRST_DELAY) != FIRST_DELAY {
             tracing::info!(task = self.task, "a background task works again");
         }

@@ -158,13 +158,20 @@ fn init_scan_audit_warn_enforce_breaks_no_job() {
 #[test]
 fn init_gives_each_runner_a_pool_and_guesses_from_the_nodes() {
     let group = node("group-1", "arm64", &["eks.amazonaws.com/nodegroup=builders"], &["workload=pipelines:NoSchedule"]);
-    let cluster = cluster_of(&[&general_nodes()[..], &[dedicated_node("ci-1"), group]].concat(), &[]);
+    let cluster = cluster_of(
+        &[
+            &general_nodes()[..],
+            &[dedicated_node("ci-1"), group, node("db-1", "amd64", &[], &["workload=db:NoSchedule"])],
+        ]
+        .concat(),
+        &[],
+    );
     cluster.runner_gate(&["init"]).expect(2, &["no GitLab Runner manager was found"]);
     add_runner(&cluster, "gitlab-runner", "[[runners]]\n[runners.kubernetes]\n");
     add_runner(
         &cluster,
         "gpu-runner",
-        "[[runners]]\n[runners.kubernetes]\nnamespace = \"apps\"\nnode_tolerations = {workload = \"\"}\n",
+        "[[runners]]\n[runners.kubernetes]\nnamespace = \"apps\"\nnode_tolerations = {\"workload=pipelines\" = \"\", workload = \"\"}\n",
     );
 
     let pools = cluster.runner_gate(&["init", "-o=json"]).json()["pools"].take();

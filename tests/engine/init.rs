@@ -84,6 +84,17 @@ fn namespaces_accounts_and_architectures_carry_over() {
 }
 
 #[test]
+fn managers_on_one_account_share_a_pool_that_forces_nothing_on_either() {
+    let dir = tempfile::tempdir().unwrap();
+    let other = "[[runners]]\n[runners.kubernetes]\nservice_account = \"deployer\"\nnode_selector = {\"kubernetes.io/arch\" = \"arm64\"}\n";
+    std::fs::write(dir.path().join("a.toml"), other)
+        .and_then(|()| std::fs::write(dir.path().join("b.toml"), RUNNER_TOML))
+        .unwrap();
+    let pools = run_in(dir.path(), &["init", "-o=json", "--from=a.toml", "--from=b.toml"], b"").json()["pools"].take();
+    assert_eq!(pools, json!([expected().with(json!({"jobs": null, "nodes": {"placement": "allow"}}))]));
+}
+
+#[test]
 fn a_broken_file_is_located_but_never_quoted() {
     let broken = RUNNER_TOML.replace("\"s3-do-not-print-me\"", "s3-do-not-print-me");
     init(&broken, &[]).expect(2, &["input: line 14 is not valid TOML"]);

@@ -39,6 +39,21 @@ pub struct Draft<'m> {
     pub notes: Vec<String>,
 }
 
+/// The webhook knows a manager only by its account. In separate pools, the first would inject the jobs of both.
+pub fn merge_lookalikes(managers: Vec<Manager>) -> Vec<Manager> {
+    let mut merged: Vec<Manager> = Vec::new();
+    for manager in managers {
+        match merged.iter_mut().find(|other| other.namespace == manager.namespace && other.account == manager.account) {
+            Some(first) => {
+                first.executors.extend(manager.executors);
+                first.guesses.push("another manager runs as the same account, so the two share this pool".to_owned());
+            }
+            None => merged.push(manager),
+        }
+    }
+    merged
+}
+
 /// `nodes` is `None` without a cluster.
 pub fn pools<'m>(managers: &'m [Manager], nodes: Option<&Nodes>) -> Vec<Draft<'m>> {
     let nodes: Option<Vec<&Node>> = nodes.map(|nodes| nodes.iter().collect());
@@ -107,8 +122,18 @@ impl<'m> Draft<'m> {
                 taints.insert(spelled);
             }
         }
+        // A toleration of a bare key also covers other teams' values of that key.
+        let spelled: Vec<Taint> = self.executors().flat_map(Executor::spelled_taints).collect();
+        let is_spelled = |taint: &Taint| spelled.iter().any(|each| each.key == taint.key && each.value == taint.value);
+        let is_one_of_several =
+            |taint: &Taint| on_nodes.iter().any(|each| each.key == taint.key && each.value != taint.value);
+        let may_be_anothers = |taint: &Taint| !is_spelled(taint) && is_one_of_several(taint) && !sounds_like_ci(taint);
         let shared: BTreeSet<Taint>;
-        (shared, self.taints) = taints.into_iter().partition(is_shared);
+        (shared, self.taints) = taints.into_iter().partition(|taint| is_shared(taint) || may_be_anothers(taint));
+        let by_key = self.taints.iter().filter(|taint| !is_spelled(taint));
+        self.notes.extend(
+            by_key.map(|taint| format!("Guessed: {taint} marks its nodes; its jobs tolerate any value of that key.")),
+        );
         self.notes.extend(
             shared.iter().map(|taint| {
                 format!("Guessed: its jobs tolerate {taint}, but so may other pods, so it is not reserved.")
@@ -170,25 +195,26 @@ impl<'m> Draft<'m> {
     }
 
     fn choose_arch(&mut self, nodes: Option<&[&Node]>) {
-        let selectors = self.executors().flat_map(Executor::selectors);
-        let selected: BTreeSet<String> = selectors
-            .filter(|label| [ARCH_LABEL, BETA_ARCH_LABEL].contains(&label.key.as_str()))
-            .map(|label| label.value)
-            .collect();
+        let is_arch = |label: &Label| [ARCH_LABEL, BETA_ARCH_LABEL].contains(&label.key.as_str());
+        let selected: BTreeSet<Option<String>> =
+            self.executors().map(|executor| Some(executor.selectors().find(is_arch)?.value)).collect();
         let all = nodes.unwrap_or_default();
         let has_own_nodes = all.iter().any(|node| self.is_pool_node(node));
         let usable = all.iter().filter(|node| !has_own_nodes || self.is_pool_node(node));
         let usable =
             usable.filter(|node| self.executors().any(|executor| executor.selectors().all(|label| node.has(&label))));
         let present: BTreeSet<String> = usable.filter_map(|node| node.label(ARCH_LABEL)).map(str::to_owned).collect();
-        let arch = match (selected.len(), present.len()) {
-            (1, _) => selected.into_iter().next(),
-            (0, 1) => present.into_iter().next(),
-            (0, _) => {
+        let arch = match selected.first() {
+            _ if selected.len() > 1 => {
+                self.notes.push("Its [[runners]] differ in architecture, so none is set.".to_owned());
+                None
+            }
+            Some(Some(arch)) => Some(arch.clone()),
+            _ if present.len() == 1 => present.into_iter().next(),
+            _ => {
                 self.notes.push("Guessed: its jobs need amd64, as the default helper image does.".to_owned());
                 Some("amd64".to_owned())
             }
-            _ => None,
         };
         self.arch = arch.filter(|arch| crate::policy::ARCHITECTURES.contains(&arch.as_str()));
     }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::options::{self, Connection};
 use super::{Exit, output};
-use crate::cluster::{DEFAULT_NAME, facts, managers};
+use crate::cluster::{DEFAULT_NAME, Installation, facts, managers};
 use crate::decide::Nodes;
 use crate::policy::{self, Policy};
 use crate::runner_config::Manager;
@@ -46,7 +46,7 @@ enum Format {
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let namespace = args.namespace.as_deref();
     let (managers, nodes) = if args.from.is_empty() {
-        let cluster = args.connection.connect().await?;
+        let cluster = args.connection.connect(Installation::default()).await?;
         let mut managers = managers::find(&cluster).await?;
         managers.retain(|manager| namespace.is_none_or(|namespace| manager.namespace == namespace));
         (managers, Some(facts::list::<Nodes>(&cluster).await?))
@@ -58,6 +58,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         "no GitLab Runner manager was found; pass its config.toml or its chart's values with --from"
     );
 
+    let managers = draft::merge_lookalikes(managers);
     let drafts = draft::pools(&managers, nodes.as_deref());
     let text = render::policy(&drafts);
     Policy::parse(text.as_bytes(), "the drafted policy", DEFAULT_NAME).context("please report this")?;
