@@ -5,7 +5,8 @@ use serde::Serialize;
 use super::filter;
 use super::placement::{self, Placement};
 use super::requester::{self, ACCOUNT, IS_CREATE, Roles};
-use super::syntax::{FALSE, all, any, choose, is_in, not};
+use super::syntax::{FALSE, all, any, choose, is_in, not, string};
+use crate::pod::POOL_LABEL;
 use crate::policy::{Mode, Policy, Pool, Taint};
 
 /// The fields of the ValidatingAdmissionPolicy's spec that the server owns. Empty means off.
@@ -184,11 +185,15 @@ impl Compiler<'_> {
     }
 
     fn may_have_aimed(&self, pool: &Pool) -> String {
+        let is_labelled =
+            format!("oldObject.metadata.?labels[?{}] == optional.of({})", string(POOL_LABEL), string(&pool.name));
+        let tolerations = pool.taints.iter().map(|taint| self.old.has_toleration(placement::tolerating(taint)));
+        let is_its_job = all([is_labelled].into_iter().chain(tolerations));
         let names = self.any_taint(pool, |taint| self.old.has_toleration(placement::naming(taint)));
         let held = |test: Option<String>| all([test.unwrap_or(FALSE.to_owned()), self.is_label_held(pool)]);
         let selects = held(pool.label.as_ref().map(|label| self.old.selects(label)));
         let term_asks = any([held(pool.label.as_ref().map(placement::term_asks_for)), placement::term_names_nodes()]);
-        any([names, selects, self.old.selects_a_host(), self.old.every_term(term_asks)])
+        any([is_its_job, names, selects, self.old.selects_a_host(), self.old.every_term(term_asks)])
     }
 
     /// Whether `test` holds for a taint that none of the pod's own pools shares.

@@ -1,6 +1,6 @@
 //! Who is asking, in CEL: the twin of `decide::identity`.
 
-use super::syntax::{all, any, exists, glob, is_in, matches_any, string};
+use super::syntax::{all, any, exists, glob, is_in, matches_any, not, string};
 use crate::decide::identity::{
     ACCOUNT_PREFIX, CONTROL_PLANE_PREFIX, CONTROLLER_MANAGER, CONTROLLERS, DAEMON_SET_CONTROLLER, NODE_PREFIX,
 };
@@ -109,8 +109,12 @@ impl Roles {
         let gitlab_runners = pool.runners.iter().filter(|runner| runner.is_gitlab());
         let in_job_namespace =
             any(gitlab_runners.map(|runner| matches_any(NAMESPACE, runner.job_namespace_patterns())));
-        let is_pause =
-            all([self.by_controller.clone(), has_label(gitlab::PAUSE_LABEL, Some("true")), in_job_namespace]);
+        let is_pause = all([
+            self.by_controller.clone(),
+            has_label(gitlab::PAUSE_LABEL, Some("true")),
+            in_job_namespace,
+            not(is_daemon()),
+        ]);
         any([self.is_job(pool), is_pause])
     }
 

@@ -47,6 +47,10 @@ impl<'r> Constraints<'r> {
         terms.chain(unconstrained).map(|term| Way { constraints: self, term })
     }
 
+    pub fn is_open(&self) -> bool {
+        self.terms.is_none() && self.entries().next().is_none()
+    }
+
     pub fn mentions(&self, key: &str) -> bool {
         self.selected(key).is_some() || self.ways().any(|way| way.expressions().iter().any(|each| each.key == key))
     }

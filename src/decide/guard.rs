@@ -4,7 +4,7 @@ use super::constraints::Constraints;
 use super::identity::Identity;
 use super::reservation::Reservation;
 use super::{Action, Asker, Decision, Edit, Reason, rejection};
-use crate::pod::{Pod, Spec};
+use crate::pod::{POOL_LABEL, Pod, Spec};
 use crate::text::Inert;
 
 /// Steering patches every term, and a patch too large to send in time would let the pod through.
@@ -50,15 +50,16 @@ impl Creation<'_> {
         // The DaemonSet controller pins a pod to every node that it tolerates, so steering cannot work.
         let unsteerable = match (self.identity.is_daemon, reservation.label()) {
             (true, _) => tolerations(false),
-            (false, None) => tolerations(true),
-            (false, Some(_)) => Vec::new(),
+            // With the pool at zero, a pod that selects other nodes cannot be told from one that does not.
+            (false, None) if self.constraints.is_open() || !reservation.unlabelled().is_empty() => tolerations(true),
+            (false, _) => Vec::new(),
         };
         if !unsteerable.is_empty() {
             return rejection::of_creation(pool, Reason::ToleratesPool, &unsteerable, self);
         }
         let Some(label) = reservation.label() else {
             let message = format!(
-                "this pod tolerates every taint and may land on the nodes of pool \"{name}\"; give the pool a nodes.label to steer such pods away"
+                "this pod tolerates the taints of pool \"{name}\" and may land on its nodes; give the pool a nodes.label to steer such pods away"
             );
             return Decision::new(pool, Action::Warn, Reason::ToleratesPool, message);
         };
@@ -93,7 +94,13 @@ pub fn too_late_to_steer(decision: Decision<'_>) -> Decision<'_> {
 }
 
 /// Only what an update adds counts, so that an old offender can always be labelled or deleted.
-pub fn update<'p>(reservation: Reservation<'p, '_>, old: &Spec<'_>, new: &Spec<'_>) -> Option<Decision<'p>> {
+pub fn update<'p>(reservation: Reservation<'p, '_>, old: Pod<'_>, new: &Spec<'_>) -> Option<Decision<'p>> {
+    // A queue may narrow down where a job goes. Forging the label gains nothing that the tolerations had not given.
+    let is_its_job = old.label(POOL_LABEL) == Some(&reservation.pool.name);
+    let old = old.spec;
+    if is_its_job && reservation.pool.taints.iter().all(|taint| old.tolerates(taint)) {
+        return None;
+    }
     let constraints = Constraints::of(new);
     let is_on_pool = reservation.holds_named(&new.node_name);
     let is_open = || is_on_pool || !reservation.is_ruled_out_by(&constraints);

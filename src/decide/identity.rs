@@ -69,6 +69,7 @@ impl<'p> Identity<'p> {
             } else if !by_controller {
                 None
             } else if gitlab::is_pause(pod)
+                && !is_daemon
                 && runners.clone().any(|each| each.is_gitlab() && each.runs_jobs_in(namespace))
             {
                 Some(Role::Pause)
@@ -92,9 +93,16 @@ impl<'p> Identity<'p> {
     }
 
     /// The pool that injects it: the first in which it is a job or a pause pod.
-    pub fn injector(&self) -> Option<(&'p Pool, Role)> {
+    pub fn injector(&self, pod: Pod<'_>) -> Option<(&'p Pool, Role)> {
         let changeable = !self.is_daemon && !self.goes_anywhere;
-        self.pools.iter().copied().find(|(_, role)| changeable && *role != Role::Manager)
+        // A pause pod does not say whose it is, but its runner gives it the placement of its jobs.
+        let misfit = |(pool, role): &(&Pool, Role)| {
+            let selects =
+                pool.label.as_ref().is_some_and(|label| pod.spec.node_selector.get(&label.key) == Some(&label.value));
+            let names = pool.taints.iter().any(|taint| pod.spec.tolerations.iter().any(|each| each.names(taint)));
+            (*role == Role::Pause).then_some((!selects, !names))
+        };
+        self.pools.iter().copied().filter(|(_, role)| changeable && *role != Role::Manager).min_by_key(misfit)
     }
 
     pub fn is_job(&self) -> bool {
@@ -109,6 +117,13 @@ impl<'p> Identity<'p> {
 /// Who creates the pods of a workload of this kind.
 pub fn controller_of(kind: &str) -> Option<&'static str> {
     CONTROLLERS.iter().find(|(candidate, _)| *candidate == kind).map(|(_, user)| *user)
+}
+
+/// The groups that the API server gives this user unasked.
+pub fn implied_groups(user: &str) -> Vec<String> {
+    let of_account = account_of(user)
+        .map(|(home, _)| ["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{home}")]);
+    of_account.into_iter().flatten().chain(["system:authenticated".to_owned()]).collect()
 }
 
 /// The namespace and name of the service account that a user name stands for.

@@ -127,7 +127,8 @@ impl Asker<'_> {
 /// A pod is being created, and may still be changed.
 pub fn mutate<'p>(gate: &'p Gate, asker: Asker<'_>, pod: Pod<'_>) -> Vec<Decision<'p>> {
     let identity = asker.identify(gate, pod);
-    let injection = identity.injector().and_then(|(pool, role)| inject::decide(gate, pool, role, asker.namespace, pod));
+    let injection =
+        identity.injector(pod).and_then(|(pool, role)| inject::decide(gate, pool, role, asker.namespace, pod));
     if asker.is_exempt(gate) {
         return injection.into_iter().collect();
     }
@@ -161,9 +162,7 @@ pub fn update<'p>(gate: &'p Gate, asker: Asker<'_>, old: Pod<'_>, new: Pod<'_>) 
         return Vec::new();
     }
     let identity = asker.identify(gate, new);
-    Reservation::against(gate, &identity)
-        .filter_map(|reservation| guard::update(reservation, old.spec, new.spec))
-        .collect()
+    Reservation::against(gate, &identity).filter_map(|reservation| guard::update(reservation, old, new.spec)).collect()
 }
 
 /// Rejecting is left to validation, which sees the final pod. The backstop runs before it, though,
@@ -180,7 +179,8 @@ pub fn workload<'p>(gate: &'p Gate, asker: Asker<'_>, kind: &str, template: Pod<
     let Some(controller) = identity::controller_of(kind).filter(|_| !identity::is_control_plane(asker.user)) else {
         return Vec::new();
     };
-    let creator = Asker { user: controller, groups: &[], ..asker };
+    let groups: Vec<Text<'_>> = identity::implied_groups(controller).into_iter().map(Text::from).collect();
+    let creator = Asker { user: controller, groups: &groups, ..asker };
     let rejections = validate(gate, creator, template).into_iter().filter(|decision| decision.action == Action::Reject);
     let warnings = rejections.map(|Decision { pool, message, .. }| {
         let fate = if pool.mode == Mode::Enforce { "will be rejected" } else { "would be rejected in enforce mode" };

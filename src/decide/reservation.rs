@@ -34,7 +34,9 @@ impl<'p, 'i> Reservation<'p, 'i> {
     }
 
     pub fn holds(self, node: &Node) -> bool {
-        self.taints().any(|taint| node.taints.contains(taint)) || self.label().is_some_and(|label| node.has(label))
+        let is_also_own = || self.own.iter().any(|(own, _)| own.taints.iter().any(|taint| node.taints.contains(taint)));
+        self.taints().any(|taint| node.taints.contains(taint))
+            || self.label().is_some_and(|label| node.has(label) && !is_also_own())
     }
 
     pub fn holds_named(self, name: &str) -> bool {

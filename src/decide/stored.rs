@@ -44,7 +44,7 @@ pub fn lapses<'p>(gate: &'p Gate, namespace: &str, pod: Pod<'_>) -> Vec<(Lapse, 
     let identity = Identity::of_stored(&gate.policy, namespace, pod);
     let is_exempt = Pattern::any_matches(&gate.policy.exempt.namespaces, namespace);
     let stray = Reservation::against(gate, &identity).find(|each| !is_exempt && each.holds_named(&pod.spec.node_name));
-    let uninjected = identity.injector().filter(|(_, role)| *role != Role::Pause && pod.label(POOL_LABEL).is_none());
+    let uninjected = identity.injector(pod).filter(|(_, role)| *role != Role::Pause && pod.label(POOL_LABEL).is_none());
     let stray = stray.map(|reservation| (Lapse::Stray, reservation.pool));
     stray.into_iter().chain(uninjected.map(|(pool, _)| (Lapse::Uninjected, pool))).collect()
 }

@@ -43,6 +43,12 @@ pub struct List<T>(Option<Vec<T>>);
 #[derive(Debug, Default, PartialEq)]
 pub struct Map<'a>(List<(Text<'a>, Text<'a>)>);
 
+impl From<String> for Text<'_> {
+    fn from(text: String) -> Self {
+        Self(Cow::Owned(text))
+    }
+}
+
 impl Deref for Text<'_> {
     type Target = str;
 

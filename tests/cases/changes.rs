@@ -13,6 +13,7 @@ fn updates() -> Vec<Case> {
     let adds = |toleration: Value| json!({"tolerations": [toleration]});
     let adds_all = || adds(json!({"operator": "Exists"}));
     let selects_pool = || json!({"nodeSelector": {"dedicated": "gitlab-runner"}});
+    let injected_job = job().with(json!({"metadata": {"labels": {"runner-gate/pool": "ci"}}}));
     let label = json!({"metadata": {"labels": {"seen": "yes"}}});
     let tolerates = ["tolerates its taint dedicated=gitlab-runner:NoExecute", "out of the update"];
     vec![
@@ -36,6 +37,14 @@ fn updates() -> Vec<Case> {
         update("an old offender gains the toleration", nginx().with_spec(selects_pool()), adds(ci_toleration()))
             .rejected(&tolerates),
         update("an old offender gains an unrelated toleration", intruder(), adds(toleration("spot", "", "NoSchedule"))),
+        update(
+            "a queue places a job that tolerates everything",
+            gated(injected_job.clone().with_spec(adds_all())),
+            selects_pool(),
+        )
+        .under(&policy(json!({})).with(json!({"backstop": true}))),
+        update("the pool's label alone opens nothing", gated(injected_job), adds(ci_toleration()))
+            .rejected(&["names its taint"]),
         update("a runner updates its job", job(), adds(ci_toleration())).by(RUNNER).within("gitlab-runner"),
         update("audit admits an update", nginx(), adds(ci_toleration()))
             .under(&policy(json!({})).with(json!({"mode": "audit"})))

@@ -130,7 +130,11 @@ impl Generator {
             3 => (gpu_runner, "gpu-runner", some_job),
             4 => (RUNNER, "gitlab-runner", agent),
             5 => (REPLICA_SETS, "gitlab-runner", self.pick(&[pause_pod(), manager_pod()])),
-            6 => (self.pick(&[DAEMON_SETS, CONTROLLER_MANAGER]), "apps", nginx().with(owned_by("DaemonSet"))),
+            6 => (
+                self.pick(&[DAEMON_SETS, CONTROLLER_MANAGER]),
+                "apps",
+                self.pick(&[nginx(), pause_pod()]).with(owned_by("DaemonSet")),
+            ),
             _ => (DEVELOPER, "apps", nginx()),
         };
         if self.one_in(5) {

@@ -146,6 +146,12 @@ fn without_labels() -> Vec<Case> {
         case("no label: a selector that one meets", named("builds", json!({"zone": "a"})))
             .under(&no_label)
             .rejected(&["names its taint"]),
+        case(
+            "no label and no node yet: Exists on the key, with a selector",
+            tolerating(json!({"key": "group", "operator": "Exists"})).with_spec(json!({"nodeSelector": {"zone": "b"}})),
+        )
+        .under(&no_nodes_yet)
+        .warned("may land on its nodes"),
         case("no label and no node yet", named("later", json!({"zone": "b"})))
             .under(&no_nodes_yet)
             .rejected(&["names its taint"]),

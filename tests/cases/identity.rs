@@ -103,6 +103,14 @@ fn controllers() -> Vec<Case> {
             .under(&few_daemons)
             .rejected(&["exempt.daemonSetNamespaces"]),
         case("an unlisted DaemonSet elsewhere", daemon("general-amd64")).by(DAEMON_SETS).under(&few_daemons),
+        case(
+            "a pause label does not help an unlisted DaemonSet",
+            daemon("ci-1").with(json!({"metadata": {"labels": pause_pod()["metadata"]["labels"]}})),
+        )
+        .by(DAEMON_SETS)
+        .within("gitlab-runner")
+        .under(&few_daemons)
+        .rejected(&["exempt.daemonSetNamespaces"]),
         case("a mirror pod", mirror).by("system:node:ci-1"),
     ]
 }

@@ -17,6 +17,9 @@ pub fn cases() -> Vec<Case> {
     let gpu_in_audit = with_pool(gpu.clone().with(json!({"mode": "audit"})));
     let same_nodes = with_pool(gpu.with(json!({"name": "team", "nodes": policy(json!({}))["pools"][0]["nodes"]})));
 
+    let mut same_taint = same_nodes.clone();
+    same_taint["pools"][0]["nodes"]["label"] = json!("team=first");
+
     let gpu_toleration = toleration("accel", "gpu", "NoSchedule");
     let wants_gpu = json!({"tolerations": [gpu_toleration]});
     let wants_both = nginx().with_spec(json!({"tolerations": [ci_toleration(), gpu_toleration]}));
@@ -51,6 +54,21 @@ pub fn cases() -> Vec<Case> {
         job_case("a runner in two pools may use both", job().with_spec(wants_gpu))
             .under(&listed_twice)
             .then(json!({"tolerations": [gpu_toleration, ci_toleration()]})),
+        runner_case(
+            "a pause pod goes to the pool that it selects",
+            pause_pod().with_spec(json!({"nodeSelector": {"accel": "gpu"}})),
+        )
+        .by(REPLICA_SETS)
+        .under(&listed_twice)
+        .labelled("gpu")
+        .then(json!({"tolerations": [gpu_toleration]})),
+        case(
+            "a job is bound to a node that has its pool's taint and another's label",
+            job().with_spec(json!({"tolerations": [ci_toleration()]})),
+        )
+        .within("gitlab-runner")
+        .under(&same_taint)
+        .doing(Action::Bind("ci-1")),
         job_case("two pools share nodes: the first", job()).under(&same_nodes),
         gpu_job("two pools share nodes: the second")
             .under(&same_nodes)

@@ -169,6 +169,14 @@ fn with_no_file_it_validates_the_policy_and_audit_mode_still_gives_findings() {
     fs::write(dir.path().join("bad.yaml"), "version: 1\npols: []\n").unwrap();
     run_in(dir.path(), &["check", "--policy", "audit.yaml"], b"")
         .expect(0, &["audit.yaml is valid, with 1 pool: ci (audit)"]);
+    fs::write(dir.path().join("group.yaml"), shipped_policy() + "exempt: {groups: ['system:serviceaccounts:db']}\n")
+        .unwrap();
+    run_in(
+        dir.path(),
+        &["check", "--policy=group.yaml", "--as=system:serviceaccount:db:operator", "-"],
+        intruder().to_string().as_bytes(),
+    )
+    .expect(0, &["admitted"]);
     run_in(dir.path(), &["check", "--policy", "bad.yaml"], b"").expect(2, &["bad.yaml:2: unknown key \"pols\""]);
     run_in(dir.path(), &["check", "--policy", "audit.yaml", "-"], intruder().to_string().as_bytes())
         .expect(1, &["admitted", "would reject"]);

@@ -46,7 +46,7 @@ pub fn of(policy: &Policy, args: &Args, mut object: Value) -> anyhow::Result<Opt
     };
     let request = json!({
         "uid": "check", "kind": {"kind": "Pod"}, "operation": "CREATE", "namespace": namespace,
-        "userInfo": {"username": user, "groups": groups}, "object": pod,
+        "userInfo": user_info(&user, groups), "object": pod,
     });
     Ok(Some(Asked { kind, request, unknowns }))
 }
@@ -57,7 +57,7 @@ fn review(args: &Args, mut request: Value) -> anyhow::Result<Asked> {
         read(object)?;
     }
     if let Some(user) = &args.user {
-        request["userInfo"] = json!({"username": user, "groups": args.groups});
+        request["userInfo"] = user_info(user, &args.groups);
     }
     // Reviews written by hand often leave these out.
     let defaults = json!({"uid": "check", "operation": "CREATE", "kind": {"kind": request["object"]["kind"]}, "namespace": request["object"]["metadata"]["namespace"].as_str().unwrap_or(&args.namespace)});
@@ -67,6 +67,11 @@ fn review(args: &Args, mut request: Value) -> anyhow::Result<Asked> {
         }
     }
     Ok(Asked { kind: text(&request["kind"]["kind"]).to_owned(), request, unknowns: Vec::new() })
+}
+
+fn user_info(user: &str, groups: &[String]) -> Value {
+    let groups = [groups, &identity::implied_groups(user)].concat();
+    json!({"username": user, "groups": groups})
 }
 
 fn pod_of_workload(workload: &Value) -> anyhow::Result<Value> {
