@@ -8,11 +8,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::api::{Api, TESTERS, metric};
 use super::fixtures::Merge;
-use super::process::{Process, eventually, free_port, repository, tool, wait_for};
+use super::process::{Process, Scratch, eventually, free_port, repository, tool, wait_for};
 
 /// Users with a token of their own. The last two have only the rights that Kubernetes gives them.
 const USERS: [(&str, &str); 3] =
@@ -29,7 +28,7 @@ pub struct Cluster {
     etcd_url: String,
     secret: String,
     kubectl: OnceLock<PathBuf>,
-    dir: TempDir,
+    dir: Scratch,
 }
 
 impl Cluster {
@@ -40,7 +39,7 @@ impl Cluster {
 
     /// etcd and the API server, with nothing installed.
     pub fn start(api_server_flags: &[&str]) -> Self {
-        let dir = tempfile::Builder::new().prefix("runner-gate-").tempdir().unwrap();
+        let dir = Scratch::new();
         let write = |name: &str, text: &str| fs::write(dir.path().join(name), text).unwrap();
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let signer = rcgen::KeyPair::generate().unwrap();

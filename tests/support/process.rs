@@ -1,5 +1,6 @@
-//! Child processes that cannot outlive their parent, and waiting for conditions.
+//! Child processes and folders that cannot outlive their parent, and waiting for conditions.
 
+use std::ffi::OsStr;
 use std::fmt::Debug;
 use std::fs::{self, File};
 use std::io::Write;
@@ -9,13 +10,47 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+use tempfile::TempDir;
+
 /// Generous, because it only bounds how long a broken test takes to fail.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// Runs a shell command if we die without dropping it, as on Ctrl-C: its input then closes without a word.
+struct Janitor(Child);
+
+impl Janitor {
+    fn new(command: &str, argument: impl AsRef<OsStr>) -> Self {
+        let script = format!("trap '' INT TERM HUP; read -r _ || {command} 2>/dev/null");
+        Self(Command::new("sh").args(["-c", &script]).arg(argument).stdin(Stdio::piped()).spawn().unwrap())
+    }
+}
+
+impl Drop for Janitor {
+    fn drop(&mut self) {
+        let _ = writeln!(self.0.stdin.take().unwrap());
+        let _ = self.0.wait();
+    }
+}
+
+/// A temporary folder that goes however we end.
+pub struct Scratch(TempDir, Janitor);
+
+impl Scratch {
+    pub fn new() -> Self {
+        let dir = tempfile::Builder::new().prefix("runner-gate-").tempdir().unwrap();
+        // The pause lets the processes that write there be killed first.
+        let janitor = Janitor::new(r#"{ sleep 1; rm -rf "$0"; }"#, dir.path());
+        Self(dir, janitor)
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+}
+
 pub struct Process {
     pub child: Child,
-    /// Kills the child when its input closes without a word, which is how our own death looks.
-    reaper: Option<Child>,
+    reaper: Option<Janitor>,
     log: PathBuf,
 }
 
@@ -25,10 +60,8 @@ impl Process {
         let stderr = File::options().create(true).append(true).open(&log).unwrap();
         let child =
             command.stdin(Stdio::null()).stderr(stderr).spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        let script = r#"trap '' INT TERM HUP; read -r _ || kill -9 "$0" 2>/dev/null"#;
-        let reaper =
-            Command::new("sh").args(["-c", script, &child.id().to_string()]).stdin(Stdio::piped()).spawn().unwrap();
-        Self { child, reaper: Some(reaper), log }
+        let reaper = Some(Janitor::new(r#"kill -9 "$0""#, child.id().to_string()));
+        Self { child, reaper, log }
     }
 
     pub fn signal(&self, name: &str) {
@@ -46,12 +79,12 @@ impl Process {
 
     pub fn wait_for_exit(&mut self) -> ExitStatus {
         let status = wait_for("the process to end", || self.child.try_wait().unwrap().ok_or(()));
-        self.dismiss_reaper();
+        self.reaper = None;
         status
     }
 
     pub fn kill(&mut self) {
-        self.dismiss_reaper();
+        self.reaper = None;
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
@@ -61,13 +94,6 @@ impl Process {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
         let line = status.lines().find(|line| line.starts_with(field)).unwrap();
         line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1024
-    }
-
-    fn dismiss_reaper(&mut self) {
-        if let Some(mut reaper) = self.reaper.take() {
-            let _ = writeln!(reaper.stdin.take().unwrap());
-            let _ = reaper.wait();
-        }
     }
 }
 

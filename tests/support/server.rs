@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
-use tempfile::TempDir;
 
 use super::api::metric;
 use super::cluster::Cluster;
-use super::process::{Process, binary, eventually, free_port, wait_for};
+use super::process::{Process, Scratch, binary, eventually, free_port, wait_for};
 
 pub struct Server {
     pub process: Process,
@@ -20,11 +19,11 @@ pub struct Server {
 }
 
 /// Files laid out, and changed, the way the kubelet does it for a ConfigMap or a Secret.
-pub struct Mount(TempDir);
+pub struct Mount(Scratch);
 
 impl Mount {
     pub fn new(files: &[(&str, &str)]) -> Self {
-        let mount = Self(tempfile::tempdir().unwrap());
+        let mount = Self(Scratch::new());
         mount.swap(files);
         for (name, _) in files {
             symlink(Path::new("..data").join(name), mount.path(name)).unwrap();
