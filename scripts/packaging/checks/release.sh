@@ -16,6 +16,7 @@ expect "so does its chart" "$repository:$version" \
 refused "another tag is refused" "does not match" scripts/package-release.sh "v$version.1" "$repository" "$scratch/dist"
 
 passes hadolint hadolint Dockerfile
+passes oxlint "$scratch/node_modules/.bin/oxlint" --deny-warnings scripts/packaging/*.mjs
 passes actionlint actionlint .github/workflows/*.yml
 passes "dependabot.yml matches its schema" check-jsonschema --builtin-schema vendor.dependabot .github/dependabot.yml
 
