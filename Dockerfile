@@ -4,19 +4,13 @@ WORKDIR /src
 COPY . .
 # Naming the target keeps crt-static away from build scripts and macros, which cannot be static.
 # Cargo judges freshness by mtime, which COPY preserves: without the touch, older sources would
-# get the cache's newer binary. The profile settings keep the image under 15 MB: everything is
-# built for size, except for cryptography and JSON, where a review spends its time.
+# get the cache's newer binary.
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/cache,id=runner-gate-target,sharing=locked \
     target="$(rustc --print host-tuple)" \
     && touch src/*.rs \
     && RUSTFLAGS="-C target-feature=+crt-static" \
        cargo build --release --locked --bin runner-gate --target "$target" --target-dir /cache \
-         --config 'profile.release.lto="fat"' \
-         --config 'profile.release.package.runner-gate.opt-level="s"' \
-         --config 'profile.release.package."*".opt-level="s"' \
-         --config 'profile.release.package.aws-lc-sys.opt-level=3' \
-         --config 'profile.release.package.serde_json.opt-level=3' \
     && strip -o /runner-gate "/cache/$target/release/runner-gate"
 
 FROM scratch
