@@ -62,7 +62,7 @@ impl Exit {
 pub fn main() -> ExitCode {
     let exit = run(Cli::parse().command).unwrap_or_else(|error| {
         // A reader such as `head` that has seen enough needs no complaint.
-        if !error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
             let _ = writeln!(std::io::stderr(), "error: {error:#}");
         }
         Exit::CouldNotRun

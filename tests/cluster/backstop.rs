@@ -115,9 +115,11 @@ fn it_is_inert_by_default_follows_modes_and_reloads_and_admits_on_an_error() {
     let above = |bound: &str| intruder().with_spec(requiring(&[term("tier", "Gt", &[bound])]));
     eventually("rejections to start", || is_rejected(&cluster, &above("1")));
     cluster.api.acting_as(DEVELOPER).try_pod("apps", &above("x")).ok();
-    assert!(
-        metric(&cluster.api.metrics(), "apiserver_validating_admission_policy_check_total", &["invalid_error"]) > 0.0
-    );
+    // Failing closed shows that it was an error, and not the rule, that let the pod in.
+    cluster.api.send("PATCH", Cluster::BACKSTOP, &json!({"spec": {"failurePolicy": "Fail"}})).ok();
+    eventually("the error to show", || {
+        cluster.api.try_pod("apps", &above("x")).message().contains("resulted in error")
+    });
 }
 
 #[test]
