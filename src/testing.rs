@@ -1,4 +1,4 @@
-//! The engine with no cluster and no socket, for this repository's tests, fuzzers and benchmark.
+//! The engine with no cluster and no socket, for this repository's tests and benchmark.
 //! It is not part of the public interface, and may change in any release.
 
 use std::sync::Arc;

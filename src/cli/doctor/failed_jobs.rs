@@ -90,7 +90,7 @@ pub async fn by_node(
             Cause::Other => advice(format!("{lead} for other reasons: {names}"), "See `kubectl describe pod`. Many on one node point to the node."),
         }
     });
-    Ok(or_ok(items.collect(), format!("none in the last {}", humantime::format_duration(since))))
+    Ok(or_ok(items.collect(), format!("none within {}", humantime::format_duration(since))))
 }
 
 /// `None` if the pod has not failed.
