@@ -130,8 +130,6 @@ fn with_patch<'p>(pod: Pod<'_>, decisions: Vec<Decision<'p>>) -> Result<Outcome<
     let edits =
         decisions.iter().filter(|decision| decision.is_applied()).flat_map(|decision| decision.edits.iter().copied());
     let patch = patch::build(pod, edits).map_err(|_| Fault::Panic)?;
-    // Even an empty patch costs the API server milliseconds.
-    let patch = (!patch.0.is_empty()).then(|| serde_json::to_vec(&patch)).transpose().map_err(|_| Fault::Panic)?;
     Ok(Outcome { decisions, patch, ..Outcome::default() })
 }
 

@@ -1,33 +1,76 @@
 //! Turns edits into one JSON patch that is sure to apply: a patch that does not fails the pod,
 //! whatever the failure policy.
+//!
+//! Operations are written out as they are made. A tree of `Value`s would cost more than the decision.
 
 use std::collections::BTreeSet;
 
-use json_patch::jsonptr::{ParseError, PointerBuf, Token};
-use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
-use serde_json::{Value, json};
+use json_patch::jsonptr::Token;
+use serde::Serialize;
+use serde_json::json;
 
 use crate::decide::Edit;
 use crate::pod::{POOL_LABEL, Pod, Term};
-use crate::policy::Label;
+use crate::policy::{Effect, Label};
 
 const PREFERRED: &str = "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution";
 const REQUIRED: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
+/// Enough for a usual injection.
+const EXPECTED_BYTES: usize = 1000;
 
-type Built = Result<(), ParseError>;
+type Built = serde_json::Result<()>;
 
 struct Builder<'r> {
     pod: Pod<'r>,
-    operations: Vec<PatchOperation>,
+    json: Vec<u8>,
     created: BTreeSet<String>,
 }
 
-pub fn build<'p>(pod: Pod<'_>, edits: impl Iterator<Item = Edit<'p>>) -> Result<Patch, ParseError> {
-    let mut builder = Builder { pod, operations: Vec::new(), created: BTreeSet::new() };
+#[derive(Serialize)]
+#[serde(tag = "op", rename_all = "lowercase")]
+enum Operation<'a, V> {
+    Add { path: &'a str, value: V },
+    Remove { path: &'a str },
+}
+
+#[derive(Serialize)]
+struct Toleration<'a> {
+    key: &'a str,
+    operator: &'static str,
+    value: &'a str,
+    effect: Effect,
+}
+
+#[derive(Serialize)]
+struct Preferred<'a> {
+    weight: u8,
+    preference: Preference<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Preference<'a> {
+    match_expressions: [Requirement<'a>; 1],
+}
+
+#[derive(Serialize)]
+struct Requirement<'a> {
+    key: &'a str,
+    operator: &'static str,
+    values: [&'a str; 1],
+}
+
+/// `None` if nothing is to change: even an empty patch costs the API server milliseconds.
+pub fn build<'p>(pod: Pod<'_>, edits: impl Iterator<Item = Edit<'p>>) -> serde_json::Result<Option<Vec<u8>>> {
+    let mut builder = Builder { pod, json: Vec::new(), created: BTreeSet::new() };
     for edit in edits {
         builder.apply(edit)?;
     }
-    Ok(Patch(builder.operations))
+    if builder.json.is_empty() {
+        return Ok(None);
+    }
+    builder.json.push(b']');
+    Ok(Some(builder.json))
 }
 
 impl Builder<'_> {
@@ -45,22 +88,22 @@ impl Builder<'_> {
             }
             Edit::Tolerate(taint) => {
                 let toleration =
-                    json!({"key": taint.key, "operator": "Equal", "value": taint.value, "effect": taint.effect});
+                    Toleration { key: &taint.key, operator: "Equal", value: &taint.value, effect: taint.effect };
                 self.append("/spec/tolerations", spec.tolerations.is_present(), toleration)
             }
             Edit::Select(key, value) => self.set("/spec/nodeSelector", spec.node_selector.is_present(), key, value),
             Edit::Prefer(label) => {
                 self.ensure_node_affinity()?;
-                let term = object([("matchExpressions", Value::Array(vec![requirement(label, "In")]))]);
+                let preference = Preference { match_expressions: [requirement(label, "In")] };
                 let is_present = spec.node_affinity().is_some_and(|affinity| affinity.preferred.is_present());
-                self.append(PREFERRED, is_present, object([("weight", json!(100)), ("preference", term)]))
+                self.append(PREFERRED, is_present, Preferred { weight: 100, preference })
             }
             Edit::Avoid(label) => self.avoid(label),
             Edit::Account(name) => {
                 if !spec.service_account.is_empty() {
-                    self.add("/spec/serviceAccount".to_owned(), json!(name))?;
+                    self.add("/spec/serviceAccount", name)?;
                 }
-                self.add("/spec/serviceAccountName".to_owned(), json!(name))
+                self.add("/spec/serviceAccountName", name)
             }
             Edit::PullSecret(name) => {
                 self.append("/spec/imagePullSecrets", spec.image_pull_secrets.is_present(), json!({"name": name}))
@@ -95,11 +138,11 @@ impl Builder<'_> {
                 // Last first, so that a removal does not shift the next one.
                 let mounts = container.volume_mounts.iter().enumerate().rev();
                 for (mount, _) in mounts.filter(|(_, mount)| mount.name == spec.volumes[volume].name) {
-                    self.remove(format!("/spec/{field}/{index}/volumeMounts/{mount}"))?;
+                    self.remove(&format!("/spec/{field}/{index}/volumeMounts/{mount}"))?;
                 }
             }
         }
-        self.remove(format!("/spec/volumes/{volume}"))
+        self.remove(&format!("/spec/volumes/{volume}"))
     }
 
     fn ensure_node_affinity(&mut self) -> Built {
@@ -108,39 +151,42 @@ impl Builder<'_> {
     }
 
     /// Creates a parent that neither the pod nor an earlier operation has.
-    fn ensure(&mut self, path: &str, in_pod: bool, empty: Value) -> Built {
+    fn ensure(&mut self, path: &str, in_pod: bool, empty: impl Serialize) -> Built {
         if in_pod || !self.created.insert(path.to_owned()) {
             return Ok(());
         }
-        self.add(path.to_owned(), empty)
+        self.add(path, empty)
     }
 
     fn set(&mut self, map: &str, in_pod: bool, key: &str, value: &str) -> Built {
         self.ensure(map, in_pod, json!({}))?;
-        self.add([map, "/", Token::new(key).encoded()].concat(), json!(value))
+        self.add(&[map, "/", Token::new(key).encoded()].concat(), value)
     }
 
-    fn append(&mut self, list: &str, in_pod: bool, item: Value) -> Built {
+    fn append(&mut self, list: &str, in_pod: bool, item: impl Serialize) -> Built {
         self.ensure(list, in_pod, json!([]))?;
-        self.add([list, "/-"].concat(), item)
+        self.add(&[list, "/-"].concat(), item)
     }
 
-    fn add(&mut self, path: String, value: Value) -> Built {
-        self.operations.push(PatchOperation::Add(AddOperation { path: PointerBuf::try_from(path)?, value }));
-        Ok(())
+    fn add(&mut self, path: &str, value: impl Serialize) -> Built {
+        self.write(Operation::Add { path, value })
     }
 
-    fn remove(&mut self, path: String) -> Built {
-        self.operations.push(PatchOperation::Remove(RemoveOperation { path: PointerBuf::try_from(path)? }));
-        Ok(())
+    fn remove(&mut self, path: &str) -> Built {
+        self.write::<()>(Operation::Remove { path })
+    }
+
+    fn write<V: Serialize>(&mut self, operation: Operation<'_, V>) -> Built {
+        if self.json.is_empty() {
+            self.json.reserve(EXPECTED_BYTES);
+            self.json.push(b'[');
+        } else {
+            self.json.push(b',');
+        }
+        serde_json::to_writer(&mut self.json, &operation)
     }
 }
 
-fn requirement(label: &Label, operator: &str) -> Value {
-    json!({"key": label.key, "operator": operator, "values": [label.value]})
-}
-
-/// Unlike `json!`, takes its values without copying them.
-fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
-    fields.into_iter().collect()
+fn requirement<'a>(label: &'a Label, operator: &'static str) -> Requirement<'a> {
+    Requirement { key: &label.key, operator, values: [&label.value] }
 }

@@ -21,7 +21,8 @@ thread_local! {
 /// Parses `json`, keeping at most [`MAX_ENTRIES`] entries. Also says whether that was all of them.
 pub fn parse_bounded<'a, T: Deserialize<'a>>(json: &'a [u8]) -> serde_json::Result<(T, bool)> {
     ENTRIES_LEFT.set(Some(MAX_ENTRIES));
-    let parsed = serde_json::from_slice(json);
+    // Checking the whole body for UTF-8 at once is cheaper than checking each key and string.
+    let parsed = str::from_utf8(json).map_or_else(|_| serde_json::from_slice(json), serde_json::from_str);
     let complete = ENTRIES_LEFT.take() != Some(0);
     Ok((parsed?, complete))
 }
