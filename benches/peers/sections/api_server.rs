@@ -1,0 +1,140 @@
+//! What creating a pod costs through a real API server: a job's time, and a bystander's CPU.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::lineup::Lineup;
+use crate::measure::{Samples, cpu_time};
+use crate::report::{Bound, Report, table};
+use crate::support::Cluster;
+use crate::support::fixtures::{self, DEVELOPER, Merge, RUNNER, is_injected};
+use crate::workload::{self, JOB_NAMESPACE, USUAL_VARIABLES};
+
+const WARM_UP: usize = 30;
+const JOBS: usize = 500;
+/// Enough for several of the API server's garbage collections, which are a good part of its CPU.
+const BYSTANDERS: usize = 2400;
+const BYSTANDERS_A_TURN: usize = 200;
+
+/// One control plane, and what it has been measured to do.
+struct Trial<'c> {
+    name: &'static str,
+    cluster: &'c Cluster,
+    created: usize,
+    calls_before: f64,
+    millis: Samples,
+    cpu: Duration,
+}
+
+pub fn run(report: &mut Report) {
+    let lineup = Lineup::start();
+    lineup.check();
+    bystanders(&lineup, report);
+    jobs(&lineup, report);
+    for (name, cluster) in lineup.injectors() {
+        assert_eq!(cluster.missed_calls(), 0.0, "{name} missed calls");
+    }
+}
+
+fn jobs(lineup: &Lineup, report: &mut Report) {
+    let job = workload::job(USUAL_VARIABLES);
+    let mut trials = Trial::of_all(lineup);
+    let mut order: Vec<usize> = (0..trials.len()).collect();
+    for round in 0..WARM_UP + JOBS {
+        // An API server is still busy for a moment after it answers, so none may always follow the same one.
+        fastrand::shuffle(&mut order);
+        for index in &order {
+            let trial = &mut trials[*index];
+            let (pod, took) = trial.create(RUNNER, JOB_NAMESPACE, &job);
+            assert_eq!(is_injected(&pod), *index > 0, "{}", trial.name);
+            if round >= WARM_UP {
+                trial.millis.push(took.as_secs_f64() * 1000.0);
+            }
+        }
+    }
+    println!("\n{JOBS} job pods each.");
+    let rows = trials.iter().map(|trial| {
+        let [median, p90] = [0.5, 0.9].map(|fraction| format!("{:.2}", trial.millis.quantile(fraction)));
+        [trial.name.to_owned(), median, p90, format!("{:.0}", trial.calls_a_pod())]
+    });
+    table(["Installed", "Median, ms", "p90, ms", "Webhook calls a pod"], rows);
+
+    let median = |name: &str| Trial::named(&trials, name).millis.median();
+    let against = |name: &str| median("runner-gate") / median(name);
+    report.target("Creating a job pod: runner-gate ÷ the floor", against("The floor"), Bound::AtMost(1.1));
+    report.target("Creating a job pod: runner-gate ÷ OPA", against("OPA"), Bound::Below(1.0));
+    report.target("Creating a job pod: runner-gate ÷ unfiltered OPA", against("OPA, unfiltered"), Bound::Below(1.0));
+}
+
+fn bystanders(lineup: &Lineup, report: &mut Report) {
+    let pod = fixtures::nginx();
+    let mut trials = Trial::of_all(lineup);
+    // They have runner-gate's filter, so they would only repeat its figure.
+    trials.retain(|trial| !["The floor", "OPA"].contains(&trial.name));
+    for round in 0..=BYSTANDERS / BYSTANDERS_A_TURN {
+        for trial in &mut trials {
+            let before = cpu_time(&trial.cluster.api_server);
+            let is_warm = round > 0;
+            for _ in 0..if is_warm { BYSTANDERS_A_TURN } else { WARM_UP } {
+                let (_, took) = trial.create(DEVELOPER, "apps", &pod);
+                trial.millis.push(took.as_secs_f64() * 1000.0);
+            }
+            if is_warm {
+                trial.cpu += cpu_time(&trial.cluster.api_server) - before;
+            }
+        }
+    }
+    println!("\n{BYSTANDERS} bystander pods each.");
+    let relative = |trial: &Trial<'_>| trial.cpu.div_duration_f64(trials[0].cpu);
+    let rows = trials.iter().map(|trial| {
+        [
+            trial.name.to_owned(),
+            format!("{:.2}", trial.cpu.as_secs_f64() * 1000.0 / BYSTANDERS as f64),
+            format!("{:.2}", relative(trial)),
+            format!("{:.2}", trial.millis.median()),
+            format!("{:.0}", trial.calls_a_pod()),
+        ]
+    });
+    table(["Installed", "API server's CPU a pod, ms", "÷ nothing", "Median, ms", "Webhook calls a pod"], rows);
+
+    let gate = Trial::named(&trials, "runner-gate");
+    report.target("Bystanders: webhook calls", gate.calls(), Bound::AtMost(0.0));
+    report.target("Bystanders: API server's CPU ÷ with nothing installed", relative(gate), Bound::AtMost(1.3));
+}
+
+impl<'c> Trial<'c> {
+    /// The first has nothing installed.
+    fn of_all(lineup: &'c Lineup) -> Vec<Self> {
+        let all = [("Nothing", &lineup.nothing)].into_iter().chain(lineup.injectors());
+        let trials = all.map(|(name, cluster)| Self {
+            name,
+            cluster,
+            created: 0,
+            calls_before: cluster.webhook_calls(),
+            millis: Samples::default(),
+            cpu: Duration::ZERO,
+        });
+        trials.collect()
+    }
+
+    fn named<'t>(trials: &'t [Self], name: &str) -> &'t Self {
+        trials.iter().find(|trial| trial.name == name).unwrap()
+    }
+
+    fn create(&mut self, user: &str, namespace: &str, pod: &Value) -> (Value, Duration) {
+        self.created += 1;
+        let pod = pod.clone().named(&format!("{}-{}", pod["metadata"]["name"].as_str().unwrap(), self.created));
+        let api = self.cluster.api.acting_as(user);
+        let started = Instant::now();
+        (api.create_pod(namespace, &pod).ok(), started.elapsed())
+    }
+
+    fn calls(&self) -> f64 {
+        self.cluster.webhook_calls() - self.calls_before
+    }
+
+    fn calls_a_pod(&self) -> f64 {
+        self.calls() / self.created as f64
+    }
+}

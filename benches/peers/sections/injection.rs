@@ -1,0 +1,57 @@
+//! The CPU and memory that each webhook spends on injecting a job.
+
+use crate::load::{self, CONNECTIONS, Load};
+use crate::measure::{code_mib, peak_mib};
+use crate::report::{Bound, Report, table};
+use crate::support::{fixtures, shipped_policy};
+use crate::webhooks::{Peer, RunnerGate};
+use crate::workload::{self, Review, USUAL_VARIABLES};
+
+const NAMES: [&str; 4] = ["The floor", "runner-gate", "OPA", "OPA, `GOGC=800`"];
+
+pub fn run(report: &mut Report) {
+    let cluster = fixtures::cluster();
+    let review = Review::of_job(&cluster, USUAL_VARIABLES);
+    let gate = RunnerGate::start(&cluster, &shipped_policy());
+    let floor = Peer::floor(&workload::patch_of(&gate.endpoint().ask(&review)));
+    let (opa, roomy_opa) = (Peer::opa(100), Peer::opa(800));
+
+    let endpoints = [floor.endpoint(), gate.endpoint(), opa.endpoint(), roomy_opa.endpoint()];
+    for (name, endpoint) in NAMES.iter().zip(&endpoints) {
+        workload::assert_injected(name, &review.patched(&endpoint.ask(&review)));
+    }
+    let mut loads = endpoints.map(|endpoint| Load::new(endpoint, &[&review], CONNECTIONS));
+    load::interleave(&mut loads);
+    assert_eq!(gate.server.metric("runner_gate_log_lines_dropped_total", &[]), 0.0, "dropping logs is cheaper");
+
+    println!("\nA review of {:.1} KB, on {CONNECTIONS} connections.", review.kilobytes());
+    let rows = NAMES.iter().zip(&loads).map(|(name, load)| {
+        [
+            name.to_string(),
+            load.cpu_micros.with_range(),
+            format!("{:.1}", peak_mib(load.endpoint.process)),
+            format!("{:.1}", code_mib(load.endpoint.process)),
+            format!("{:.0}", load.per_second.median()),
+            format!("{:.2}", load.median_micros.median() / 1000.0),
+            format!("{:.2}", load.p99_micros.median() / 1000.0),
+        ]
+    });
+    table(
+        [
+            "Webhook",
+            "CPU a review, µs",
+            "Peak memory, MiB",
+            "Of which code",
+            "Reviews a second",
+            "Median, ms",
+            "p99, ms",
+        ],
+        rows,
+    );
+
+    let [floor, gate, opa, _] = loads.each_ref().map(|load| load.cpu_micros.median());
+    report.target("CPU for an injection: OPA ÷ runner-gate", opa / gate, Bound::AtLeast(20.0));
+    report.target("CPU for an injection: runner-gate ÷ the floor", gate / floor, Bound::AtMost(2.0));
+    let [_, gate, opa, _] = loads.each_ref().map(|load| peak_mib(load.endpoint.process));
+    report.target("Peak memory: OPA ÷ runner-gate", opa / gate, Bound::AtLeast(3.0));
+}
