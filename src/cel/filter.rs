@@ -70,7 +70,8 @@ fn concerns_nodes(policy: &Policy, spec: &str, is_create: &str, refinement: Stri
     ]);
     let body =
         bind_all(&Placement::definitions(spec), any([names_nodes, all([mentions(&pod, &policy.pools), refinement])]));
-    all([guards_nodes(policy), any([placement::is_large(spec), body])])
+    let taints = policy.pools.iter().flat_map(|pool| &pool.taints);
+    all([guards_nodes(policy), placement::says_anything(spec, taints), any([placement::is_large(spec), body])])
 }
 
 fn mentions(pod: &Placement, pools: &[Pool]) -> String {

@@ -6,6 +6,8 @@ use crate::policy::{Effect, Label, Taint};
 
 const EXPRESSIONS: &str = "term.?matchExpressions.orValue([])";
 const FIELDS: &str = "term.?matchFields.orValue([])";
+/// More than this are not searched.
+const MAX_TOLERATIONS: usize = 64;
 
 /// Whether an update touches anything that the guard reads.
 pub const PLACEMENT_CHANGED: &str = "(object.spec.?tolerations != oldObject.spec.?tolerations \
@@ -89,11 +91,22 @@ fn terms_of(spec: &str) -> String {
     )
 }
 
+/// A cheap first test that plain pods fail: any placement of their own, or a toleration that could concern a taint.
+pub fn says_anything<'t>(spec: &str, taints: impl Iterator<Item = &'t Taint>) -> String {
+    let tolerations = format!("{spec}.?tolerations.orValue([])");
+    let keys = taints.map(|taint| taint.key.as_str()).chain([""]);
+    any([
+        format!("has({spec}.nodeName) || has({spec}.nodeSelector) || has({spec}.affinity)"),
+        format!("size({tolerations}) > {MAX_TOLERATIONS}"),
+        exists(&tolerations, "t", is_in(r#"t.?key.orValue("")"#, keys)),
+    ])
+}
+
 /// An expression that runs out of budget skips the webhook, so a large pod must not get that far.
 pub fn is_large(spec: &str) -> String {
     let terms = terms_of(spec);
     any([
-        format!("size({spec}.?tolerations.orValue([])) > 64"),
+        format!("size({spec}.?tolerations.orValue([])) > {MAX_TOLERATIONS}"),
         format!("size({spec}.?nodeSelector.orValue({{}})) > 64"),
         format!("size({terms}) > 16"),
         format!("{terms}.exists(term, size({EXPRESSIONS}) + size({FIELDS}) > 16)"),
