@@ -20,6 +20,10 @@ pub fn run(report: &mut Report) {
     workload::assert_injected("runner-gate", &job.patched(&gate.endpoint().ask(&job)));
     let load = Load::new(gate.endpoint(), &[&job, &intruder, &job, &tolerant], CONNECTIONS);
 
+    let count = |name: &str, labels: &[&str]| gate.server.metric(&format!("runner_gate_{name}_total"), labels);
+    // The API server's first handshakes may fail, before it has learnt the new CA.
+    let refused_at_start = count("refused_requests", &[]);
+
     let serials = AtomicU32::new(0);
     let readings: Vec<f64> = (1..=READINGS)
         .map(|reading| {
@@ -28,7 +32,6 @@ pub fn run(report: &mut Report) {
         })
         .collect();
 
-    let count = |name: &str, labels: &[&str]| gate.server.metric(&format!("runner_gate_{name}_total"), labels);
     for (action, share) in [("inject", 2), ("reject", 4), ("steer", 4)] {
         assert!(count("decisions", &[&format!("action=\"{action}\"")]) >= f64::from(REVIEWS / share), "{action}");
     }
@@ -38,7 +41,7 @@ pub fn run(report: &mut Report) {
     let rows =
         (1..).zip(&readings).map(|(reading, mib)| [(REVIEWS / READINGS * reading).to_string(), format!("{mib:.2}")]);
     table(["Reviews so far", "Resident memory, MiB"], rows);
-    let errors = count("fail_open", &[]) + count("refused_requests", &[]) + dropped;
+    let errors = count("fail_open", &[]) + count("refused_requests", &[]) - refused_at_start + dropped;
     report.target("A million reviews: errors and lost log lines", errors, Bound::AtMost(0.0));
     let growth = readings.iter().copied().fold(0.0, f64::max) - readings[0];
     report.target("A million reviews: growth after the first tenth, MiB", growth, Bound::AtMost(1.0));
