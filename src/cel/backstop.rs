@@ -77,31 +77,53 @@ impl Compiler<'_> {
         }
         for pool in &policy.pools {
             self.define(format!("may_use_{}", pool.index), self.roles.may_use(pool));
-            self.define(format!("injected_{}", pool.index), self.roles.is_injected(pool));
-            for (position, label) in pool.selectors().enumerate() {
-                let adds = all([injected(pool), not(self.new.excludes(label))]);
-                self.define(format!("adds_{}_{position}", pool.index), adds);
-            }
+            self.define(format!("job_{}", pool.index), self.roles.is_job(pool));
         }
+        self.define_injection();
         if policy.pools.iter().any(|pool| !pool.jobs.projects.is_empty()) {
             self.define_accounts();
+        }
+    }
+
+    /// Which pool would inject the pod, as `Identity::injector` chooses it, and the selectors that it would add.
+    fn define_injection(&mut self) {
+        let pools = &self.policy.pools;
+        // The lowest rank wins: a job's, then a pause pod's by its fit. The remainder is the pool's index.
+        let rank = |pool: &Pool, fit: usize| (fit * pools.len() + pool.index).to_string();
+        let unranked = 5 * pools.len();
+        let ranks = pools.iter().map(|pool| {
+            let selects = any(pool.label.iter().map(|label| self.new.selects(label)));
+            let names = self.new.has_toleration(pool.taints.iter().flat_map(placement::naming).collect());
+            let by_names = |best: usize| choose(names.clone(), rank(pool, best), rank(pool, best + 1));
+            let as_pause =
+                choose(self.roles.is_pause(pool), choose(selects, by_names(1), by_names(3)), unranked.to_string());
+            self.define(format!("rank_{}", pool.index), choose(is_job(pool), rank(pool, 0), as_pause))
+        });
+        let ranks = ranks.collect::<Vec<_>>().join(", ");
+        let best = self.define("best_rank".to_owned(), format!("[{ranks}].min()"));
+        self.define("injector".to_owned(), format!("{best} < {unranked} ? {best} % {} : -1", pools.len()));
+        for pool in pools {
+            for (position, label) in pool.selectors().enumerate() {
+                self.define(
+                    format!("adds_{}_{position}", pool.index),
+                    all([injected(pool), not(self.new.excludes(label))]),
+                );
+            }
         }
     }
 
     fn define_accounts(&mut self) {
         let pools = &self.policy.pools;
         self.define("claim".to_owned(), format!(r#"{} + "/" + {ACCOUNT}"#, requester::project_marker()));
-        let is_job: Vec<String> =
-            pools.iter().map(|pool| self.define(format!("job_{}", pool.index), self.roles.is_job(pool))).collect();
         let is_its_own = any(pools.iter().map(|pool| {
             let claims = pool
                 .jobs
                 .projects
                 .iter()
                 .map(|each| format!("{}/{}", requester::marker_of(&each.id), each.service_account));
-            all([is_job[pool.index].clone(), is_in("variables.claim", claims)])
+            all([is_job(pool), is_in("variables.claim", claims)])
         }));
-        self.define("is_job_without_claim".to_owned(), all([any(is_job), not(is_its_own)]));
+        self.define("is_job_without_claim".to_owned(), all([any(pools.iter().map(is_job)), not(is_its_own)]));
     }
 
     fn guard_accounts(&mut self, pool: &Pool) {
@@ -231,5 +253,9 @@ fn may_use(pool: &Pool) -> String {
 }
 
 fn injected(pool: &Pool) -> String {
-    format!("variables.injected_{}", pool.index)
+    format!("variables.injector == {}", pool.index)
+}
+
+fn is_job(pool: &Pool) -> String {
+    format!("variables.job_{}", pool.index)
 }

@@ -104,18 +104,16 @@ impl Roles {
         any(pool.runners.iter().map(|runner| all([self.has_markers(runner), is_creator(runner)])))
     }
 
-    /// A job or a pause pod.
-    pub fn is_injected(&self, pool: &Pool) -> String {
+    pub fn is_pause(&self, pool: &Pool) -> String {
         let gitlab_runners = pool.runners.iter().filter(|runner| runner.is_gitlab());
         let in_job_namespace =
             any(gitlab_runners.map(|runner| matches_any(NAMESPACE, runner.job_namespace_patterns())));
-        let is_pause = all([
+        all([
             self.by_controller.clone(),
             has_label(gitlab::PAUSE_LABEL, Some("true")),
             in_job_namespace,
             not(is_daemon()),
-        ]);
-        any([self.is_job(pool), is_pause])
+        ])
     }
 
     pub fn may_use(&self, pool: &Pool) -> String {
@@ -123,7 +121,7 @@ impl Roles {
             let namespace = matches_any(NAMESPACE, std::slice::from_ref(&runner.namespace));
             all([namespace, matches_any(ACCOUNT, std::slice::from_ref(&runner.service_account))])
         }));
-        any([self.is_injected(pool), all([self.by_controller.clone(), runs_as_runner])])
+        any([self.is_job(pool), self.is_pause(pool), all([self.by_controller.clone(), runs_as_runner])])
     }
 
     fn has_markers(&self, runner: &Runner) -> String {
