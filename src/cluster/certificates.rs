@@ -96,9 +96,9 @@ impl Keeper {
                 created.map_err(ApiError::from).with_context(|| format!("cannot create Secret {name}"))?
             }
         };
-        let published = registration.bundles();
-        let [ca_crt, tls_crt, tls_key] = match self.handover.step(parse(&secret).as_ref(), &hosts, &published, now) {
-            Step::Keep => return parse(&secret).context("the Secret is unusable"),
+        let (stored, published) = (parse(&secret), registration.bundles());
+        let [ca_crt, tls_crt, tls_key] = match self.handover.step(stored.as_ref(), &hosts, &published, now) {
+            Step::Keep => return stored.context("the Secret is unusable"),
             Step::Prune(bundle) => {
                 [bundle.to_pem().into_bytes(), field(&secret, "tls.crt").to_vec(), field(&secret, "tls.key").to_vec()]
             }

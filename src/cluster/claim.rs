@@ -22,7 +22,7 @@ impl Claim {
     /// `found` is the checksum of what is in place, or `None` if no replica wrote that.
     pub fn should_write(&mut self, wanted: &str, found: Option<&str>, now: Instant) -> bool {
         if found == Some(wanted) {
-            *self = Self { settled: Some(wanted.to_owned()), yielding_since: None };
+            self.wrote(wanted);
             return false;
         }
         let is_a_peers = found.is_some() && self.settled.as_deref() == Some(wanted);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::policy::{Label, Policy, Taint};
+use crate::policy::{Label, Policy, Pool, Taint};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
@@ -76,6 +76,14 @@ impl Node {
     pub fn has(&self, label: &Label) -> bool {
         self.label(&label.key) == Some(&label.value)
     }
+
+    pub fn has_taint_of(&self, pool: &Pool) -> bool {
+        self.taints.iter().any(|taint| pool.taints.contains(taint))
+    }
+
+    pub fn has_label_of(&self, pool: &Pool) -> bool {
+        pool.label.as_ref().is_some_and(|label| self.has(label))
+    }
 }
 
 impl Nodes {
@@ -136,11 +144,11 @@ impl Accounts {
 impl Gate {
     pub fn new(policy: Arc<Policy>, nodes: Arc<Nodes>, accounts: KnownAccounts) -> Self {
         let tainted = policy.pools.iter().map(|pool| {
-            let has_taint = |node: &&Arc<Node>| node.taints.iter().any(|taint| pool.taints.contains(taint));
+            let has_taint = |node: &&Arc<Node>| node.has_taint_of(pool);
             let mut all: Vec<Arc<Node>> = nodes.by_name.values().filter(has_taint).cloned().collect();
             // Messages name the first one, and should not change from one replica to the next.
             all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-            let lacks_label = |node: &&Arc<Node>| !pool.label.as_ref().is_some_and(|label| node.has(label));
+            let lacks_label = |node: &&Arc<Node>| !node.has_label_of(pool);
             TaintedNodes { unlabelled: all.iter().filter(lacks_label).cloned().collect(), all }
         });
         Self { tainted: tainted.collect(), policy, nodes, accounts }

@@ -34,7 +34,7 @@ impl<'p, 'i> Reservation<'p, 'i> {
     }
 
     pub fn holds(self, node: &Node) -> bool {
-        let is_also_own = || self.own.iter().any(|(own, _)| own.taints.iter().any(|taint| node.taints.contains(taint)));
+        let is_also_own = || self.own.iter().any(|(own, _)| node.has_taint_of(own));
         self.taints().any(|taint| node.taints.contains(taint))
             || self.label().is_some_and(|label| node.has(label) && !is_also_own())
     }

@@ -77,15 +77,16 @@ pub fn marks(policy: &Policy, nodes: &Nodes) -> Vec<Item> {
             continue;
         };
         // Pools may share a taint or a label, and a node that is complete for one is no fault of the other.
-        let is_complete = |node: &Node| policy.pools.iter().any(|pool| has_taint(pool, node) && has_label(pool, node));
-        let unlabelled = names(&|node| has_taint(pool, node) && !is_complete(node));
+        let is_complete =
+            |node: &Node| policy.pools.iter().any(|pool| node.has_taint_of(pool) && node.has_label_of(pool));
+        let unlabelled = names(&|node| node.has_taint_of(pool) && !is_complete(node));
         if !unlabelled.is_empty() {
             items.push(fail(
                 format!("nodes with the taint of pool \"{name}\" lack its label: {}", some_of(unlabelled)),
                 format!("kubectl label node NODE {label}"),
             ));
         }
-        let untainted = names(&|node| has_label(pool, node) && !is_complete(node));
+        let untainted = names(&|node| node.has_label_of(pool) && !is_complete(node));
         if !untainted.is_empty() {
             let evicts =
                 if taint.effect == Effect::NoExecute { " (this evicts the pods that do not tolerate it)" } else { "" };
@@ -102,7 +103,7 @@ pub fn architecture(policy: &Policy, nodes: &Nodes) -> Vec<Item> {
     let items = policy.pools.iter().filter_map(|pool| {
         let arch = pool.jobs.arch?;
         // Only the policy's taints count: the runner's own configuration may tolerate the others.
-        let is_anothers = |node: &Node| !is_in(pool, node) && policy.pools.iter().any(|other| has_taint(other, node));
+        let is_anothers = |node: &Node| !is_in(pool, node) && policy.pools.iter().any(|other| node.has_taint_of(other));
         let usable: Vec<&Node> =
             nodes.iter().filter(|node| pool.selectors().all(|label| node.has(label)) && !is_anothers(node)).collect();
         if usable.iter().any(|node| node.label(ARCH_LABEL) == Some(arch)) {
@@ -118,14 +119,6 @@ pub fn architecture(policy: &Policy, nodes: &Nodes) -> Vec<Item> {
     or_ok(items.collect(), "a node of each needed architecture exists")
 }
 
-fn has_taint(pool: &Pool, node: &Node) -> bool {
-    pool.taints.iter().any(|taint| node.taints.contains(taint))
-}
-
-fn has_label(pool: &Pool, node: &Node) -> bool {
-    pool.label.as_ref().is_some_and(|label| node.has(label))
-}
-
 fn is_in(pool: &Pool, node: &Node) -> bool {
-    has_taint(pool, node) || has_label(pool, node)
+    node.has_taint_of(pool) || node.has_label_of(pool)
 }
