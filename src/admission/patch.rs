@@ -3,11 +3,8 @@
 //!
 //! Operations are written out as they are made. A tree of `Value`s would cost more than the decision.
 
-use std::collections::BTreeSet;
-
 use json_patch::jsonptr::Token;
-use serde::Serialize;
-use serde_json::json;
+use serde::{Serialize, Serializer};
 
 use crate::decide::Edit;
 use crate::pod::{POOL_LABEL, Pod, Term};
@@ -20,10 +17,13 @@ const EXPECTED_BYTES: usize = 1000;
 
 type Built = serde_json::Result<()>;
 
-struct Builder<'r> {
+struct Builder<'p, 'r> {
     pod: Pod<'r>,
     json: Vec<u8>,
-    created: BTreeSet<String>,
+    /// The parents that earlier operations have added.
+    created: Vec<&'static str>,
+    /// Kept for the end, so that fifty pools with one key cost the scheduler one requirement.
+    avoided: Vec<&'p Label>,
 }
 
 #[derive(Serialize)]
@@ -32,6 +32,12 @@ enum Operation<'a, V> {
     Add { path: &'a str, value: V },
     Remove { path: &'a str },
 }
+
+/// An object with one field.
+struct Field<'a, V>(&'a str, V);
+
+#[derive(Serialize)]
+struct Empty {}
 
 #[derive(Serialize)]
 struct Toleration<'a> {
@@ -42,30 +48,25 @@ struct Toleration<'a> {
 }
 
 #[derive(Serialize)]
-struct Preferred<'a> {
+struct Preferred<P> {
     weight: u8,
-    preference: Preference<'a>,
+    preference: P,
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Preference<'a> {
-    match_expressions: [Requirement<'a>; 1],
-}
-
-#[derive(Serialize)]
-struct Requirement<'a> {
+struct Requirement<'a, Values> {
     key: &'a str,
     operator: &'static str,
-    values: [&'a str; 1],
+    values: Values,
 }
 
 /// `None` if nothing is to change: even an empty patch costs the API server milliseconds.
 pub fn build<'p>(pod: Pod<'_>, edits: impl Iterator<Item = Edit<'p>>) -> serde_json::Result<Option<Vec<u8>>> {
-    let mut builder = Builder { pod, json: Vec::new(), created: BTreeSet::new() };
+    let mut builder = Builder { pod, json: Vec::new(), created: Vec::new(), avoided: Vec::new() };
     for edit in edits {
         builder.apply(edit)?;
     }
+    builder.avoid()?;
     if builder.json.is_empty() {
         return Ok(None);
     }
@@ -73,18 +74,14 @@ pub fn build<'p>(pod: Pod<'_>, edits: impl Iterator<Item = Edit<'p>>) -> serde_j
     Ok(Some(builder.json))
 }
 
-impl Builder<'_> {
-    fn apply(&mut self, edit: Edit<'_>) -> Built {
+impl<'p> Builder<'p, '_> {
+    fn apply(&mut self, edit: Edit<'p>) -> Built {
         let Pod { metadata, spec } = self.pod;
         match edit {
             Edit::PoolLabel(pool) => {
-                self.ensure("/metadata", metadata.is_some(), json!({}))?;
-                self.set(
-                    "/metadata/labels",
-                    metadata.is_some_and(|metadata| metadata.labels.is_present()),
-                    POOL_LABEL,
-                    pool,
-                )
+                self.ensure("/metadata", metadata.is_some())?;
+                let has_labels = metadata.is_some_and(|metadata| metadata.labels.is_present());
+                self.set("/metadata/labels", has_labels, POOL_LABEL, pool)
             }
             Edit::Tolerate(taint) => {
                 let toleration =
@@ -94,11 +91,15 @@ impl Builder<'_> {
             Edit::Select(key, value) => self.set("/spec/nodeSelector", spec.node_selector.is_present(), key, value),
             Edit::Prefer(label) => {
                 self.ensure_node_affinity()?;
-                let preference = Preference { match_expressions: [requirement(label, "In")] };
+                let requirement = Requirement { key: &label.key, operator: "In", values: [&label.value] };
+                let preferred = Preferred { weight: 100, preference: Field("matchExpressions", [requirement]) };
                 let is_present = spec.node_affinity().is_some_and(|affinity| affinity.preferred.is_present());
-                self.append(PREFERRED, is_present, Preferred { weight: 100, preference })
+                self.append(PREFERRED, is_present, preferred)
             }
-            Edit::Avoid(label) => self.avoid(label),
+            Edit::Avoid(label) => {
+                self.avoided.push(label);
+                Ok(())
+            }
             Edit::Account(name) => {
                 if !spec.service_account.is_empty() {
                     self.add("/spec/serviceAccount", name)?;
@@ -106,26 +107,33 @@ impl Builder<'_> {
                 self.add("/spec/serviceAccountName", name)
             }
             Edit::PullSecret(name) => {
-                self.append("/spec/imagePullSecrets", spec.image_pull_secrets.is_present(), json!({"name": name}))
+                self.append("/spec/imagePullSecrets", spec.image_pull_secrets.is_present(), Field("name", name))
             }
             Edit::DropToken => self.drop_token(),
         }
     }
 
-    fn avoid(&mut self, label: &Label) -> Built {
-        let expressions = |index: usize| format!("{REQUIRED}/nodeSelectorTerms/{index}/matchExpressions");
+    fn avoid(&mut self) -> Built {
+        let mut labels = std::mem::take(&mut self.avoided);
+        if labels.is_empty() {
+            return Ok(());
+        }
+        labels.sort_unstable();
+        labels.dedup();
         let Some(terms) = self.pod.spec.required_terms() else {
             self.ensure_node_affinity()?;
-            self.ensure(REQUIRED, false, json!({"nodeSelectorTerms": [{"matchExpressions": []}]}))?;
-            return self.append(&expressions(0), true, requirement(label, "NotIn"));
+            let term = Field("matchExpressions", requirements_against(&labels, &Term::default()));
+            return self.add(REQUIRED, Field("nodeSelectorTerms", [term]));
         };
         // An empty term matches no node, and would match nearly all with a requirement added.
-        let needs_it = |term: &Term<'_>| {
-            !term.is_empty()
-                && !term.match_expressions.iter().any(|each| each.is_only(&label.key, "NotIn", &label.value))
-        };
-        for (index, term) in terms.iter().enumerate().filter(|(_, term)| needs_it(term)) {
-            self.append(&expressions(index), term.match_expressions.is_present(), requirement(label, "NotIn"))?;
+        for (index, term) in terms.iter().enumerate().filter(|(_, term)| !term.is_empty()) {
+            let list = format!("{REQUIRED}/nodeSelectorTerms/{index}/matchExpressions");
+            let requirements = requirements_against(&labels, term);
+            if term.match_expressions.is_present() {
+                requirements.iter().try_for_each(|requirement| self.add(&format!("{list}/-"), requirement))?;
+            } else {
+                self.add(&list, requirements)?;
+            }
         }
         Ok(())
     }
@@ -146,26 +154,30 @@ impl Builder<'_> {
     }
 
     fn ensure_node_affinity(&mut self) -> Built {
-        self.ensure("/spec/affinity", self.pod.spec.affinity.is_some(), json!({}))?;
-        self.ensure("/spec/affinity/nodeAffinity", self.pod.spec.node_affinity().is_some(), json!({}))
+        self.ensure("/spec/affinity", self.pod.spec.affinity.is_some())?;
+        self.ensure("/spec/affinity/nodeAffinity", self.pod.spec.node_affinity().is_some())
     }
 
-    /// Creates a parent that neither the pod nor an earlier operation has.
-    fn ensure(&mut self, path: &str, in_pod: bool, empty: impl Serialize) -> Built {
-        if in_pod || !self.created.insert(path.to_owned()) {
-            return Ok(());
+    /// Whether neither the pod nor an earlier operation has this parent. The caller must then add it.
+    fn must_create(&mut self, path: &'static str, in_pod: bool) -> bool {
+        let is_missing = !in_pod && !self.created.contains(&path);
+        self.created.extend(is_missing.then_some(path));
+        is_missing
+    }
+
+    fn ensure(&mut self, object: &'static str, in_pod: bool) -> Built {
+        if self.must_create(object, in_pod) { self.add(object, Empty {}) } else { Ok(()) }
+    }
+
+    fn set(&mut self, map: &'static str, in_pod: bool, key: &str, value: &str) -> Built {
+        if self.must_create(map, in_pod) {
+            return self.add(map, Field(key, value));
         }
-        self.add(path, empty)
-    }
-
-    fn set(&mut self, map: &str, in_pod: bool, key: &str, value: &str) -> Built {
-        self.ensure(map, in_pod, json!({}))?;
         self.add(&[map, "/", Token::new(key).encoded()].concat(), value)
     }
 
-    fn append(&mut self, list: &str, in_pod: bool, item: impl Serialize) -> Built {
-        self.ensure(list, in_pod, json!([]))?;
-        self.add(&[list, "/-"].concat(), item)
+    fn append(&mut self, list: &'static str, in_pod: bool, item: impl Serialize) -> Built {
+        if self.must_create(list, in_pod) { self.add(list, [item]) } else { self.add(&[list, "/-"].concat(), item) }
     }
 
     fn add(&mut self, path: &str, value: impl Serialize) -> Built {
@@ -187,6 +199,22 @@ impl Builder<'_> {
     }
 }
 
-fn requirement<'a>(label: &'a Label, operator: &'static str) -> Requirement<'a> {
-    Requirement { key: &label.key, operator, values: [&label.value] }
+impl<V: Serialize> Serialize for Field<'_, V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map([(self.0, &self.1)])
+    }
+}
+
+/// One requirement for each key of the sorted `labels`, without what `term` says already.
+fn requirements_against<'p>(labels: &[&'p Label], term: &Term<'_>) -> Vec<Requirement<'p, Vec<&'p str>>> {
+    let is_avoided = |label: &Label| {
+        let mut expressions = term.match_expressions.iter();
+        expressions.any(|each| *each.key == label.key && each.operator == "NotIn" && !each.accepts(Some(&label.value)))
+    };
+    let requirements = labels.chunk_by(|a, b| a.key == b.key).filter_map(|of_one_key| {
+        let values: Vec<&str> =
+            of_one_key.iter().filter(|label| !is_avoided(label)).map(|label| label.value.as_str()).collect();
+        (!values.is_empty()).then(|| Requirement { key: &of_one_key[0].key, operator: "NotIn", values })
+    });
+    requirements.collect()
 }

@@ -15,8 +15,11 @@ pub fn cases() -> Vec<Case> {
     let separate = with_pool(gpu.clone());
     let listed_twice = with_pool(gpu.clone().with(json!({"runners": [runner("gitlab-runner")]})));
     let gpu_in_audit = with_pool(gpu.clone().with(json!({"mode": "audit"})));
+    let gpu_nodes_dedicated =
+        gpu.clone().with(json!({"nodes": {"taints": ["dedicated=gpu:NoSchedule"], "label": "dedicated=gpu"}}));
     let same_nodes = with_pool(gpu.with(json!({"name": "team", "nodes": policy(json!({}))["pools"][0]["nodes"]})));
 
+    let same_key = with_pool(gpu_nodes_dedicated);
     let mut same_taint = same_nodes.clone();
     same_taint["pools"][0]["nodes"]["label"] = json!("team=first");
 
@@ -24,7 +27,9 @@ pub fn cases() -> Vec<Case> {
     let wants_gpu = json!({"tolerations": [gpu_toleration]});
     let wants_both = nginx().with_spec(json!({"tolerations": [ci_toleration(), gpu_toleration]}));
     let tolerates_all = json!({"tolerations": [{"operator": "Exists"}]});
-    let not_ci = requirement("dedicated", "NotIn", &["gitlab-runner"]);
+    let not_dedicated = |values: &[&str]| requirement("dedicated", "NotIn", values);
+    let not_ci = not_dedicated(&["gitlab-runner"]);
+    let partly_away = [term("dedicated", "NotIn", &["gpu", "db"]), term("zone", "Exists", &[])];
     let not_gpu = requirement("accel", "NotIn", &["gpu"]);
     let gpu_job = |name: &str| case(name, job()).by(GPU_RUNNER).within("gpu-runner");
     vec![
@@ -42,7 +47,19 @@ pub fn cases() -> Vec<Case> {
             .then(requiring(&[json!({"matchExpressions": [not_gpu]})])),
         case("steered from both", tolerate_all())
             .under(&separate)
-            .then(requiring(&[json!({"matchExpressions": [not_ci, not_gpu]})])),
+            .then(requiring(&[json!({"matchExpressions": [not_gpu, not_ci]})])),
+        case("pools with one label key share a requirement", tolerate_all())
+            .under(&same_key)
+            .then(requiring(&[term("dedicated", "NotIn", &["gitlab-runner", "gpu"])])),
+        case("a term gains only the values that it lacks", tolerate_all().with_spec(requiring(&partly_away)))
+            .under(&same_key)
+            .then(requiring(&[
+                json!({"matchExpressions": [not_dedicated(&["gpu", "db"]), not_ci]}),
+                json!({"matchExpressions": [requirement("zone", "Exists", &[]), not_dedicated(&["gitlab-runner", "gpu"])]}),
+            ])),
+        case("a label that pools share is avoided once", tolerate_all())
+            .under(&same_nodes)
+            .then(requiring(&[json!({"matchExpressions": [not_ci]})])),
         case("both pools are named in one rejection", wants_both.clone())
             .under(&separate)
             .rejected(&["pool \"ci\"", "pool \"gpu\""]),
