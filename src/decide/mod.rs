@@ -210,7 +210,8 @@ fn judge_creation<'p>(
     constraints: &Constraints<'_>,
 ) -> Vec<Decision<'p>> {
     let creation = guard::Creation { asker, identity, pod, constraints };
-    let nodes = Reservation::against(gate, identity).filter_map(|reservation| creation.judge(reservation));
+    let reservations = Reservation::concerning(gate, identity, pod.spec, constraints);
+    let nodes = reservations.filter_map(|reservation| creation.judge(reservation));
     nodes.chain(account::reserved(gate, identity, asker.namespace, pod)).collect()
 }
 

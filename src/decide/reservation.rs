@@ -20,8 +20,33 @@ pub struct Reservation<'p, 'i> {
 impl<'p, 'i> Reservation<'p, 'i> {
     /// Every pool that holds nodes back from this pod.
     pub fn against(gate: &'p Gate, identity: &'i Identity<'p>) -> impl Iterator<Item = Self> {
-        let pools = if identity.goes_anywhere { &[] } else { &gate.policy.pools[..] };
-        let all = pools.iter().map(move |pool| Self { gate, pool, own: &identity.pools });
+        Self::among(gate.policy.pools.iter(), gate, identity)
+    }
+
+    /// Those that the pod's placement could have to do with. Most pools fail this quick test.
+    pub fn concerning(
+        gate: &'p Gate,
+        identity: &'i Identity<'p>,
+        spec: &Spec<'_>,
+        constraints: &Constraints<'_>,
+    ) -> impl Iterator<Item = Self> {
+        let may_name_nodes =
+            !spec.node_name.is_empty() || spec.required_terms().is_some() || constraints.mentions(HOSTNAME_LABEL);
+        let is_concerned = move |pool: &&Pool| {
+            let concerns = |taint| spec.tolerations.iter().any(|each| each.names(taint) || each.tolerates(taint));
+            may_name_nodes
+                || pool.taints.iter().any(concerns)
+                || pool.label.as_ref().is_some_and(|label| constraints.selected(&label.key) == Some(&label.value))
+        };
+        Self::among(gate.policy.pools.iter().filter(is_concerned), gate, identity)
+    }
+
+    fn among(
+        pools: impl Iterator<Item = &'p Pool>,
+        gate: &'p Gate,
+        identity: &'i Identity<'p>,
+    ) -> impl Iterator<Item = Self> {
+        let all = pools.filter(|_| !identity.goes_anywhere).map(move |pool| Self { gate, pool, own: &identity.pools });
         all.filter(|each| each.taints().next().is_some() || each.label().is_some())
     }
 
