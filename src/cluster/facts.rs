@@ -201,7 +201,13 @@ impl<F: Facts> Snapshot<F> {
                         object.metadata.resource_version
                     }
                     WatchEvent::Bookmark(bookmark) => bookmark.metadata.resource_version,
-                    WatchEvent::Error(_) => return Ok(ControlFlow::Break(())),
+                    WatchEvent::Error(status) => {
+                        // Whatever the error, only a new list is sure to get past it.
+                        if status.code != 410 {
+                            retry.failed_at_a_cost(&ApiError::from(kube::Error::Api(status)).into()).await;
+                        }
+                        return Ok(ControlFlow::Break(()));
+                    }
                 };
             }
             self.publish(state);

@@ -61,6 +61,12 @@ impl Retry {
         self.delay = (self.delay * 2).min(LONGEST_DELAY);
     }
 
+    /// For a failure whose next attempt is heavy on the API server.
+    pub async fn failed_at_a_cost(&mut self, error: &anyhow::Error) {
+        self.delay = LONGEST_DELAY;
+        self.failed(error).await;
+    }
+
     pub fn succeeded(&mut self) {
         if std::mem::replace(&mut self.delay, FIRST_DELAY) != FIRST_DELAY {
             tracing::info!(task = self.task, "a background task works again");
