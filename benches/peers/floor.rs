@@ -36,7 +36,7 @@ pub fn serve(port: u16, patch: &str) {
             });
         }
     };
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
     runtime.block_on(runtime.spawn(accept)).unwrap()
 }
 

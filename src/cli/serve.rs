@@ -76,6 +76,7 @@ pub struct Args {
 }
 
 /// Tasks that are meant to run for ever. If one ends, so does the process, and Kubernetes restarts it.
+/// They stay on the main thread, where reading a long list delays no review.
 #[derive(Default)]
 struct Tasks {
     running: JoinSet<()>,
@@ -200,8 +201,8 @@ fn start_cluster_tasks(
 }
 
 impl Tasks {
-    fn spawn(&mut self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
-        self.names.insert(self.running.spawn(task).id(), name);
+    fn spawn(&mut self, name: &'static str, task: impl Future<Output = ()> + 'static) {
+        self.names.insert(self.running.spawn_local(task).id(), name);
     }
 
     async fn first_to_end(&mut self) -> &'static str {
@@ -217,9 +218,14 @@ mod tests {
 
     #[tokio::test]
     async fn a_task_that_panics_is_named() {
-        let mut tasks = Tasks::default();
-        tasks.spawn("healthy", std::future::pending());
-        tasks.spawn("doomed", async { panic!("a bug") });
-        assert_eq!(tasks.first_to_end().await, "doomed");
+        let first = tokio::task::LocalSet::new()
+            .run_until(async {
+                let mut tasks = Tasks::default();
+                tasks.spawn("healthy", std::future::pending());
+                tasks.spawn("doomed", async { panic!("a bug") });
+                tasks.first_to_end().await
+            })
+            .await;
+        assert_eq!(first, "doomed");
     }
 }
