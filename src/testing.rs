@@ -24,7 +24,8 @@ impl Engine {
 
     /// Answers an AdmissionReview. `bound_pod` is the pod that a binding names.
     pub fn review(&self, route: Route, body: &[u8], bound_pod: Option<&[u8]>) -> anyhow::Result<Vec<u8>> {
-        let request = Request::parse(body)?;
+        let mut body = body.to_vec();
+        let request = Request::parse(&mut body)?;
         Ok(admission::review(&self.0, route, &request, bound_pod).to_json(&request.uid))
     }
 

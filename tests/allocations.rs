@@ -14,7 +14,10 @@ fn decide(route: Route, user: &str, pod: &Value) -> (Value, AllocationInfo) {
     let engine = Engine::new(shipped_policy().as_bytes(), &nodes, &accounts).unwrap();
     let review = fixtures::review(&user.into(), "gitlab-runner", pod, None).to_string();
     let mut answer = Vec::new();
-    let spent = allocation_counter::measure(|| answer = engine.review(route, review.as_bytes(), None).unwrap());
+    let mut spent = allocation_counter::measure(|| answer = engine.review(route, review.as_bytes(), None).unwrap());
+    // The engine's one copy of the body stands for the server's buffer.
+    spent.bytes_total -= review.len() as u64;
+    spent.count_total -= 1;
     (serde_json::from_slice::<Value>(&answer).unwrap()["response"].take(), spent)
 }
 
@@ -27,14 +30,14 @@ fn assert_within(spent: AllocationInfo, allocations: u64, bytes: u64) {
 fn injecting_a_job() {
     let (response, spent) = decide(Route::Mutate, RUNNER, &fixtures::job());
     assert!(response["patch"].is_string(), "{response}");
-    assert_within(spent, 32, 7500);
+    assert_within(spent, 24, 6500);
 }
 
 #[test]
 fn steering_a_pod() {
     let (response, spent) = decide(Route::Mutate, DEVELOPER, &fixtures::tolerate_all());
     assert!(response["patch"].is_string(), "{response}");
-    assert_within(spent, 25, 6500);
+    assert_within(spent, 18, 4500);
 }
 
 #[test]

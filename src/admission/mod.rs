@@ -1,5 +1,6 @@
 //! A review in, an outcome out. Nothing that goes wrong here can reject a pod.
 
+mod bulk;
 mod patch;
 mod request;
 mod response;
@@ -172,6 +173,10 @@ impl Fault {
             Self::Unreadable => "unreadable",
             Self::Lookup => "lookup",
         }
+    }
+
+    pub fn message(self) -> String {
+        format!("admitted without a check, because {self}")
     }
 }
 

@@ -1,17 +1,16 @@
 //! The parts of an AdmissionReview that we read.
 
 use serde::Deserialize;
+use serde_json::error::Category;
 
+use super::bulk;
 use crate::decide::Asker;
 use crate::pod::{List, Object, Pod, Text, parse_bounded};
 
-/// A body that is no AdmissionReview. It says where, never what: the text could be a job's secret.
+/// A body that is no AdmissionReview. It never quotes the text, which could be a job's secret.
 #[derive(Debug, thiserror::Error)]
-#[error("not an AdmissionReview with a request.uid (line {line}, column {column})")]
-pub struct Malformed {
-    line: usize,
-    column: usize,
-}
+#[error("not an AdmissionReview: {0}")]
+pub struct Malformed(&'static str);
 
 #[derive(Deserialize)]
 struct Review<R> {
@@ -69,23 +68,26 @@ struct Uid<'a> {
 
 /// The API server's are 36 characters. The answer repeats it, so its size must not be the caller's choice.
 const MAX_UID_BYTES: usize = 256;
+const NO_UID: Malformed = Malformed("it needs a request.uid of at most 256 bytes");
 
 impl<'a> Request<'a> {
-    pub fn parse(body: &'a [u8]) -> Result<Self, Malformed> {
+    /// Shortens `body` by the largest of the fields that are not read.
+    pub fn parse(body: &'a mut Vec<u8>) -> Result<Self, Malformed> {
+        bulk::cut(body);
+        let body = &*body;
         let request = match parse_bounded::<Review<Self>>(body) {
             Ok((Review { request }, true)) => request,
             Ok((Review { request }, false)) => Self { read: Read::Truncated, ..request },
             Err(_) => {
-                let review: Review<Uid<'a>> = serde_json::from_slice(body)
-                    .map_err(|error| Malformed { line: error.line(), column: error.column() })?;
+                let review: Review<Uid<'a>> = serde_json::from_slice(body).map_err(|error| match error.classify() {
+                    Category::Eof => Malformed("the JSON ends early"),
+                    Category::Io | Category::Syntax => Malformed("it is not JSON"),
+                    Category::Data => NO_UID,
+                })?;
                 Self { uid: review.request.uid, read: Read::UidOnly, ..Self::default() }
             }
         };
-        if (1..=MAX_UID_BYTES).contains(&request.uid.len()) {
-            Ok(request)
-        } else {
-            Err(Malformed { line: 1, column: 1 })
-        }
+        if (1..=MAX_UID_BYTES).contains(&request.uid.len()) { Ok(request) } else { Err(NO_UID) }
     }
 
     pub fn asker(&self) -> Asker<'_> {

@@ -10,23 +10,11 @@ use crate::decide::{Action, Decision};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Review<'a> {
-    api_version: &'static str,
-    kind: &'static str,
-    response: Response<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
 struct Response<'a> {
     uid: &'a str,
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<Status>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -55,15 +43,21 @@ impl Outcome<'_> {
             uid,
             allowed: self.verdict() != Verdict::Rejected,
             status: self.rejection().map(|message| Status { code: 403, reason: "Forbidden", message }),
-            patch_type: self.patch.as_ref().map(|_| "JSONPatch"),
-            patch: self.patch.as_ref().map(|patch| BASE64_STANDARD.encode(patch)),
             warnings: self.warnings(),
             audit_annotations,
         };
-        let mut body = Vec::with_capacity(256 + response.patch.as_ref().map_or(0, String::len));
-        let review = Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response };
+        let mut body = Vec::with_capacity(256 + self.patch.as_ref().map_or(0, |patch| patch.len() * 4 / 3));
+        body.extend_from_slice(br#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":"#);
         // Strings and string-keyed maps always serialise.
-        let _ = serde_json::to_writer(&mut body, &review);
+        let _ = serde_json::to_writer(&mut body, &response);
+        if let Some(patch) = &self.patch {
+            // Base64 needs no escaping, and the patch is most of the answer, so it goes in by hand.
+            body.pop();
+            body.extend_from_slice(br#","patchType":"JSONPatch","patch":""#);
+            body.extend_from_slice(BASE64_STANDARD.encode(patch).as_bytes());
+            body.extend_from_slice(br#""}"#);
+        }
+        body.push(b'}');
         body
     }
 
@@ -80,7 +74,7 @@ impl Outcome<'_> {
                 held_back(decision).or_else(|| (decision.action == Action::Warn).then(|| decision.message.clone()));
             own.into_iter().chain(decision.skipped.iter().map(|(_, why)| why.clone()))
         });
-        let of_fault = self.fault.map(|fault: Fault| format!("admitted without a check, because {fault}"));
+        let of_fault = self.fault.map(Fault::message);
         let all = of_decisions.chain(of_fault).chain(self.probe.map(super::probe_answer));
         all.map(|warning| format!("runner-gate: {warning}")).collect()
     }

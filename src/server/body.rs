@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, HttpBody};
 use http_body_util::BodyExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
@@ -28,7 +28,7 @@ pub struct Budget {
 
 /// A whole body. Its share of the budget is returned when it is dropped.
 pub struct Received<'b> {
-    pub bytes: Bytes,
+    pub bytes: Vec<u8>,
     paid: Paid<'b>,
 }
 
@@ -59,7 +59,7 @@ impl Budget {
                 true => timeout(PAID_STALL, body.frame()).await.map_err(|_| Refusal::TooSlow)?,
                 false => body.frame().await,
             };
-            let Some(frame) = frame else { return Ok(Received { bytes: bytes.into(), paid }) };
+            let Some(frame) = frame else { return Ok(Received { bytes, paid }) };
             let Ok(chunk) = frame.map_err(|_| Refusal::Malformed)?.into_data() else { continue };
             let total = bytes.len() + chunk.len();
             if total > MAX_BYTES {
@@ -67,8 +67,6 @@ impl Budget {
             }
             if total > FREE_BYTES {
                 self.pay(&mut paid, chunk.len()).await?;
-            } else if bytes.is_empty() && total == announced {
-                return Ok(Received { bytes: chunk, paid });
             }
             // Pages are not resident until written, and growing in steps would copy.
             let expected = if paid.is_large() { announced } else { announced.min(FREE_BYTES) };

@@ -26,7 +26,7 @@ struct Reviewer {
     state: Arc<State>,
     cluster: Cluster,
     budget: Budget,
-    /// Large bodies are judged one at a time, which bounds their memory and leaves a core for the rest.
+    /// Large bodies are judged one at a time, on a thread of their own, which bounds their memory and delays no other.
     large_lane: Semaphore,
     lookups: Semaphore,
 }
@@ -65,7 +65,7 @@ pub fn router(state: Arc<State>, cluster: Cluster) -> Router {
 impl Reviewer {
     async fn respond(&self, route: Route, body: Body) -> Response {
         let started = Instant::now();
-        let body = match self.budget.read(body).await {
+        let mut body = match self.budget.read(body).await {
             Ok(body) => body,
             Err(Refusal::TooLarge) => {
                 return self.refuse(Refusal::TooLarge, StatusCode::PAYLOAD_TOO_LARGE, "the limit is 32 MiB");
@@ -75,15 +75,17 @@ impl Reviewer {
             }
             Err(refusal) => return self.refuse(refusal, StatusCode::BAD_REQUEST, "the body is incomplete"),
         };
-        let judge = async |pod: BoundPod<'_>| {
-            let judge = || self.judge(route, &body.bytes, pod, started);
-            if !body.is_large() {
+        let is_large = body.is_large();
+        let mut judge = async |pod: BoundPod<'_>| {
+            let mut judge = || self.judge(route, &mut body.bytes, pod, started);
+            if !is_large {
                 return judge();
             }
             let _turn = self.large_lane.acquire().await;
             tokio::task::block_in_place(judge)
         };
         let mut judged = judge(BoundPod::NotAsked).await;
+        // A binding is parsed again afterwards, so that one waiting for its pod holds only its bytes.
         if let Ok(Judged::NeedsPod { namespace, name }) = &judged {
             let pod = self.fetch(namespace, name).await;
             judged = judge(BoundPod::Fetched(pod.as_deref().map(str::as_bytes))).await;
@@ -98,7 +100,13 @@ impl Reviewer {
         }
     }
 
-    fn judge(&self, route: Route, body: &[u8], pod: BoundPod<'_>, started: Instant) -> Result<Judged, Malformed> {
+    fn judge(
+        &self,
+        route: Route,
+        body: &mut Vec<u8>,
+        pod: BoundPod<'_>,
+        started: Instant,
+    ) -> Result<Judged, Malformed> {
         let gate = self.state.gate();
         let request = Request::parse(body)?;
         let fetched = match (pod, admission::pod_to_fetch(&gate, route, &request)) {

@@ -58,10 +58,9 @@ struct Subject<'a> {
 pub fn lines(request: &Request<'_>, outcome: &Outcome<'_>) -> Vec<Vec<u8>> {
     let subject = Subject::of(request);
     let decisions = outcome.decisions.iter().map(|decision| line("decision", Decided::of(decision), &subject));
-    let fault = outcome.fault.map(|fault| {
-        let message = format!("admitted without a check, because {fault}");
-        line("failed-open", Explained { reason: fault.as_str(), message: &message }, &subject)
-    });
+    let fault = outcome
+        .fault
+        .map(|fault| line("failed-open", Explained { reason: fault.as_str(), message: &fault.message() }, &subject));
     decisions.chain(fault).collect()
 }
 

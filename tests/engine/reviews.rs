@@ -65,9 +65,18 @@ fn a_binding_whose_pod_cannot_be_fetched_is_admitted_with_a_warning() {
 #[test]
 fn garbage_is_refused_without_being_quoted() {
     let secret = json!({"request": JOB_SECRET}).to_string();
-    for garbage in ["", "{", "[]", "null", "{}", r#"{"request":{}}"#, r#"{"request":{"uid":7}}"#, "\u{0}", &secret] {
-        let error = shipped().review(Route::Mutate, garbage.as_bytes(), None).unwrap_err().to_string();
-        assert!(error.starts_with("not an AdmissionReview") && !error.contains(JOB_SECRET), "{garbage:?}: {error}");
+    let long_uid = json!({"request": {"uid": "a".repeat(257)}}).to_string();
+    let without_uid = ["[]", "null", "{}", r#"{"request":{}}"#, r#"{"request":{"uid":7}}"#, &secret, &long_uid];
+    let causes = [
+        ("the JSON ends early", &["", "{", r#"{"request":{"uid":"1","env":["]"#][..]),
+        ("it is not JSON", &["\u{0}", JOB_SECRET]),
+        ("it needs a request.uid of at most 256 bytes", &without_uid),
+    ];
+    for (cause, bodies) in causes {
+        for garbage in bodies {
+            let error = shipped().review(Route::Mutate, garbage.as_bytes(), None).unwrap_err().to_string();
+            assert_eq!(error, format!("not an AdmissionReview: {cause}"), "{garbage:?}");
+        }
     }
 }
 

@@ -51,8 +51,8 @@ pub fn judge(gate: &Gate, source: &str, asked: Asked) -> anyhow::Result<Judgemen
         diff: String::new(),
     };
     for route in Route::ALL {
-        let body = serde_json::to_vec(&review)?;
-        let request = Request::parse(&body)?;
+        let mut body = serde_json::to_vec(&review)?;
+        let request = Request::parse(&mut body)?;
         let outcome = admission::review(gate, route, &request, None);
         if let Some(fault) = outcome.fault {
             bail!("it cannot be judged, because {fault}");

@@ -1,0 +1,119 @@
+//! Drops a review's variables and managed fields before it is parsed.
+//!
+//! They are most of a job's review, and nothing reads them. serde_json would check their every token;
+//! finding only where they end takes a fraction of that time.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use memchr::{memchr_iter, memchr2_iter};
+
+/// In JSON a quote after a letter ends a string, so these match only keys, whatever the strings hold.
+const UNREAD_ARRAYS: [&[u8]; 2] = [br#""env":["#, br#""managedFields":["#];
+
+/// Empties those arrays in place. One that is spaced otherwise, or never ends, is left to the parser.
+pub fn cut(json: &mut Vec<u8>) {
+    let (mut written, mut read) = (0, 0);
+    while let Some(start) = first_unread_item(&json[read..])
+        && let Some(length) = length_of_items(&json[read + start..])
+    {
+        json.copy_within(read..read + start, written);
+        written += start;
+        read += start + length;
+    }
+    json.drain(written..read);
+}
+
+fn first_unread_item(json: &[u8]) -> Option<usize> {
+    static ARRAY_FIELD: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(br#"":["#));
+    let mut starts = ARRAY_FIELD.find_iter(json).map(|found| found + ARRAY_FIELD.needle().len());
+    starts.find(|start| UNREAD_ARRAYS.iter().any(|opening| json[..*start].ends_with(opening)))
+}
+
+/// The distance to the bracket that closes an open array. Brackets after an odd number of quotes are text.
+fn length_of_items(json: &[u8]) -> Option<usize> {
+    let (mut depth, mut quotes, mut previous) = (1_usize, 0, 0);
+    memchr2_iter(b'[', b']', json).find(|&bracket| {
+        quotes += unescaped_quotes(&json[previous..bracket]);
+        previous = bracket;
+        if quotes % 2 == 0 {
+            depth = if json[bracket] == b'[' { depth + 1 } else { depth - 1 };
+        }
+        depth == 0
+    })
+}
+
+fn unescaped_quotes(json: &[u8]) -> usize {
+    let (mut quotes, mut end_of_escape) = (memchr_iter(b'"', json).count(), 0);
+    for backslash in memchr_iter(b'\\', json) {
+        if backslash >= end_of_escape {
+            quotes -= usize::from(json.get(backslash + 1) == Some(&b'"'));
+            end_of_escape = backslash + 2;
+        }
+    }
+    quotes
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Made of everything that could be mistaken for structure.
+    fn text(rng: &mut Rng) -> String {
+        let pieces =
+            ["[", "]", "\"", "\\", ":", ",", "{", "}", "env", "\"env\":[", "\n", "é", "a long run of plain text"];
+        (0..rng.usize(..6)).map(|_| rng.choice(pieces).unwrap()).collect()
+    }
+
+    fn value(rng: &mut Rng, depth: usize) -> Value {
+        let key = |rng: &mut Rng| match rng.bool() {
+            true => rng.choice(["env", "managedFields", "envFrom"]).unwrap().to_owned(),
+            false => text(rng),
+        };
+        match rng.usize(if depth == 0 { 0..2 } else { 1..6 }) {
+            0 => Value::Null,
+            1 => text(rng).into(),
+            2 | 3 => (0..rng.usize(..4)).map(|_| value(rng, depth - 1)).collect(),
+            _ => Value::Object((0..rng.usize(..4)).map(|_| (key(rng), value(rng, depth - 1))).collect()),
+        }
+    }
+
+    fn emptied(value: Value) -> Value {
+        let field = |(key, value): (String, Value)| {
+            // A key with a quote in it is no field that anyone reads.
+            let is_cut = value.is_array() && matches!(key.rsplit('"').next(), Some("env" | "managedFields"));
+            (key, if is_cut { Value::Array(Vec::new()) } else { emptied(value) })
+        };
+        match value {
+            Value::Array(items) => items.into_iter().map(emptied).collect(),
+            Value::Object(fields) => Value::Object(fields.into_iter().map(field).collect()),
+            other => other,
+        }
+    }
+
+    #[test]
+    fn only_the_two_arrays_are_lost_whatever_the_strings_hold() {
+        let (mut rng, mut shortened) = (Rng::with_seed(1), 0);
+        for _ in 0..20_000 {
+            let whole = value(&mut rng, 5);
+            let mut json = whole.to_string().into_bytes();
+            cut(&mut json);
+            shortened += usize::from(json.len() < whole.to_string().len());
+            assert_eq!(serde_json::from_slice::<Value>(&json).unwrap(), emptied(whole.clone()), "{whole}");
+        }
+        assert!(shortened > 3000, "only {shortened} samples had anything to cut");
+    }
+
+    #[test]
+    fn a_document_that_ends_early_stays_broken() {
+        let whole = br#"{"env":["a\\","]\"",[1]],"spec":{"managedFields":[{"k:{\"a\":[]}":{}}]}}"#;
+        for length in 0..whole.len() {
+            let mut json = whole[..length].to_vec();
+            cut(&mut json);
+            assert!(serde_json::from_slice::<Value>(&json).is_err_and(|error| error.is_eof()), "{length}");
+        }
+    }
+}
