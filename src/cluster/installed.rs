@@ -2,7 +2,6 @@
 
 use anyhow::{Context, bail};
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
-use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::ListParams;
@@ -61,9 +60,7 @@ pub async fn policy(cluster: &Cluster) -> anyhow::Result<Policy> {
 /// The Secret that the server's certificate comes from: the one that it mounts, or else its own.
 pub async fn certificate_secret(cluster: &Cluster) -> Result<Option<Secret>, ApiError> {
     let Installation { name, namespace } = &cluster.installation;
-    let deployment = cluster.within::<Deployment>(namespace).get_opt(name).await?;
-    let volumes = deployment.and_then(|deployment| deployment.spec?.template.spec?.volumes).unwrap_or_default();
-    let mounted = volumes.into_iter().find(|volume| volume.name == "tls").and_then(|volume| volume.secret?.secret_name);
+    let mounted = cluster.deployment(namespace, name).await?.and_then(|deployment| deployment.secret_in("tls"));
     Ok(cluster.within(namespace).get_opt(&mounted.unwrap_or_else(|| cluster.installation.child("tls"))).await?)
 }
 

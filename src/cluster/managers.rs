@@ -1,38 +1,12 @@
 //! Finds GitLab Runner managers in a cluster. It reads their ConfigMaps, and never a Secret.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
-use k8s_openapi::api::core::v1::{ConfigMap, PodSpec};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
-use serde::Deserialize;
 
+use super::workload::Workload;
 use super::{ApiError, Cluster};
 use crate::runner_config::{Executor, Manager, executors};
-
-#[derive(Deserialize)]
-struct Workload {
-    metadata: Metadata,
-    spec: WorkloadSpec,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    name: String,
-    namespace: String,
-    #[serde(default)]
-    labels: BTreeMap<String, String>,
-}
-
-#[derive(Deserialize)]
-struct WorkloadSpec {
-    template: Template,
-}
-
-#[derive(Deserialize)]
-struct Template {
-    spec: PodSpec,
-}
 
 pub async fn find(cluster: &Cluster) -> anyhow::Result<Vec<Manager>> {
     let mut workloads = Vec::new();
@@ -56,26 +30,19 @@ fn is_manager(workload: &Workload) -> bool {
     };
     let chart_version = workload.metadata.labels.get("chart").and_then(|chart| chart.strip_prefix("gitlab-runner-"));
     chart_version.is_some_and(|version| version.starts_with(|first: char| first.is_ascii_digit()))
-        || workload
-            .spec
-            .template
-            .spec
-            .containers
-            .iter()
-            .any(|container| container.image.as_deref().is_some_and(is_runner_image))
+        || workload.images().any(is_runner_image)
 }
 
 async fn describe(cluster: &Cluster, workload: Workload) -> Manager {
-    let (Metadata { name, namespace, .. }, pod) = (workload.metadata, workload.spec.template.spec);
     let mut manager = Manager {
-        account: pod.service_account_name.clone().unwrap_or_else(|| "default".to_owned()),
-        name,
-        namespace,
+        account: workload.account().to_owned(),
+        name: workload.metadata.name.clone(),
+        namespace: workload.metadata.namespace.clone(),
         executors: Vec::new(),
         guesses: Vec::new(),
     };
-    for config_map in config_maps(&pod) {
-        match cluster.within::<ConfigMap>(&manager.namespace).get(&config_map).await.map_err(ApiError::from) {
+    for config_map in workload.config_maps() {
+        match cluster.within::<ConfigMap>(&manager.namespace).get(config_map).await.map_err(ApiError::from) {
             Ok(found) => {
                 for (key, toml) in found.data.iter().flatten().filter(|(key, _)| key.ends_with(".toml")) {
                     match executors(toml) {
@@ -94,22 +61,9 @@ async fn describe(cluster: &Cluster, workload: Workload) -> Manager {
         manager.executors.push(Executor::default());
     }
     // Older charts pass these two in the environment.
-    let variable = |name: &str| {
-        pod.containers.iter().flat_map(|each| each.env.iter().flatten()).find(|each| each.name == name)?.value.clone()
-    };
     for executor in &mut manager.executors {
-        executor.fall_back_on(variable("KUBERNETES_NAMESPACE"), variable("KUBERNETES_SERVICE_ACCOUNT"));
+        executor
+            .fall_back_on(workload.variable("KUBERNETES_NAMESPACE"), workload.variable("KUBERNETES_SERVICE_ACCOUNT"));
     }
     manager
-}
-
-fn config_maps(pod: &PodSpec) -> Vec<String> {
-    let volumes = pod.volumes.iter().flatten();
-    let direct = volumes.clone().filter_map(|volume| Some(volume.config_map.as_ref()?.name.clone()));
-    let sources = volumes.filter_map(|volume| volume.projected.as_ref()?.sources.as_ref()).flatten();
-    let mut names: Vec<String> =
-        direct.chain(sources.filter_map(|source| Some(source.config_map.as_ref()?.name.clone()))).collect();
-    names.sort();
-    names.dedup();
-    names
 }

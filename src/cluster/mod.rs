@@ -16,6 +16,7 @@ mod claim;
 mod follower;
 mod paging;
 mod retry;
+mod workload;
 
 use std::fmt::Debug;
 use std::path::PathBuf;
