@@ -6,7 +6,7 @@
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
-use memchr::{memchr_iter, memchr2_iter};
+use memchr::{memchr_iter, memchr2_iter, memrchr};
 
 /// In JSON a quote after a letter ends a string, so these match only keys, whatever the strings hold.
 const UNREAD_ARRAYS: [&[u8]; 2] = [br#""env":["#, br#""managedFields":["#];
@@ -30,28 +30,25 @@ fn first_unread_item(json: &[u8]) -> Option<usize> {
     starts.find(|start| UNREAD_ARRAYS.iter().any(|opening| json[..*start].ends_with(opening)))
 }
 
-/// The distance to the bracket that closes an open array. Brackets after an odd number of quotes are text.
+/// The distance to the bracket that closes an open array.
 fn length_of_items(json: &[u8]) -> Option<usize> {
-    let (mut depth, mut quotes, mut previous) = (1_usize, 0, 0);
+    let (mut depth, mut in_string, mut previous) = (1_usize, false, 0);
     memchr2_iter(b'[', b']', json).find(|&bracket| {
-        quotes += unescaped_quotes(&json[previous..bracket]);
+        in_string = ends_in_string(&json[previous..bracket], in_string);
         previous = bracket;
-        if quotes % 2 == 0 {
+        if !in_string {
             depth = if json[bracket] == b'[' { depth + 1 } else { depth - 1 };
         }
         depth == 0
     })
 }
 
-fn unescaped_quotes(json: &[u8]) -> usize {
-    let (mut quotes, mut end_of_escape) = (memchr_iter(b'"', json).count(), 0);
-    for backslash in memchr_iter(b'\\', json) {
-        if backslash >= end_of_escape {
-            quotes -= usize::from(json.get(backslash + 1) == Some(&b'"'));
-            end_of_escape = backslash + 2;
-        }
-    }
-    quotes
+fn ends_in_string(json: &[u8], starts_in_string: bool) -> bool {
+    let has_odd_quotes = |text: &[u8]| memchr_iter(b'"', text).count() % 2 == 1;
+    let Some(last) = memrchr(b'\\', json) else { return starts_in_string != has_odd_quotes(json) };
+    // Only strings have backslashes, so the count can start after the last escape.
+    let backslashes = json[..=last].iter().rev().take_while(|byte| **byte == b'\\').count();
+    !has_odd_quotes(json.get(last + 1 + backslashes % 2..).unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -87,7 +87,8 @@ impl Reviewer {
         let mut judged = judge(BoundPod::NotAsked).await;
         // A binding is parsed again afterwards, so that one waiting for its pod holds only its bytes.
         if let Ok(Judged::NeedsPod { namespace, name }) = &judged {
-            let pod = self.fetch(namespace, name).await;
+            // Boxed, or every review would carry this large future.
+            let pod = Box::pin(self.fetch(namespace, name)).await;
             judged = judge(BoundPod::Fetched(pod.as_deref().map(str::as_bytes))).await;
         }
         match judged {
