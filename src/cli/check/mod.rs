@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::json;
 use walkdir::WalkDir;
 
-use super::output::{BAD, GOOD, NOTABLE, Output, count, painted};
+use super::output::{BAD, GOOD, NOTABLE, Output, count, painted, pools_of};
 use super::{Exit, options};
 use crate::cluster::DEFAULT_NAME;
 use crate::decide::{Gate, KnownAccounts};
@@ -61,17 +61,9 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
             args.policy.is_some(),
             "nothing to check; give --policy FILE to validate a policy, or files of pods and workloads"
         );
-        let pools: Vec<String> =
-            policy.pools.iter().map(|pool| format!("{} ({})", pool.name, pool.mode.as_str())).collect();
         let result = json!({"policy": source, "valid": true, "pools": policy.pools.iter().map(|pool| &pool.name).collect::<Vec<_>>()});
         args.output.print(&result, |out, _| {
-            writeln!(
-                out,
-                "{source} is {}, with {}: {}",
-                painted(GOOD, "valid"),
-                count(pools.len(), "pool"),
-                pools.join(", ")
-            )
+            writeln!(out, "{source} is {}, with {}", painted(GOOD, "valid"), pools_of(&policy))
         })?;
         return Ok(Exit::Fine);
     }

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use super::{Item, advice, fail, ok, or_ok};
 use crate::certs::Pair;
-use crate::cli::output::count;
+use crate::cli::output::pools_of;
 use crate::cluster::backstop::Installed;
 use crate::cluster::registration::Registration;
 use crate::cluster::self_check::{self, Failure, REMEDY};
@@ -105,9 +105,8 @@ pub async fn certificate(cluster: &Cluster) -> Checked {
 pub fn policy(loaded: anyhow::Result<Policy>) -> (Option<Policy>, Checked) {
     match loaded {
         Ok(policy) => {
-            let pools: Vec<String> =
-                policy.pools.iter().map(|pool| format!("{} ({})", pool.name, pool.mode.as_str())).collect();
-            (Some(policy), Ok(vec![ok(format!("{}: {}", count(pools.len(), "pool"), pools.join(", ")))]))
+            let found = ok(pools_of(&policy));
+            (Some(policy), Ok(vec![found]))
         }
         Err(error) if error.downcast_ref().is_some_and(ApiError::is_forbidden) => (None, Err(error)),
         Err(error) => (
