@@ -24,12 +24,14 @@ pub struct Lineup {
     /// One mutating webhook with no match conditions.
     pub unfiltered_opa: Cluster,
     pub cel: Cluster,
+    /// runner-gate's registration with `false` for each filter: the least that filtering can cost.
+    pub false_filters: Cluster,
 }
 
 impl Lineup {
     pub fn start() -> Self {
-        let [nothing, runner_gate, many_pools, floor, opa, unfiltered_opa, cel] =
-            [(); 7].map(|()| std::thread::spawn(control_plane)).map(|started| started.join().unwrap());
+        let [nothing, runner_gate, many_pools, floor, opa, unfiltered_opa, cel, false_filters] =
+            [(); 8].map(|()| std::thread::spawn(control_plane)).map(|started| started.join().unwrap());
         let gates = [(&runner_gate, shipped_policy()), (&many_pools, workload::policy_of_many_pools())].map(
             |(cluster, policy)| {
                 cluster.install();
@@ -43,6 +45,7 @@ impl Lineup {
         for configuration in &registration {
             register(&floor, configuration, &floor_server);
             register(&opa, configuration, &opa_server);
+            register(&false_filters, &with_false_filters(configuration), &floor_server);
         }
         let inject = registration[0]["webhooks"][0].clone().with(json!({"matchConditions": null}));
         register(&unfiltered_opa, &registration[0].clone().with(json!({"webhooks": [inject]})), &opa_server);
@@ -50,7 +53,7 @@ impl Lineup {
         cel.kubectl_ok(&["create", "--validate=false", "-f", policy.to_str().unwrap()]);
 
         let _webhooks = (gates, [floor_server, opa_server]);
-        Self { _webhooks, nothing, runner_gate, many_pools, floor, opa, unfiltered_opa, cel }
+        Self { _webhooks, nothing, runner_gate, many_pools, floor, opa, unfiltered_opa, cel, false_filters }
     }
 
     pub fn injectors(&self) -> [(&'static str, &Cluster); 6] {
@@ -81,6 +84,14 @@ fn control_plane() -> Cluster {
     fixtures::nodes().iter().for_each(|node| cluster.add_node(node));
     fixtures::accounts().iter().for_each(|account| cluster.add_account(account));
     cluster
+}
+
+fn with_false_filters(configuration: &Value) -> Value {
+    let mut copy = configuration.clone();
+    for webhook in copy["webhooks"].as_array_mut().unwrap() {
+        webhook["matchConditions"] = json!([{"name": "never", "expression": "false"}]);
+    }
+    copy
 }
 
 /// Copies a webhook configuration, and points it at `peer`.

@@ -8,7 +8,7 @@ use crate::support::{Process, Tls, post};
 use crate::workload::{Review, Stamped};
 
 pub const CONNECTIONS: usize = 16;
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 15;
 /// The kernel reports CPU time in steps of 10 ms.
 const TURN: Duration = Duration::from_secs(1);
 
@@ -24,7 +24,8 @@ pub struct Load<'p> {
     pub endpoint: Endpoint<'p>,
     exchanges: Vec<Exchange>,
     connections: usize,
-    pub cpu_micros: Samples,
+    /// In the order of the rounds.
+    cpu_micros: Vec<f64>,
     pub per_second: Samples,
     pub median_micros: Samples,
     pub p99_micros: Samples,
@@ -59,8 +60,17 @@ impl<'p> Load<'p> {
             answer: Stamped::new(endpoint.ask(review)),
         });
         let exchanges = exchanges.collect();
-        let [cpu_micros, per_second, median_micros, p99_micros] = Default::default();
-        Self { endpoint, exchanges, connections, cpu_micros, per_second, median_micros, p99_micros }
+        let [per_second, median_micros, p99_micros] = Default::default();
+        Self { endpoint, exchanges, connections, cpu_micros: Vec::new(), per_second, median_micros, p99_micros }
+    }
+
+    pub fn cpu_micros(&self) -> Samples {
+        self.cpu_micros.iter().copied().collect()
+    }
+
+    /// Compares within each round, since the machine's speed changes between them.
+    pub fn cpu_against(&self, other: &Self) -> Samples {
+        self.cpu_micros.iter().zip(&other.cpu_micros).map(|(own, other)| own / other).collect()
     }
 
     /// Sends the reviews in turn while `goes_on` holds for their serial number. Gives each round trip in µs.

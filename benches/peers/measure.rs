@@ -56,7 +56,7 @@ impl Samples {
 
     /// The median, with the least and the greatest reading.
     pub fn with_range(&self) -> String {
-        let decimals = usize::from(self.median() < 100.0);
+        let decimals = usize::from(self.median() < 100.0) + usize::from(self.median() < 10.0);
         format!("{:.decimals$} ({:.decimals$} to {:.decimals$})", self.median(), self.quantile(0.0), self.quantile(1.0))
     }
 }

@@ -55,6 +55,12 @@ impl Review {
         Self::of(cluster, "/mutate", fixtures::DEVELOPER, "apps", fixtures::tolerate_all())
     }
 
+    /// It tolerates every taint with the effect of the shipped pool's, which the other teams' pools do not share.
+    pub fn of_pod_tolerating_one_pool(cluster: &Cluster) -> Self {
+        let pod = fixtures::nginx().with_spec(json!({"tolerations": [{"operator": "Exists", "effect": "NoExecute"}]}));
+        Self::of(cluster, "/mutate", fixtures::DEVELOPER, "apps", pod)
+    }
+
     /// Takes the pod from a dry run, which adds the defaults, token volume and managed fields.
     fn of(cluster: &Cluster, route: &'static str, user: &str, namespace: &str, pod: Value) -> Self {
         let name = format!("{}-{STAMP}", pod["metadata"]["name"].as_str().unwrap());
@@ -138,7 +144,7 @@ pub fn policy_of_many_pools() -> String {
         json!({
             "name": format!("team-{team}"),
             "runners": [{"namespace": format!("team-{team}"), "serviceAccount": "*gitlab-runner*"}],
-            "nodes": {"taints": [format!("dedicated=team-{team}:NoExecute")], "label": format!("dedicated=team-{team}")},
+            "nodes": {"taints": [format!("dedicated=team-{team}:NoSchedule")], "label": format!("dedicated=team-{team}")},
             "jobs": {"arch": "amd64", "serviceAccount": "ci-job"},
         })
     });

@@ -12,9 +12,9 @@ use crate::support::fixtures::{self, DEVELOPER, Merge, RUNNER, is_injected};
 use crate::workload::{self, JOB_NAMESPACE, USUAL_VARIABLES};
 
 const WARM_UP: usize = 30;
-const JOBS: usize = 500;
-/// Enough for several of the API server's garbage collections, which are a good part of its CPU.
-const BYSTANDERS: usize = 2400;
+const JOBS: usize = 1000;
+/// Enough for many of the API server's garbage collections, which are a good part of its CPU.
+const BYSTANDERS: usize = 6000;
 const BYSTANDERS_A_TURN: usize = 200;
 
 /// One control plane, and what it has been measured to do.
@@ -72,6 +72,7 @@ fn bystanders(lineup: &Lineup, report: &mut Report) {
     let mut trials = Trial::of_all(lineup);
     // They have runner-gate's filter, so they would only repeat its figure.
     trials.retain(|trial| !["The floor", "OPA"].contains(&trial.name));
+    trials.insert(1, Trial::new("Filters that say `false`", &lineup.false_filters));
     for round in 0..=BYSTANDERS / BYSTANDERS_A_TURN {
         for trial in &mut trials {
             let before = cpu_time(&trial.cluster.api_server);
@@ -107,15 +108,12 @@ impl<'c> Trial<'c> {
     /// The first has nothing installed.
     fn of_all(lineup: &'c Lineup) -> Vec<Self> {
         let all = [("Nothing", &lineup.nothing)].into_iter().chain(lineup.injectors());
-        let trials = all.map(|(name, cluster)| Self {
-            name,
-            cluster,
-            created: 0,
-            calls_before: cluster.webhook_calls(),
-            millis: Samples::default(),
-            cpu: Duration::ZERO,
-        });
-        trials.collect()
+        all.map(|(name, cluster)| Self::new(name, cluster)).collect()
+    }
+
+    fn new(name: &'static str, cluster: &'c Cluster) -> Self {
+        let calls_before = cluster.webhook_calls();
+        Self { name, cluster, created: 0, calls_before, millis: Samples::default(), cpu: Duration::ZERO }
     }
 
     fn named<'t>(trials: &'t [Self], name: &str) -> &'t Self {

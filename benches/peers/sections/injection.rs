@@ -28,7 +28,8 @@ pub fn run(report: &mut Report) {
     let rows = NAMES.iter().zip(&loads).map(|(name, load)| {
         [
             name.to_string(),
-            load.cpu_micros.with_range(),
+            load.cpu_micros().with_range(),
+            load.cpu_against(&loads[0]).with_range(),
             format!("{:.1}", peak_mib(load.endpoint.process)),
             format!("{:.1}", code_mib(load.endpoint.process)),
             format!("{:.0}", load.per_second.median()),
@@ -40,6 +41,7 @@ pub fn run(report: &mut Report) {
         [
             "Webhook",
             "CPU a review, µs",
+            "÷ the floor",
             "Peak memory, MiB",
             "Of which code",
             "Reviews a second",
@@ -49,9 +51,13 @@ pub fn run(report: &mut Report) {
         rows,
     );
 
-    let [floor, gate, opa, _] = loads.each_ref().map(|load| load.cpu_micros.median());
-    report.target("CPU for an injection: OPA ÷ runner-gate", opa / gate, Bound::AtLeast(20.0));
-    report.target("CPU for an injection: runner-gate ÷ the floor", gate / floor, Bound::AtMost(2.0));
+    let [floor, gate, opa, _] = &loads;
+    report.target("CPU for an injection: OPA ÷ runner-gate", opa.cpu_against(gate).median(), Bound::AtLeast(20.0));
+    report.target(
+        "CPU for an injection: runner-gate ÷ the floor",
+        gate.cpu_against(floor).median(),
+        Bound::AtMost(2.0),
+    );
     let [_, gate, opa, _] = loads.each_ref().map(|load| peak_mib(load.endpoint.process));
     report.target("Peak memory: OPA ÷ runner-gate", opa / gate, Bound::AtLeast(3.0));
 }

@@ -38,9 +38,10 @@ pub fn run(report: &mut Report) {
     let loaded_mib = gates.each_ref().map(|gate| peak_mib(&gate.server.process));
 
     let engines = [engine(&policies[0], &[], &[]), engine(&policies[1], &nodes, &accounts)];
-    let [injection, rejection, steering] = [job, Review::of_intruder(&small), Review::of_tolerant_pod(&small)]
-        .map(|review| engine_micros(&engines, &review));
-    let cpu = loads.each_ref().map(|load| load.cpu_micros.median());
+    let others = [Review::of_intruder, Review::of_pod_tolerating_one_pool, Review::of_tolerant_pod];
+    let [rejection, steering, steering_off_all] = others.map(|review| engine_micros(&engines, &review(&small)));
+    let injection = engine_micros(&engines, &job);
+    let cpu = loads.each_ref().map(|load| load.cpu_micros().median());
 
     let node_kilobytes = nodes[0].to_string().len() as f64 / 1000.0;
     println!("\n{NODES} nodes of {node_kilobytes:.0} KB, {ACCOUNTS} service accounts and {MANY_POOLS} pools.");
@@ -48,7 +49,8 @@ pub fn run(report: &mut Report) {
         ("Server's CPU for an injection, µs", cpu),
         ("Engine alone: an injection, µs", injection),
         ("Engine alone: a rejection, µs", rejection),
-        ("Engine alone: steering a pod off every pool, µs", steering),
+        ("Engine alone: steering a pod off one pool, µs", steering),
+        ("Engine alone: steering a pod off every pool, a decision for each, µs", steering_off_all),
         ("Peak memory after the first sync, MiB", synced_mib),
         ("Peak memory after the load, MiB", loaded_mib),
     ];
@@ -68,7 +70,7 @@ pub fn run(report: &mut Report) {
 fn node(index: usize) -> Value {
     let name = format!("ip-10-0-{}-{}.eu-west-1.compute.internal", index / 250, index % 250);
     let pool = format!("dedicated=team-{}", 1 + index / 2 % (MANY_POOLS - 1));
-    let taint = format!("{pool}:NoExecute");
+    let taint = format!("{pool}:NoSchedule");
     let mut labels: Vec<String> =
         (0..16).map(|label| format!("node.example.com/property-{label}=value-{index}")).collect();
     let is_dedicated = index.is_multiple_of(2);

@@ -22,12 +22,12 @@ pub fn run(report: &mut Report) {
 
     let [usual_alone, large_alone, usual_busy, large_busy] = &loads;
     let rows = [(&usual, usual_alone, usual_busy), (&large, large_alone, large_busy)].map(|(review, alone, busy)| {
-        [format!("{:.1}", review.kilobytes()), alone.median_micros.with_range(), busy.cpu_micros.with_range()]
+        [format!("{:.1}", review.kilobytes()), alone.median_micros.with_range(), busy.cpu_micros().with_range()]
     });
     table(["Review, KB", "Round trip on one connection, µs", "CPU a review on 16 connections, µs"], rows);
 
     let time = large_alone.median_micros.median() / usual_alone.median_micros.median();
     report.target("Ten times the size: round trip ÷ the usual", time, Bound::AtMost(10.0));
-    let cpu = large_busy.cpu_micros.median() / usual_busy.cpu_micros.median();
+    let cpu = large_busy.cpu_against(usual_busy).median();
     report.target("Ten times the size: CPU ÷ the usual", cpu, Bound::AtMost(10.0));
 }
