@@ -10,12 +10,14 @@ use memchr::{memchr_iter, memchr2_iter, memrchr};
 
 /// In JSON a quote after a letter ends a string, so these match only keys, whatever the strings hold.
 const UNREAD_ARRAYS: [&[u8]; 2] = [br#""env":["#, br#""managedFields":["#];
+/// A bracket costs more here than in the parser, so after this many the rest is left to it.
+const MAX_BRACKETS: usize = 1000;
 
 /// Empties those arrays in place. One that is spaced otherwise, or never ends, is left to the parser.
 pub fn cut(json: &mut Vec<u8>) {
-    let (mut written, mut read) = (0, 0);
+    let (mut written, mut read, mut brackets_left) = (0, 0, MAX_BRACKETS);
     while let Some(start) = first_unread_item(&json[read..])
-        && let Some(length) = length_of_items(&json[read + start..])
+        && let Some(length) = length_of_items(&json[read + start..], &mut brackets_left)
     {
         json.copy_within(read..read + start, written);
         written += start;
@@ -31,9 +33,10 @@ fn first_unread_item(json: &[u8]) -> Option<usize> {
 }
 
 /// The distance to the bracket that closes an open array.
-fn length_of_items(json: &[u8]) -> Option<usize> {
+fn length_of_items(json: &[u8], brackets_left: &mut usize) -> Option<usize> {
     let (mut depth, mut in_string, mut previous) = (1_usize, false, 0);
-    memchr2_iter(b'[', b']', json).find(|&bracket| {
+    memchr2_iter(b'[', b']', json).take(*brackets_left).find(|&bracket| {
+        *brackets_left -= 1;
         in_string = ends_in_string(&json[previous..bracket], in_string);
         previous = bracket;
         if !in_string {
@@ -54,7 +57,7 @@ fn ends_in_string(json: &[u8], starts_in_string: bool) -> bool {
 #[cfg(test)]
 mod tests {
     use fastrand::Rng;
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -102,6 +105,14 @@ mod tests {
             assert_eq!(serde_json::from_slice::<Value>(&json).unwrap(), emptied(whole.clone()), "{whole}");
         }
         assert!(shortened > 3000, "only {shortened} samples had anything to cut");
+    }
+
+    #[test]
+    fn the_search_stops_after_a_fixed_number_of_brackets() {
+        let container = json!({"env": ["[".repeat(MAX_BRACKETS / 2)]});
+        let mut json = json!([container, container, container]).to_string().into_bytes();
+        cut(&mut json);
+        assert_eq!(serde_json::from_slice::<Value>(&json).unwrap(), json!([{"env": []}, container, container]));
     }
 
     #[test]
