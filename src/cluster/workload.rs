@@ -39,7 +39,8 @@ struct Template {
 #[serde(rename_all = "camelCase")]
 struct PodSpec {
     service_account_name: Option<String>,
-    containers: Vec<Container>,
+    /// Older API servers store a StatefulSet with none, and list it with `null` here.
+    containers: Option<Vec<Container>>,
     #[serde(default)]
     volumes: Vec<Volume>,
 }
@@ -103,11 +104,11 @@ impl Workload {
     }
 
     pub fn images(&self) -> impl Iterator<Item = &str> {
-        self.pod().containers.iter().filter_map(|container| container.image.as_deref())
+        self.pod().containers.iter().flatten().filter_map(|container| container.image.as_deref())
     }
 
     pub fn variable(&self, name: &str) -> Option<String> {
-        let mut variables = self.pod().containers.iter().flat_map(|container| &container.env);
+        let mut variables = self.pod().containers.iter().flatten().flat_map(|container| &container.env);
         variables.find(|variable| variable.name == name)?.value.clone()
     }
 
@@ -121,5 +122,20 @@ impl Workload {
 
     pub fn secret_in(&self, volume: &str) -> Option<String> {
         self.pod().volumes.iter().find(|each| each.name == volume)?.secret.as_ref()?.secret_name.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stateful_set_without_containers_is_read() {
+        let listed =
+            json!({"metadata": {"name": "a", "namespace": "b"}, "spec": {"template": {"spec": {"containers": null}}}});
+        let workload: Workload = serde_json::from_value(listed).unwrap();
+        assert_eq!((workload.images().count(), workload.account()), (0, "default"));
     }
 }
