@@ -202,6 +202,7 @@ impl<F: Facts> Snapshot<F> {
                     }
                     WatchEvent::Bookmark(bookmark) => bookmark.metadata.resource_version,
                     WatchEvent::Error(status) => {
+                        self.publish(state);
                         // Whatever the error, only a new list is sure to get past it.
                         if status.code != 410 {
                             retry.failed_at_a_cost(&ApiError::from(kube::Error::Api(status)).into()).await;
