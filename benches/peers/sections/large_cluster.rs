@@ -50,7 +50,7 @@ pub fn run(report: &mut Report) {
         ("Engine alone: an injection, µs", injection),
         ("Engine alone: a rejection, µs", rejection),
         ("Engine alone: steering a pod off one pool, µs", steering),
-        ("Engine alone: steering a pod off every pool, a decision for each, µs", steering_off_all),
+        ("Engine alone: steering a pod off every pool, µs", steering_off_all),
         ("Peak memory after the first sync, MiB", synced_mib),
         ("Peak memory after the load, MiB", loaded_mib),
     ];
@@ -59,8 +59,13 @@ pub fn run(report: &mut Report) {
     });
     table(["Measure", "Small", "Large", "Large ÷ small"], rows);
 
-    for (decision, [small, large]) in [("an injection", injection), ("a rejection", rejection), ("steering", steering)]
-    {
+    let decisions = [
+        ("an injection", injection),
+        ("a rejection", rejection),
+        ("steering off one pool", steering),
+        ("steering off every pool", steering_off_all),
+    ];
+    for (decision, [small, large]) in decisions {
         report.target(&format!("Large cluster: time for {decision} ÷ small"), large / small, Bound::AtMost(1.5));
     }
     report.target("Large cluster: peak memory, MiB", loaded_mib[1], Bound::AtMost(48.0));
