@@ -13,5 +13,14 @@ passes "nor does it server-side" kubectl diff --server-side --field-manager gito
 kubectl apply --filename manifests/install.yaml >/dev/null
 passes "applying it again keeps it enforcing" enforcing
 
+sed 's/mode: enforce/mode: audit/' manifests/install.yaml | kubectl apply --filename - >/dev/null
+gate rollout restart "deployment/$name" >/dev/null
+wait_for 120 "it restarts in audit mode" rolled_out
+admits_and_logs() {
+  intruder_pod audited | kubectl create --dry-run=server --filename - &&
+    gate logs --selector app.kubernetes.io/name=runner-gate --tail=-1 | grep '"applied":false.*"name":"audited"'
+}
+wait_for 30 "an intruder is admitted, and the log says what was held back" admits_and_logs
+
 kubectl delete --filename manifests/install.yaml --timeout 120s >/dev/null
 wait_for 90 "nothing is left" nothing_is_left
