@@ -1,6 +1,6 @@
 //! Kubernetes objects from YAML streams and JSON, read as leniently as kubectl reads them.
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, RenderOptions, UserMessageFormatter};
 
@@ -13,7 +13,7 @@ pub fn objects(bytes: &[u8]) -> anyhow::Result<Vec<Value>> {
     ensure!(bytes.len() <= MAX_BYTES, "it is larger than the limit of 64 MiB; split it");
     let text = text::decode(bytes).map_err(|error| anyhow!("line {} {error}", error.line))?;
     // Tools such as jq write JSON objects one after another, which is not YAML.
-    let documents = match serde_json::Deserializer::from_str(&text).into_iter().collect() {
+    let documents: Vec<Value> = match serde_json::Deserializer::from_str(&text).into_iter().collect() {
         Ok(documents) => documents,
         Err(_) => parse_yaml(&text).map_err(|error| {
             let message = error.without_snippet().render_with_options(RenderOptions::new(&UserMessageFormatter));
@@ -25,6 +25,10 @@ pub fn objects(bytes: &[u8]) -> anyhow::Result<Vec<Value>> {
             anyhow!("{}{hint}", Inert(&message))
         })?,
     };
+    // To YAML, a stray line and the JSON below it are one long string.
+    if let Some(index) = documents.iter().position(Value::is_string) {
+        bail!("document {} is plain text, not an object; remove any line above it that is not a # comment", index + 1);
+    }
     let mut objects = Vec::new();
     documents.into_iter().for_each(|document| open_lists(document, &mut objects));
     Ok(objects)

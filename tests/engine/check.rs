@@ -158,6 +158,10 @@ fn a_bad_file_is_named_and_the_others_are_still_checked() {
         "{ran:?}"
     );
     check(&[], intruder().with(json!({"kind": "pod"})).to_string()).expect(2, &["its kind \"pod\" is not one"]);
+    for stray_line in ["// exported", "Saved from the cluster"] {
+        check(&[], format!("{stray_line}\n{}", intruder())).expect(2, &["stdin: document 1 is plain text"]);
+    }
+    check(&[], format!("# exported\n{}", intruder())).expect(1, &["rejected"]);
     check(&[], "# nothing\n---\n").expect(2, &["no Kubernetes objects"]);
     check(&[], vec![b' '; (64 << 20) + 1]).expect(2, &["limit of 64 MiB"]);
 }
