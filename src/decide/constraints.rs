@@ -37,6 +37,10 @@ impl<'r> Constraints<'r> {
         self.entries().find(|(candidate, _)| *candidate == key).map(|(_, value)| value)
     }
 
+    pub fn selects(&self, key: &str, value: &str) -> bool {
+        self.selected(key) == Some(value)
+    }
+
     fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
         self.selector.iter().chain(self.added.iter().copied())
     }

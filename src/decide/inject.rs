@@ -48,7 +48,7 @@ pub fn decide<'p>(gate: &'p Gate, pool: &'p Pool, role: Role, namespace: &str, p
 
 impl<'p: 'r, 'r> Injection<'p, 'r> {
     fn select(&mut self, key: &'p str, value: &'p str) {
-        if self.constraints.selected(key) == Some(value) {
+        if self.constraints.selects(key, value) {
             return;
         }
         if self.conflicts_with(key, value) {
@@ -81,7 +81,7 @@ impl<'p: 'r, 'r> Injection<'p, 'r> {
     fn prefer(&mut self, label: &'p Label) {
         let preferred = self.pod.spec.node_affinity().map_or(&[][..], |affinity| &affinity.preferred);
         let mut expressions = preferred.iter().flat_map(|each| each.preference.match_expressions.iter());
-        if self.constraints.selected(&label.key) == Some(&label.value)
+        if self.constraints.selects(&label.key, &label.value)
             || expressions.any(|each| each.is_only(&label.key, "In", &label.value))
         {
             return;

@@ -20,7 +20,9 @@ pub struct Reservation<'p, 'i> {
 impl<'p, 'i> Reservation<'p, 'i> {
     /// Every pool that holds nodes back from this pod.
     pub fn against(gate: &'p Gate, identity: &'i Identity<'p>) -> impl Iterator<Item = Self> {
-        Self::among(gate.policy.pools.iter(), gate, identity)
+        let pools = if identity.goes_anywhere { &[] } else { &gate.policy.pools[..] };
+        let all = pools.iter().map(move |pool| Self { gate, pool, own: &identity.pools });
+        all.filter(|each| each.taints().next().is_some() || each.label().is_some())
     }
 
     /// Those that the pod's placement could have to do with. Most pools fail this quick test.
@@ -32,22 +34,12 @@ impl<'p, 'i> Reservation<'p, 'i> {
     ) -> impl Iterator<Item = Self> {
         let may_name_nodes =
             !spec.node_name.is_empty() || spec.required_terms().is_some() || constraints.mentions(HOSTNAME_LABEL);
-        let is_concerned = move |pool: &&Pool| {
+        Self::against(gate, identity).filter(move |Self { pool, .. }| {
             let concerns = |taint| spec.tolerations.iter().any(|each| each.names(taint) || each.tolerates(taint));
             may_name_nodes
                 || pool.taints.iter().any(concerns)
-                || pool.label.as_ref().is_some_and(|label| constraints.selected(&label.key) == Some(&label.value))
-        };
-        Self::among(gate.policy.pools.iter().filter(is_concerned), gate, identity)
-    }
-
-    fn among(
-        pools: impl Iterator<Item = &'p Pool>,
-        gate: &'p Gate,
-        identity: &'i Identity<'p>,
-    ) -> impl Iterator<Item = Self> {
-        let all = pools.filter(|_| !identity.goes_anywhere).map(move |pool| Self { gate, pool, own: &identity.pools });
-        all.filter(|each| each.taints().next().is_some() || each.label().is_some())
+                || pool.label.as_ref().is_some_and(|label| constraints.selects(&label.key, &label.value))
+        })
     }
 
     pub fn taints(self) -> impl Iterator<Item = &'p Taint> {
@@ -93,7 +85,7 @@ impl<'p, 'i> Reservation<'p, 'i> {
     pub fn aims(self, spec: &Spec<'_>, constraints: &Constraints<'_>) -> Vec<String> {
         let mut fields = self.tolerations(spec, "names", |toleration, taint| toleration.names(taint));
         if let Some(label) = self.label()
-            && constraints.selected(&label.key) == Some(&label.value)
+            && constraints.selects(&label.key, &label.value)
         {
             fields.push(format!("spec.nodeSelector asks for its label {label}"));
         }
