@@ -27,7 +27,7 @@ use crate::state::State;
 const MAX_PULL_SECRETS: usize = 64;
 
 /// A set of facts that is built from one kind of object.
-pub trait Facts: Clone + Debug + Default + Send + Sync + 'static {
+pub trait Facts: Clone + Debug + Default + 'static {
     type Source: Resource<DynamicType = ()>;
     const TASK: &'static str;
 
