@@ -6,11 +6,9 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tempfile::TempDir;
-
 use crate::floor;
 use crate::load::Endpoint;
-use crate::support::{Cluster, Process, Server, Tls, free_port, repository, tool, wait_for};
+use crate::support::{Cluster, Process, Scratch, Server, Tls, free_port, repository, tool, wait_for};
 
 pub const OPA: &str = "opa opa=1.17.0";
 
@@ -28,7 +26,7 @@ pub struct Peer {
     /// What comes before `/mutate`.
     prefix: &'static str,
     pub certificate: String,
-    _dir: TempDir,
+    _dir: Scratch,
 }
 
 impl RunnerGate {
@@ -77,12 +75,13 @@ impl Peer {
     }
 
     fn start(command: &mut Command, port: u16, prefix: &'static str) -> Self {
-        let dir = tempfile::tempdir().unwrap();
+        let dir = Scratch::new();
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let certificate = serving.cert.pem();
         fs::write(dir.path().join("tls.crt"), &certificate).unwrap();
         fs::write(dir.path().join("tls.key"), serving.signing_key.serialize_pem()).unwrap();
-        let mut process = Process::spawn(command.current_dir(&dir).stdout(Stdio::null()), dir.path().join("peer.log"));
+        let mut process =
+            Process::spawn(command.current_dir(dir.path()).stdout(Stdio::null()), dir.path().join("peer.log"));
         wait_for("the webhook to listen", || {
             process.assert_running();
             Tls::trusting(&certificate).connect(port)
