@@ -4,7 +4,7 @@ WORKDIR /src
 COPY . .
 # Naming the target keeps crt-static away from build scripts and macros, which cannot be static.
 # Cargo judges freshness by mtime, which COPY preserves: without the touch, older sources would
-# get the cache's newer binary.
+# get the cache's newer binary. Cargo's own stripping has left megabytes of symbols in, hence strip.
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/cache,id=runner-gate-target,sharing=locked \
     target="$(rustc --print host-tuple)" \
