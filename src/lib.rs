@@ -2,26 +2,37 @@
 //! architecture and service account, and keeps other pods off those nodes.
 //!
 //! The product is the command; [`main`] is this library's whole public interface.
-//!
-//! Modules depend one way: `cli` → `server`, `cluster` → `admission`, `cel` → `decide` → `policy`, `pod`.
-//! From `admission` down there is no clock, logging or I/O, so every command shares one engine.
 
-mod admission;
-mod cel;
-mod certs;
-mod cli;
-mod cluster;
-mod decide;
-mod documents;
-mod files;
-mod pod;
-mod policy;
-mod runner_config;
-mod server;
-mod state;
-mod telemetry;
-#[doc(hidden)]
-pub mod testing;
+// Each module uses only those above it.
 mod text;
+
+mod policy;
+
+mod pod;
+
+mod rules;
+
+mod decide;
+mod native;
+
+// Up to and including this one there is no async, clock, logging or I/O.
+mod admission;
+
+mod certs;
+mod telemetry;
+
+mod server;
+
+mod cluster;
+
+mod control;
+mod runner;
+
+mod operator;
+
+mod cli;
+#[cfg(feature = "harness")]
+#[doc(hidden)]
+pub mod harness;
 
 pub use cli::main;

@@ -15,7 +15,6 @@ pub struct Report {
 pub enum Bound {
     AtLeast(f64),
     AtMost(f64),
-    Below(f64),
 }
 
 impl Report {
@@ -36,7 +35,6 @@ impl Report {
         let (words, limit, is_met) = match bound {
             Bound::AtLeast(limit) => ("at least", limit, measured >= limit),
             Bound::AtMost(limit) => ("at most", limit, measured <= limit),
-            Bound::Below(limit) => ("below", limit, measured < limit),
         };
         let verdict = if is_met { "met" } else { "**missed**" };
         self.targets.push([measure.into(), format!("{words} {limit}"), format!("{measured:.2}"), verdict.into()]);

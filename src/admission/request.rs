@@ -3,36 +3,55 @@
 use serde::Deserialize;
 use serde_json::error::Category;
 
-use super::bulk;
-use crate::decide::Asker;
-use crate::pod::{List, Object, Pod, Text, parse_bounded};
+use super::outcome::Fault;
+use crate::pod::{List, Object, Pod, Text, parse_bounded, views};
+use crate::rules::Requester;
+
+/// The API server's are 36 characters. The answer repeats it, so its size must not be the caller's choice.
+const MAX_UID_BYTES: usize = 256;
 
 /// A body that is no AdmissionReview. It never quotes the text, which could be a job's secret.
 #[derive(Debug, thiserror::Error)]
-#[error("not an AdmissionReview: {0}")]
-pub struct Malformed(&'static str);
+pub enum Malformed {
+    #[error("not an AdmissionReview: the JSON ends early")]
+    EndsEarly,
+    #[error("not an AdmissionReview: it is not JSON")]
+    NotJson,
+    #[error("not an AdmissionReview: it needs a request.uid of at most {MAX_UID_BYTES} bytes")]
+    NoUid,
+}
 
 #[derive(Deserialize)]
 struct Review<R> {
     request: R,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub struct Request<'a> {
-    pub uid: Text<'a>,
-    pub kind: Kind<'a>,
-    pub sub_resource: Text<'a>,
-    pub name: Text<'a>,
-    /// The object's own namespace may still be empty.
-    pub namespace: Text<'a>,
-    pub operation: Text<'a>,
-    pub user_info: User<'a>,
-    pub object: Option<Object<'a>>,
-    pub old_object: Option<Object<'a>>,
-    pub dry_run: Option<bool>,
-    #[serde(skip)]
-    pub read: Read,
+views! {
+    pub struct Request<'a> {
+        pub uid: Text<'a>,
+        pub kind: Kind<'a>,
+        pub sub_resource: Text<'a>,
+        pub name: Text<'a>,
+        /// The object's own namespace may still be empty.
+        pub namespace: Text<'a>,
+        pub operation: Text<'a>,
+        pub user_info: User<'a>,
+        pub object: Option<Object<'a>>,
+        pub old_object: Option<Object<'a>>,
+        pub dry_run: Option<bool>,
+        #[serde(skip)]
+        pub read: Read,
+    }
+
+    pub struct Kind<'a> {
+        pub group: Text<'a>,
+        pub kind: Text<'a>,
+    }
+
+    pub struct User<'a> {
+        pub username: Text<'a>,
+        pub groups: List<Text<'a>>,
+    }
 }
 
 /// How much of the request could be read.
@@ -42,22 +61,7 @@ pub enum Read {
     Whole,
     /// It has more entries than one review may keep.
     Truncated,
-    /// A field has a shape that we do not know, so only the uid was read.
-    UidOnly,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct Kind<'a> {
-    pub group: Text<'a>,
-    pub kind: Text<'a>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct User<'a> {
-    pub username: Text<'a>,
-    pub groups: List<Text<'a>>,
+    UidOnly(Fault),
 }
 
 #[derive(Deserialize)]
@@ -66,32 +70,30 @@ struct Uid<'a> {
     uid: Text<'a>,
 }
 
-/// The API server's are 36 characters. The answer repeats it, so its size must not be the caller's choice.
-const MAX_UID_BYTES: usize = 256;
-const NO_UID: Malformed = Malformed("it needs a request.uid of at most 256 bytes");
-
 impl<'a> Request<'a> {
-    /// Shortens `body` by the largest of the fields that are not read.
-    pub fn parse(body: &'a mut Vec<u8>) -> Result<Self, Malformed> {
-        bulk::cut(body);
-        let body = &*body;
-        let request = match parse_bounded::<Review<Self>>(body) {
-            Ok((Review { request }, true)) => request,
-            Ok((Review { request }, false)) => Self { read: Read::Truncated, ..request },
-            Err(_) => {
-                let review: Review<Uid<'a>> = serde_json::from_slice(body).map_err(|error| match error.classify() {
-                    Category::Eof => Malformed("the JSON ends early"),
-                    Category::Io | Category::Syntax => Malformed("it is not JSON"),
-                    Category::Data => NO_UID,
-                })?;
-                Self { uid: review.request.uid, read: Read::UidOnly, ..Self::default() }
-            }
-        };
-        if (1..=MAX_UID_BYTES).contains(&request.uid.len()) { Ok(request) } else { Err(NO_UID) }
+    pub(super) fn parse(body: &'a [u8]) -> Result<Self, Malformed> {
+        match parse_bounded::<Review<Self>>(body) {
+            Ok((Review { request }, true)) => request.with_valid_uid(),
+            Ok((Review { request }, false)) => Self { read: Read::Truncated, ..request }.with_valid_uid(),
+            Err(_) => Self::uid_only(body, Fault::Unreadable),
+        }
     }
 
-    pub fn asker(&self) -> Asker<'_> {
-        Asker { user: &self.user_info.username, groups: &self.user_info.groups, namespace: &self.namespace }
+    pub(super) fn uid_only(body: &'a [u8], fault: Fault) -> Result<Self, Malformed> {
+        let review: Review<Uid<'a>> = serde_json::from_slice(body).map_err(|error| match error.classify() {
+            Category::Eof => Malformed::EndsEarly,
+            Category::Io | Category::Syntax => Malformed::NotJson,
+            Category::Data => Malformed::NoUid,
+        })?;
+        Self { uid: review.request.uid, read: Read::UidOnly(fault), ..Self::default() }.with_valid_uid()
+    }
+
+    fn with_valid_uid(self) -> Result<Self, Malformed> {
+        if (1..=MAX_UID_BYTES).contains(&self.uid.len()) { Ok(self) } else { Err(Malformed::NoUid) }
+    }
+
+    pub fn requester(&self) -> Requester<'_> {
+        Requester { user: &self.user_info.username, groups: &self.user_info.groups, namespace: &self.namespace }
     }
 
     /// The object, if it is a pod and not a workload.

@@ -1,64 +1,41 @@
-//! The AdmissionReview that we answer with, and the one place where modes shape it.
+//! The AdmissionReview that we answer with.
 
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Serialize;
+use serde_json::json;
 
-use super::{Fault, Outcome, Verdict};
-use crate::decide::{Action, Decision};
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Response<'a> {
-    uid: &'a str,
-    allowed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Status>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    audit_annotations: BTreeMap<&'static str, String>,
-}
-
-#[derive(Serialize)]
-struct Status {
-    code: u16,
-    reason: &'static str,
-    message: String,
-}
+use super::outcome::{Fault, Outcome, Route};
+use crate::decide::Decision;
+use crate::rules::Action;
 
 impl Outcome<'_> {
     /// The body of the HTTP response.
     pub fn to_json(&self, uid: &str) -> Vec<u8> {
-        let mut audit_annotations = BTreeMap::new();
+        let (rejection, warnings) = (self.rejection(), self.warnings());
         let held_back: Vec<String> = self.decisions.iter().filter_map(held_back).collect();
-        if !held_back.is_empty() {
-            audit_annotations.insert("held-back", held_back.join(" | "));
+        let held_back = (!held_back.is_empty()).then(|| ("held-back", held_back.join(" | ")));
+        let failed_open = self.fault.map(|fault| ("failed-open", <&str>::from(fault).to_owned()));
+        let annotations: BTreeMap<&str, String> = held_back.into_iter().chain(failed_open).collect();
+
+        let mut review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"});
+        let response = &mut review["response"];
+        *response = json!({"uid": uid, "allowed": rejection.is_none()});
+        if let Some(message) = rejection {
+            response["status"] = json!({"code": 403, "reason": "Forbidden", "message": message});
         }
-        if let Some(fault) = self.fault {
-            audit_annotations.insert("failed-open", fault.as_str().to_owned());
+        if !warnings.is_empty() {
+            response["warnings"] = json!(warnings);
         }
-        let response = Response {
-            uid,
-            allowed: self.verdict() != Verdict::Rejected,
-            status: self.rejection().map(|message| Status { code: 403, reason: "Forbidden", message }),
-            warnings: self.warnings(),
-            audit_annotations,
-        };
-        let mut body = Vec::with_capacity(256 + self.patch.as_ref().map_or(0, |patch| patch.len() * 4 / 3));
-        body.extend_from_slice(br#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":"#);
-        // Strings and string-keyed maps always serialise.
-        let _ = serde_json::to_writer(&mut body, &response);
-        if let Some(patch) = &self.patch {
-            // Base64 needs no escaping, and the patch is most of the answer, so it goes in by hand.
-            body.pop();
-            body.extend_from_slice(br#","patchType":"JSONPatch","patch":""#);
-            body.extend_from_slice(BASE64_STANDARD.encode(patch).as_bytes());
-            body.extend_from_slice(br#""}"#);
+        if !annotations.is_empty() {
+            response["auditAnnotations"] = json!(annotations);
         }
-        body.push(b'}');
-        body
+        // Even an empty patch costs the API server milliseconds.
+        if !self.patch.is_empty() {
+            response["patchType"] = json!("JSONPatch");
+            response["patch"] = BASE64_STANDARD.encode(self.patch.to_string()).into();
+        }
+        review.to_string().into_bytes()
     }
 
     /// Every pool's reason, in one message.
@@ -75,7 +52,7 @@ impl Outcome<'_> {
             own.into_iter().chain(decision.skipped.iter().map(|(_, why)| why.clone()))
         });
         let of_fault = self.fault.map(Fault::message);
-        let all = of_decisions.chain(of_fault).chain(self.probe.map(super::probe_answer));
+        let all = of_decisions.chain(of_fault).chain(self.probe.map(Route::probe_answer));
         all.map(|warning| format!("runner-gate: {warning}")).collect()
     }
 }
@@ -90,5 +67,5 @@ fn held_back(decision: &Decision<'_>) -> Option<String> {
         Action::Skip | Action::Warn => return None,
     };
     let pool = decision.pool;
-    Some(format!("pool \"{}\" is in {} mode, and would {verb} {}", pool.name, pool.mode.as_str(), decision.message))
+    Some(format!("pool \"{}\" is in {} mode, and would {verb} {}", pool.name, pool.mode.as_ref(), decision.message))
 }

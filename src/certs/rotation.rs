@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::issue::BACKDATE;
-use super::{Bundle, Pair};
+use super::pem::{Bundle, Pair};
 
 /// What the Secret holds: the newest pair, and every CA that some replica may still be serving under.
 #[derive(Clone, Debug)]
@@ -158,7 +158,7 @@ mod tests {
     #[test]
     fn a_new_address_needs_a_new_certificate() {
         let now = SystemTime::now();
-        let step = Handover::default().step(Some(&issued_at(now)), &["gate.example.com".into()], &[], now);
+        let step = Handover::default().step(Some(&issued_at(now)), &["snapshot.example.com".into()], &[], now);
         assert!(matches!(step, Step::Issue { why: "the webhook's address changed", .. }), "{step:?}");
     }
 }

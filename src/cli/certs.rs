@@ -9,7 +9,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, bail};
 use rustls::pki_types::ServerName;
 
-use super::{Exit, options};
+use super::options;
+use super::output::Exit;
 use crate::certs::issue;
 use crate::cluster::{DEFAULT_NAME, Installation};
 

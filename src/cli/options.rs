@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::cluster::{ApiError, Cluster, Installation, installed};
-use crate::files;
+use crate::control::reload;
 use crate::policy::{Policy, is_namespace};
 
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ impl Target {
         let mut cluster = self.connection.connect(Installation::default()).await?;
         let found = match installed::find(&cluster, self.name.as_deref()).await {
             // Previewing a policy should not take the right to read webhook configurations.
-            Err(error) if self.has_policy_file() && error.downcast_ref().is_some_and(ApiError::is_forbidden) => None,
+            Err(error) if self.policy.is_some() && error.downcast_ref().is_some_and(ApiError::is_forbidden) => None,
             found => found?,
         };
         let is_installed = found.is_some();
@@ -50,15 +50,9 @@ impl Target {
         Ok((cluster, is_installed))
     }
 
-    pub fn has_policy_file(&self) -> bool {
-        self.policy.is_some()
-    }
-
-    pub async fn policy(&self, cluster: &Cluster) -> anyhow::Result<Policy> {
-        match &self.policy {
-            Some(path) => files::load_policy(path, &cluster.installation.namespace),
-            None => installed::policy(cluster).await,
-        }
+    /// The policy file, if one was given.
+    pub fn preview(&self, cluster: &Cluster) -> anyhow::Result<Option<Policy>> {
+        self.policy.as_ref().map(|path| reload::load_policy(path, &cluster.installation.namespace)).transpose()
     }
 }
 

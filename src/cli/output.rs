@@ -6,11 +6,24 @@ use std::io::{self, IsTerminal, Write};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::policy::Policy;
+use crate::text::count;
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
+
+#[derive(Clone, Copy)]
+pub enum Exit {
+    Fine = 0,
+    Findings = 1,
+    CouldNotRun = 2,
+}
+
+impl Exit {
+    pub fn findings_if(found: bool) -> Self {
+        if found { Self::Findings } else { Self::Fine }
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -46,18 +59,6 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
 
 pub fn painted(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
-}
-
-/// "1 pod", "2 pods".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// "2 pools: ci (enforce), gpu (audit)".
-pub fn pools_of(policy: &Policy) -> String {
-    let pools: Vec<String> =
-        policy.pools.iter().map(|pool| format!("{} ({})", pool.name, pool.mode.as_str())).collect();
-    format!("{}: {}", count(pools.len(), "pool"), pools.join(", "))
 }
 
 /// A line on a terminal that counts pods as they are read, and is wiped when dropped.

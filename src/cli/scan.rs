@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-use super::Exit;
 use super::options::Target;
-use super::output::{BAD, GOOD, Output, Progress, count, painted};
-use crate::cluster::facts;
+use super::output::{BAD, Exit, GOOD, Output, Progress, painted};
 use crate::cluster::scan::{Report, scan};
+use crate::cluster::{facts, installed};
 use crate::decide::stored::Lapse;
-use crate::decide::{Gate, KnownAccounts};
+use crate::decide::{KnownAccounts, Snapshot};
+use crate::rules::Rules;
+use crate::text::count;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,16 +24,17 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (cluster, is_installed) = args.target.connect().await?;
-    let policy = args.target.policy(&cluster).await.with_context(|| match is_installed {
-        false if !args.target.has_policy_file() => {
-            "runner-gate is not installed here; pass --policy FILE to preview a policy"
-        }
-        _ => "no policy to scan with",
-    })?;
-    let gate = Gate::new(Arc::new(policy), facts::list(&cluster).await?, KnownAccounts::Assumed);
+    let policy = match args.target.preview(&cluster).context("no policy to scan with")? {
+        Some(policy) => policy,
+        None if is_installed => installed::policy(&cluster).await.context("no policy to scan with")?,
+        None => installed::policy(&cluster)
+            .await
+            .context("runner-gate is not installed here; pass --policy FILE to preview a policy")?,
+    };
+    let snapshot = Snapshot::new(Arc::new(Rules::new(policy)), facts::list(&cluster).await?, KnownAccounts::Assumed);
     let report = {
         let progress = Progress::new();
-        scan(&cluster, &gate, |pods| progress.show(pods)).await?
+        scan(&cluster, &snapshot, |pods| progress.show(pods)).await?
     };
     args.output.print(&report, as_text)?;
     Ok(Exit::findings_if(!report.findings.is_empty()))
@@ -49,7 +51,7 @@ fn as_text(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     }
     let rows = report.findings.iter().map(|each| {
         let node = if each.node.is_empty() { "<none>" } else { &each.node };
-        [each.kind.as_str(), &each.namespace, &each.name, node, &each.pool, each.mode.as_str()]
+        [each.kind.as_ref(), &each.namespace, &each.name, node, &each.pool, each.mode.as_ref()]
     });
     let rows = [["FINDING", "NAMESPACE", "POD", "NODE", "POOL", "MODE"]].into_iter().chain(rows);
     let widths =

@@ -2,13 +2,15 @@
 
 use anyhow::{Context, bail};
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::ListParams;
 
+use super::client::{Cluster, Installation};
+use super::error::ApiError;
 use super::registration::Configuration;
-use super::{ApiError, Cluster, Installation};
-use crate::policy::Policy;
+use crate::policy::{self, Policy};
 
 /// Every webhook configuration in the cluster, ours or not.
 pub async fn configurations(cluster: &Cluster) -> anyhow::Result<Vec<Configuration>> {
@@ -54,13 +56,15 @@ pub async fn policy(cluster: &Cluster) -> anyhow::Result<Policy> {
     let config_map = cluster.within::<ConfigMap>(namespace).get(&name).await.map_err(ApiError::from);
     let data = config_map.with_context(|| format!("cannot read {source}"))?.data.unwrap_or_default();
     let text = data.get("policy.yaml").with_context(|| format!("{source} has no key policy.yaml"))?;
-    Ok(Policy::parse(text.as_bytes(), &format!("{source}: policy.yaml"), namespace)?)
+    Ok(policy::parse(text.as_bytes(), &format!("{source}: policy.yaml"), namespace)?)
 }
 
 /// The Secret that the server's certificate comes from: the one that it mounts, or else its own.
 pub async fn certificate_secret(cluster: &Cluster) -> Result<Option<Secret>, ApiError> {
     let Installation { name, namespace } = &cluster.installation;
-    let mounted = cluster.deployment(namespace, name).await?.and_then(|deployment| deployment.secret_in("tls"));
+    let deployment = cluster.within::<Deployment>(namespace).get_opt(name).await?;
+    let mut volumes = deployment.and_then(|each| each.spec?.template.spec?.volumes).into_iter().flatten();
+    let mounted = volumes.find(|volume| volume.name == "tls").and_then(|volume| volume.secret?.secret_name);
     Ok(cluster.within(namespace).get_opt(&mounted.unwrap_or_else(|| cluster.installation.child("tls"))).await?)
 }
 

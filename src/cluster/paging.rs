@@ -8,7 +8,8 @@ use kube::core::Request;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{ApiError, Cluster};
+use super::client::Cluster;
+use super::error::ApiError;
 
 const PAGE_SIZE: u32 = 200;
 /// Anyone can store objects of megabytes, so a page that outgrows this is asked for again in smaller parts.
@@ -24,13 +25,11 @@ pub struct Page<T> {
 pub struct Position {
     #[serde(rename = "continue")]
     next: Option<String>,
-    #[serde(default, rename = "resourceVersion")]
-    version: String,
 }
 
 impl Cluster {
-    /// Visits every object of kind `K`, in all namespaces. Returns the version to watch from.
-    pub async fn each<K, T>(&self, params: ListParams, mut visit: impl FnMut(T)) -> anyhow::Result<String>
+    /// Visits every object of kind `K`, in all namespaces.
+    pub async fn each<K, T>(&self, params: ListParams, mut visit: impl FnMut(T)) -> anyhow::Result<()>
     where
         K: Resource<DynamicType = ()>,
         T: DeserializeOwned,
@@ -48,7 +47,7 @@ impl Cluster {
         &self,
         mut params: ListParams,
         mut read: impl FnMut(&[u8]) -> serde_json::Result<Position>,
-    ) -> anyhow::Result<String>
+    ) -> anyhow::Result<()>
     where
         K: Resource<DynamicType = ()>,
     {
@@ -81,7 +80,7 @@ impl Cluster {
             let position = read(&json).map_err(|_| anyhow!("the list of {plural} could not be read"))?;
             params.continue_token = position.next.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(position.version);
+                return Ok(());
             }
         }
     }

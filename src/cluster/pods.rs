@@ -5,49 +5,41 @@ use k8s_openapi::api::core::v1 as core;
 use kube::Resource;
 use kube::api::{GetParams, ListParams};
 use kube::core::Request;
-use serde::Deserialize;
 
+use super::client::Cluster;
+use super::error::ApiError;
 use super::paging::Page;
-use super::{ApiError, Cluster};
-use crate::pod::{List, Metadata, Pod, Spec, Text};
+use crate::pod::{List, Metadata, Pod, Spec, Text, views};
 use crate::policy::{is_account_name, is_namespace};
 
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct StoredPod<'a> {
-    pub metadata: Metadata<'a>,
-    pub spec: Spec<'a>,
-    pub status: Status<'a>,
-}
+views! {
+    pub struct StoredPod<'a> {
+        pub metadata: Metadata<'a>,
+        pub spec: Spec<'a>,
+        pub status: Status<'a>,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub struct Status<'a> {
-    pub phase: Text<'a>,
-    pub message: Text<'a>,
-    pub init_container_statuses: List<ContainerStatus<'a>>,
-    pub container_statuses: List<ContainerStatus<'a>>,
-}
+    pub struct Status<'a> {
+        pub phase: Text<'a>,
+        pub message: Text<'a>,
+        pub init_container_statuses: List<ContainerStatus<'a>>,
+        pub container_statuses: List<ContainerStatus<'a>>,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct ContainerStatus<'a> {
-    pub state: ContainerState<'a>,
-}
+    pub struct ContainerStatus<'a> {
+        pub state: ContainerState<'a>,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct ContainerState<'a> {
-    pub waiting: Option<Explanation<'a>>,
-    pub terminated: Option<Explanation<'a>>,
-}
+    pub struct ContainerState<'a> {
+        pub waiting: Option<Explanation<'a>>,
+        pub terminated: Option<Explanation<'a>>,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub struct Explanation<'a> {
-    pub reason: Text<'a>,
-    pub message: Text<'a>,
-    pub exit_code: i64,
+    pub struct Explanation<'a> {
+        pub reason: Text<'a>,
+        pub message: Text<'a>,
+        pub exit_code: i64,
+    }
 }
 
 impl StoredPod<'_> {
@@ -61,10 +53,10 @@ impl StoredPod<'_> {
 }
 
 impl Cluster {
-    pub async fn pod_json(&self, namespace: &str, name: &str) -> anyhow::Result<String> {
+    pub async fn pod_json(self, namespace: String, name: String) -> anyhow::Result<String> {
         // Both go into a URL, and anyone who reaches our port can choose them.
-        ensure!(is_namespace(namespace) && is_account_name(name), "the binding does not name a pod");
-        let request = Request::new(core::Pod::url_path(&(), Some(namespace))).get(name, &GetParams::default())?;
+        ensure!(is_namespace(&namespace) && is_account_name(&name), "the binding does not name a pod");
+        let request = Request::new(core::Pod::url_path(&(), Some(&namespace))).get(&name, &GetParams::default())?;
         Ok(self.client.request_text(request).await.map_err(ApiError::from)?)
     }
 

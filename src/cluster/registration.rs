@@ -1,27 +1,17 @@
 //! The two webhook configurations. The manifests own them; the server only fills in a field or two.
 
-use std::fmt::Debug;
-use std::pin::pin;
-use std::sync::Arc;
-
 use anyhow::{Context, ensure};
 use axum::http::Uri;
-use futures_util::StreamExt;
 use k8s_openapi::api::admissionregistration::v1::{
     MatchCondition, MutatingWebhookConfiguration, RuleWithOperations, ValidatingWebhookConfiguration,
     WebhookClientConfig,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
-use kube::runtime::watcher::{Config, Event};
-use kube::{Api, Resource};
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
-use tokio::sync::watch;
+use kube::Resource;
 
-use super::retry::Retry;
-use super::{ApiError, Cluster, apply};
+use super::client::Cluster;
+use super::error::ApiError;
 use crate::certs::Bundle;
-use crate::state::State;
 
 /// A configuration of either kind, as last read.
 #[derive(Clone, Debug)]
@@ -110,16 +100,6 @@ impl Configuration {
             Self::Validating(configuration) => view!(configuration).collect(),
         }
     }
-
-    /// Takes ownership of the given fields of each webhook, and reads the result back.
-    pub(super) async fn own(&mut self, cluster: &Cluster, manager: &str, webhooks: Vec<Value>) -> Result<(), ApiError> {
-        let fields = json!({"webhooks": webhooks});
-        match self {
-            Self::Mutating(read) => *read = apply(&cluster.all(), read, manager, fields).await?,
-            Self::Validating(read) => *read = apply(&cluster.all(), read, manager, fields).await?,
-        }
-        Ok(())
-    }
 }
 
 impl Webhook<'_> {
@@ -139,20 +119,5 @@ impl Webhook<'_> {
         let host =
             url.as_ref().and_then(Uri::host).with_context(|| format!("webhook {} has no usable address", self.name))?;
         Ok(host.trim_matches(['[', ']']).to_owned())
-    }
-}
-
-/// Signals every change of one object. Whoever is woken reads afresh, and so never acts on a stale copy.
-pub async fn signal_changes<K>(api: Api<K>, name: String, state: Arc<State>, changes: watch::Sender<()>)
-where
-    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
-{
-    // The field selector is also what lets RBAC limit list and watch to this one name.
-    let config = Config::default().timeout(super::WATCH_SECONDS).fields(&format!("metadata.name={name}"));
-    let mut events = pin!(Retry::new(&state, "registration").watch(api, config));
-    while let Some(event) = events.next().await {
-        if !matches!(event, Event::Init) {
-            changes.send_replace(());
-        }
     }
 }

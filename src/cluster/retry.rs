@@ -1,35 +1,32 @@
 //! How background tasks fail: loudly, and then again a little later.
 
-use std::fmt::Debug;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use futures_util::{Stream, StreamExt};
-use kube::runtime::watcher::{self, Event, watcher};
-use kube::{Api, Resource};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use prometheus_client::metrics::counter::Counter;
-use serde::de::DeserializeOwned;
 use tokio::time::{sleep, timeout};
 
-use super::ApiError;
-use crate::state::State;
+use super::error::ApiError;
+use crate::server::State;
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 /// Short, because while a watch is down its facts age.
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Keeps a loop from spinning, as two controllers that disagree about a field would.
-pub const PAUSE: Duration = Duration::from_millis(100);
+const PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Retry {
     task: &'static str,
     errors: Counter,
-    delay: Duration,
+    /// `None` while all is well.
+    delays: Option<ExponentialBackoff>,
 }
 
 impl Retry {
     pub fn new(state: &State, task: &'static str) -> Self {
-        Self { task, errors: state.telemetry.metrics.task_errors(task), delay: FIRST_DELAY }
+        Self { task, errors: state.telemetry.metrics.task_errors(task), delays: None }
     }
 
     /// Runs one attempt. After a failure, waits before it returns `None`.
@@ -57,51 +54,14 @@ impl Retry {
 
     pub async fn failed(&mut self, error: &anyhow::Error) {
         self.report(error);
-        sleep(self.delay).await;
-        self.delay = (self.delay * 2).min(LONGEST_DELAY);
-    }
-
-    /// For a failure whose next attempt is heavy on the API server.
-    pub async fn failed_at_a_cost(&mut self, error: &anyhow::Error) {
-        self.delay = LONGEST_DELAY;
-        self.failed(error).await;
+        let delays =
+            ExponentialBuilder::new().with_min_delay(FIRST_DELAY).with_max_delay(LONGEST_DELAY).without_max_times();
+        sleep(self.delays.get_or_insert_with(|| delays.build()).next().unwrap_or(LONGEST_DELAY)).await;
     }
 
     pub fn succeeded(&mut self) {
-        if std::mem::replace(&mut self.delay, FIRST_DELAY) != FIRST_DELAY {
+        if self.delays.take().is_some() {
             tracing::info!(task = self.task, "a background task works again");
         }
-    }
-
-    /// A watch that never ends, and backs off after each error.
-    pub fn watch<K>(self, api: Api<K>, config: watcher::Config) -> impl Stream<Item = Event<K>>
-    where
-        K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
-    {
-        futures_util::stream::unfold((self, watcher(api, config).boxed()), async |(mut retry, mut events)| {
-            loop {
-                match events.next().await? {
-                    Ok(event) => {
-                        // A watcher announces each attempt to list, so that event proves nothing.
-                        if !matches!(event, Event::Init) {
-                            retry.succeeded();
-                        }
-                        return Some((event, (retry, events)));
-                    }
-                    // The watcher lists again by itself when its place in the history has expired.
-                    Err(watcher::Error::WatchError(status)) if status.code == 410 => sleep(PAUSE).await,
-                    Err(error) => retry.failed(&explain(error)).await,
-                }
-            }
-        })
-    }
-}
-
-fn explain(error: watcher::Error) -> anyhow::Error {
-    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
-    match error {
-        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => ApiError::from(error).into(),
-        WatchError(status) => ApiError::from(kube::Error::Api(status)).into(),
-        other => other.into(),
     }
 }

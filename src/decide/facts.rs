@@ -1,11 +1,10 @@
-//! What the engine knows of the cluster: an immutable snapshot, cheap to share.
+//! What the engine knows of nodes and service accounts.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::policy::{Label, Policy, Pool, Taint};
-
-pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+use crate::pod::HOSTNAME_LABEL;
+use crate::policy::{Label, Pool, Taint};
 
 #[derive(Debug, PartialEq)]
 pub struct Node {
@@ -34,31 +33,6 @@ pub struct Account {
 #[derive(Clone, Debug, Default)]
 pub struct Accounts(HashMap<Arc<str>, Arc<HashMap<Box<str>, Account>>>);
 
-/// A policy and the cluster that it is applied to.
-#[derive(Clone, Debug)]
-pub struct Gate {
-    pub policy: Arc<Policy>,
-    pub nodes: Arc<Nodes>,
-    pub accounts: KnownAccounts,
-    /// By pool index, so that a decision never walks the whole cluster.
-    tainted: Arc<[TaintedNodes]>,
-}
-
-#[derive(Clone, Debug)]
-pub enum KnownAccounts {
-    /// The first sync has not finished.
-    NotYet,
-    Listed(Arc<Accounts>),
-    /// There is no cluster to ask, and every account is taken to exist.
-    Assumed,
-}
-
-#[derive(Debug)]
-pub struct TaintedNodes {
-    pub all: Vec<Arc<Node>>,
-    pub unlabelled: Vec<Arc<Node>>,
-}
-
 impl Node {
     pub fn new<'a>(name: &str, labels: impl Iterator<Item = (&'a str, &'a str)>, taints: Box<[Taint]>) -> Self {
         let labels: String = labels.flat_map(|(key, value)| [key, "=", value, "\n"]).collect();
@@ -75,6 +49,10 @@ impl Node {
 
     pub fn has(&self, label: &Label) -> bool {
         self.label(&label.key) == Some(&label.value)
+    }
+
+    pub fn is_in(&self, pool: &Pool) -> bool {
+        self.has_taint_of(pool) || self.has_label_of(pool)
     }
 
     pub fn has_taint_of(&self, pool: &Pool) -> bool {
@@ -95,8 +73,8 @@ impl Nodes {
         self.by_hostname.get(hostname).map(Arc::as_ref).or_else(|| self.named(hostname))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Node> {
-        self.by_name.values().map(Arc::as_ref)
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.by_name.values()
     }
 
     pub fn insert(&mut self, node: Node) {
@@ -138,23 +116,5 @@ impl Accounts {
         if accounts.is_empty() {
             self.0.remove(namespace);
         }
-    }
-}
-
-impl Gate {
-    pub fn new(policy: Arc<Policy>, nodes: Arc<Nodes>, accounts: KnownAccounts) -> Self {
-        let tainted = policy.pools.iter().map(|pool| {
-            let has_taint = |node: &&Arc<Node>| node.has_taint_of(pool);
-            let mut all: Vec<Arc<Node>> = nodes.by_name.values().filter(has_taint).cloned().collect();
-            // Messages name the first one, and should not change from one replica to the next.
-            all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-            let lacks_label = |node: &&Arc<Node>| !node.has_label_of(pool);
-            TaintedNodes { unlabelled: all.iter().filter(lacks_label).cloned().collect(), all }
-        });
-        Self { tainted: tainted.collect(), policy, nodes, accounts }
-    }
-
-    pub fn tainted(&self, pool_index: usize) -> &TaintedNodes {
-        &self.tainted[pool_index]
     }
 }

@@ -1,84 +1,67 @@
 //! Keeps a pod off the nodes of a pool that it may not use.
 
-use super::constraints::Constraints;
-use super::identity::Identity;
+use super::constraints::{excludes, is_open, ways};
+use super::decision::Decision;
+use super::rejection;
 use super::reservation::Reservation;
-use super::{Action, Asker, Decision, Edit, Reason, rejection};
-use crate::pod::{POOL_LABEL, Pod, Spec};
-use crate::text::Inert;
+use crate::rules::{Action, Edit, Reason};
+use crate::text::OneLine;
 
 /// Steering patches every term, and a patch too large to send in time would let the pod through.
 const MAX_STEERED_TERMS: usize = 256;
 
-#[derive(Clone, Copy)]
-pub struct Creation<'c> {
-    pub asker: Asker<'c>,
-    pub identity: &'c Identity<'c>,
-    pub pod: Pod<'c>,
-    pub constraints: &'c Constraints<'c>,
+pub fn creation<'p>(reservation: Reservation<'p, '_, '_>) -> Option<Decision<'p>> {
+    let Reservation { snapshot, rules, subject, .. } = reservation;
+    let node_name = &subject.pod.spec.node_name;
+    let mut fields = reservation.aims(subject);
+    if reservation.holds_named(node_name) {
+        fields.insert(0, format!("spec.nodeName is its node {}", OneLine(node_name)));
+        return Some(rejection::of_creation(reservation, Reason::NodeName, &fields));
+    }
+    // Ruling out is the costly question, so it is asked only of a pod that it could excuse.
+    if (fields.is_empty() && !rules.nodes.tolerates.holds(subject)) || reservation.is_ruled_out() {
+        return None;
+    }
+    if !fields.is_empty() {
+        return Some(rejection::of_creation(reservation, Reason::AimsAtPool, &fields));
+    }
+    let is_bound_elsewhere = snapshot.nodes.named(node_name).is_some();
+    (!is_bound_elsewhere).then(|| tolerant(reservation))
 }
 
-impl Creation<'_> {
-    pub fn judge<'p>(self, reservation: Reservation<'p, '_>) -> Option<Decision<'p>> {
-        let spec = self.pod.spec;
-        let mut fields = reservation.aims(spec, self.constraints);
-        if reservation.holds_named(&spec.node_name) {
-            fields.insert(0, format!("spec.nodeName is its node {}", Inert(&spec.node_name)));
-            return Some(rejection::of_creation(reservation.pool, Reason::NodeName, &fields, self));
-        }
-        let tolerates = reservation.taints().any(|taint| spec.tolerates(taint));
-        // Ruling out is the costly question, so it is asked only of a pod that it could excuse.
-        if (fields.is_empty() && !tolerates) || reservation.is_ruled_out_by(self.constraints) {
-            return None;
-        }
-        if !fields.is_empty() {
-            return Some(rejection::of_creation(reservation.pool, Reason::AimsAtPool, &fields, self));
-        }
-        let is_bound_elsewhere = reservation.gate.nodes.named(&spec.node_name).is_some();
-        (!is_bound_elsewhere).then(|| self.tolerant(reservation))
-    }
+/// Many add-ons tolerate everything, and rejecting them breaks clusters.
+fn tolerant<'p>(reservation: Reservation<'p, '_, '_>) -> Decision<'p> {
+    let Reservation { snapshot, pool, rules, subject } = reservation;
+    let tolerates = format!("tolerates the taints of pool \"{}\"", pool.name);
+    let warn = |reason, rest: &str| {
+        Decision::new(pool, Action::Warn, reason, format!("this pod {tolerates} and may land on its nodes{rest}"))
+    };
 
-    /// Many add-ons tolerate everything, and rejecting them breaks clusters.
-    fn tolerant<'p>(self, reservation: Reservation<'p, '_>) -> Decision<'p> {
-        let pool = reservation.pool;
-        let name = &pool.name;
-        let tolerations = |keyed_only: bool| {
-            reservation.tolerations(self.pod.spec, "tolerates", |each, taint| {
-                each.tolerates(taint) && !(keyed_only && each.key.is_empty())
-            })
-        };
-        // The DaemonSet controller pins a pod to every node that it tolerates, so steering cannot work.
-        let unsteerable = match (self.identity.is_daemon, reservation.label()) {
-            (true, _) => tolerations(false),
-            // With the pool at zero, a pod that selects other nodes cannot be told from one that does not.
-            (false, None) if self.constraints.is_open() || !reservation.unlabelled().is_empty() => tolerations(true),
-            (false, _) => Vec::new(),
-        };
-        if !unsteerable.is_empty() {
-            return rejection::of_creation(pool, Reason::ToleratesPool, &unsteerable, self);
-        }
-        let Some(label) = reservation.label() else {
-            let message = format!(
-                "this pod tolerates the taints of pool \"{name}\" and may land on its nodes; give the pool a nodes.label to steer such pods away"
-            );
-            return Decision::new(pool, Action::Warn, Reason::ToleratesPool, message);
-        };
-        if self.constraints.excludes(&label.key, &label.value) {
-            let node =
-                reservation.unlabelled().iter().find(|node| reservation.holds(node)).map_or("", |node| &node.name);
-            let message = format!(
-                "this pod tolerates the taints of pool \"{name}\" and may land on its nodes that lack the label {label}, such as {node}; label them"
-            );
-            return Decision::new(pool, Action::Warn, Reason::UnlabelledNode, message);
-        }
-        if self.constraints.ways().count() > MAX_STEERED_TERMS {
-            let field = format!("spec.affinity.nodeAffinity has over {MAX_STEERED_TERMS} terms, too many to steer");
-            return rejection::of_creation(pool, Reason::Oversized, &[tolerations(false), vec![field]].concat(), self);
-        }
-        let edit = Edit::Avoid(label);
-        let message = format!("{edit}, because the pod tolerates the taints of pool \"{name}\"");
-        Decision { edits: vec![edit], ..Decision::new(pool, Action::Steer, Reason::ToleratesPool, message) }
+    let unsteerable = reservation.describe(&rules.nodes.tolerations, subject);
+    // With the pool at zero, a pod that selects other nodes cannot be told from one that does not.
+    let is_certain =
+        || snapshot.rules.identity.is_daemon.holds(subject) || is_open(subject) || !reservation.unlabelled().is_empty();
+    if !unsteerable.is_empty() && is_certain() {
+        return rejection::of_creation(reservation, Reason::ToleratesPool, &unsteerable);
     }
+    let Some(label) = reservation.label() else {
+        return warn(Reason::ToleratesPool, "; give the pool a nodes.label to steer such pods away");
+    };
+    if excludes(subject, label) {
+        let node = reservation.unlabelled().iter().find(|node| reservation.holds(node)).map_or("", |node| &node.name);
+        return warn(Reason::UnlabelledNode, &format!(" that lack the label {label}, such as {node}; label them"));
+    }
+    if ways(subject).count() > MAX_STEERED_TERMS {
+        let terms = format!("spec.affinity.nodeAffinity has over {MAX_STEERED_TERMS} terms, too many to steer");
+        return rejection::of_creation(
+            reservation,
+            Reason::Oversized,
+            &["spec.tolerations tolerates its taints".into(), terms],
+        );
+    }
+    let edit = Edit::Avoid(label.clone());
+    let message = format!("{edit}, because the pod {tolerates}");
+    Decision { edits: vec![edit], ..Decision::new(pool, Action::Steer, Reason::ToleratesPool, message) }
 }
 
 /// At validation, a pod that still needs steering is admitted with a warning.
@@ -94,25 +77,17 @@ pub fn too_late_to_steer(decision: Decision<'_>) -> Decision<'_> {
 }
 
 /// Only what an update adds counts, so that an old offender can always be labelled or deleted.
-pub fn update<'p>(reservation: Reservation<'p, '_>, old: Pod<'_>, new: &Spec<'_>) -> Option<Decision<'p>> {
-    // A queue may narrow down where a job goes. Forging the label gains nothing that the tolerations had not given.
-    let is_its_job = old.label(POOL_LABEL) == Some(&reservation.pool.name);
-    let old = old.spec;
-    if is_its_job && reservation.pool.taints.iter().all(|taint| old.tolerates(taint)) {
-        return None;
-    }
-    let constraints = Constraints::of(new);
-    let is_on_pool = reservation.holds_named(&new.node_name);
-    let is_open = || is_on_pool || !reservation.is_ruled_out_by(&constraints);
+pub fn update<'p>(reservation: Reservation<'p, '_, '_>) -> Option<Decision<'p>> {
+    let Reservation { pool, rules, subject, .. } = reservation;
+    let old = subject.before.as_ref().filter(|_| !rules.nodes.was_its_job.holds(subject))?;
+    let node_name = &subject.pod.spec.node_name;
+    let is_on_pool = reservation.holds_named(node_name);
 
-    let aims = reservation.aims(new, &constraints);
-    if !aims.is_empty() && reservation.aims(old, &Constraints::of(old)).is_empty() && is_open() {
-        return Some(rejection::of_update(reservation.pool, Reason::AimsAtPool, &aims));
+    let aims = reservation.aims(subject);
+    if !aims.is_empty() && reservation.aims(old).is_empty() && (is_on_pool || !reservation.is_ruled_out()) {
+        return Some(rejection::of_update(pool, Reason::AimsAtPool, &aims));
     }
-    let untolerated: Vec<_> = reservation.taints().filter(|taint| !old.tolerates(taint)).collect();
-    let added =
-        reservation.tolerations(new, "tolerates", |each, taint| untolerated.contains(&taint) && each.tolerates(taint));
-    let could_get_there = || is_on_pool || (new.node_name.is_empty() && is_open());
-    (!added.is_empty() && could_get_there())
-        .then(|| rejection::of_update(reservation.pool, Reason::ToleratesPool, &added))
+    let added = reservation.describe(&rules.nodes.tolerations, subject);
+    let could_get_there = || is_on_pool || (node_name.is_empty() && !reservation.is_ruled_out());
+    (!added.is_empty() && could_get_there()).then(|| rejection::of_update(pool, Reason::ToleratesPool, &added))
 }

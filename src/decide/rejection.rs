@@ -1,19 +1,21 @@
 //! The words of a rejection: the pool, every offending field, and the way out.
 
-use super::guard::Creation;
-use super::identity::{account_of, has_job_markers};
-use super::{Action, Decision, Reason};
-use crate::pod::{MAX_ENTRIES, gitlab};
+use super::decision::Decision;
+use super::reservation::Reservation;
+use crate::pod::MAX_ENTRIES;
 use crate::policy::{Pool, is_account_name, is_namespace};
-use crate::text::Inert;
+use crate::rules::users::account_of;
+use crate::rules::{Action, Reason, Subject, gitlab_markers, job_markers};
+use crate::text::OneLine;
 
 const EXEMPTION: &str = "have the namespace added to exempt.namespaces in the runner-gate policy";
 
-pub fn of_creation<'p>(pool: &'p Pool, reason: Reason, fields: &[String], creation: Creation<'_>) -> Decision<'p> {
-    let way_out = if creation.identity.is_daemon {
+pub fn of_creation<'p>(reservation: Reservation<'p, '_, '_>, reason: Reason, fields: &[String]) -> Decision<'p> {
+    let Reservation { snapshot, pool, subject, .. } = reservation;
+    let way_out = if snapshot.rules.identity.is_daemon.holds(subject) {
         "Keep the DaemonSet off these nodes, or have its namespace added to exempt.daemonSetNamespaces in the runner-gate policy".to_owned()
     } else {
-        lines_to_trust(pool, creation).unwrap_or_else(|| format!("Remove {}, or {EXEMPTION}", these(fields)))
+        lines_to_trust(pool, subject).unwrap_or_else(|| format!("Remove {}, or {EXEMPTION}", these(fields)))
     };
     reserved(pool, reason, fields, &way_out)
 }
@@ -23,8 +25,19 @@ pub fn of_update<'p>(pool: &'p Pool, reason: Reason, fields: &[String]) -> Decis
 }
 
 pub fn of_binding<'p>(pool: &'p Pool, node: &str) -> Decision<'p> {
-    let field = format!("target.name is its node {}", Inert(node));
+    let field = format!("target.name is its node {}", OneLine(node));
     reserved(pool, Reason::Binding, &[field], &format!("Bind the pod to another node, or {EXEMPTION}"))
+}
+
+pub fn of_account<'p>(pool: &'p Pool, reason: Reason, account: &str) -> Decision<'p> {
+    let owner =
+        pool.jobs.projects.iter().find(|project| project.service_account == account).map_or("", |project| &project.id);
+    let message = format!(
+        "spec.serviceAccountName is {account}, which pool \"{}\" reserves for project {owner}. Leave the account unset, or have this \
+         project listed under jobs.projects in the runner-gate policy.",
+        pool.name
+    );
+    Decision::new(pool, Action::Reject, reason, message)
 }
 
 pub fn oversized(pool: &Pool) -> Decision<'_> {
@@ -50,17 +63,16 @@ fn these(fields: &[String]) -> &'static str {
 }
 
 /// The policy entry for a runner that the operator forgot. It is on one line, as warnings must be.
-fn lines_to_trust(pool: &Pool, creation: Creation<'_>) -> Option<String> {
-    let Creation { asker, pod, .. } = creation;
-    let (home, name) = account_of(asker.user).filter(|(home, name)| is_namespace(home) && is_account_name(name))?;
+fn lines_to_trust(pool: &Pool, subject: &Subject<'_>) -> Option<String> {
+    let requester = subject.requester;
+    let (home, name) = account_of(requester.user).filter(|(home, name)| is_namespace(home) && is_account_name(name))?;
     let mut entry = format!("namespace: {home}, serviceAccount: {name}");
-    if home != asker.namespace {
-        entry += &format!(", jobNamespaces: [{}]", Inert(asker.namespace));
+    if home != requester.namespace {
+        entry += &format!(", jobNamespaces: [{}]", OneLine(requester.namespace));
     }
-    if !gitlab::is_job(pod) {
-        let similar = pool.runners.iter().find(|runner| has_job_markers(runner, pod))?;
-        let labels =
-            similar.pod_labels.iter().map(|(key, value)| format!("{key}: \"{}\"", value.as_deref().unwrap_or("*")));
+    if !gitlab_markers().holds(subject) {
+        let similar = pool.runners.iter().find(|runner| job_markers(runner).holds(subject))?;
+        let labels = similar.pod_labels.iter().map(|(key, value)| format!("{key}: \"{}\"", value.as_str()));
         entry += &format!(", podLabels: {{{}}}", labels.collect::<Vec<_>>().join(", "));
     }
     Some(format!(

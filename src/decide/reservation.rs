@@ -2,123 +2,102 @@
 
 use std::sync::Arc;
 
-use super::constraints::Constraints;
-use super::facts::{Gate, HOSTNAME_LABEL, Node};
-use super::identity::{Identity, Role};
-use crate::pod::{Spec, Toleration};
-use crate::policy::{Label, Pool, Taint};
-use crate::text::Inert;
+use super::constraints::{Way, is_affordable, ways};
+use super::facts::Node;
+use super::snapshot::Snapshot;
+use crate::pod::HOSTNAME_LABEL;
+use crate::policy::{Label, Pool};
+use crate::rules::{Offence, PoolRules, Subject};
+use crate::text::OneLine;
 
-/// Pools may share taints or a label. What a pod's own pool reserves is never held against it.
+const MAX_TOLERATIONS_NAMED: usize = 20;
+
 #[derive(Clone, Copy)]
-pub struct Reservation<'p, 'i> {
-    pub gate: &'p Gate,
+pub struct Reservation<'p, 's, 'r> {
+    pub snapshot: &'p Snapshot,
     pub pool: &'p Pool,
-    own: &'i [(&'p Pool, Role)],
+    pub rules: &'p PoolRules,
+    pub subject: &'s Subject<'r>,
 }
 
-impl<'p, 'i> Reservation<'p, 'i> {
-    /// Every pool that holds nodes back from this pod.
-    pub fn against(gate: &'p Gate, identity: &'i Identity<'p>) -> impl Iterator<Item = Self> {
-        let pools = if identity.goes_anywhere { &[] } else { &gate.policy.pools[..] };
-        let all = pools.iter().map(move |pool| Self { gate, pool, own: &identity.pools });
-        all.filter(|each| each.taints().next().is_some() || each.label().is_some())
-    }
-
-    /// Those that the pod's placement could have to do with. Most pools fail this quick test.
-    pub fn concerning(
-        gate: &'p Gate,
-        identity: &'i Identity<'p>,
-        spec: &Spec<'_>,
-        constraints: &Constraints<'_>,
-    ) -> impl Iterator<Item = Self> {
-        let may_name_nodes =
-            !spec.node_name.is_empty() || spec.required_terms().is_some() || constraints.mentions(HOSTNAME_LABEL);
-        Self::against(gate, identity).filter(move |Self { pool, .. }| {
-            let concerns = |taint| spec.tolerations.iter().any(|each| each.names(taint) || each.tolerates(taint));
-            may_name_nodes
-                || pool.taints.iter().any(concerns)
-                || pool.label.as_ref().is_some_and(|label| constraints.selects(&label.key, &label.value))
-        })
-    }
-
-    pub fn taints(self) -> impl Iterator<Item = &'p Taint> {
-        self.pool.taints.iter().filter(move |taint| !self.own.iter().any(|(own, _)| own.reserves_taint(taint)))
+impl<'p, 's, 'r> Reservation<'p, 's, 'r> {
+    /// Every pool that may hold nodes back from this pod.
+    pub fn against(snapshot: &'p Snapshot, subject: &'s Subject<'r>) -> impl Iterator<Item = Self> {
+        let goes_anywhere = snapshot.rules.identity.goes_anywhere.holds(subject);
+        let pools = snapshot.rules.pools().filter(move |(pool, _)| !goes_anywhere && pool.has_nodes());
+        pools.map(move |(pool, rules)| Self { snapshot, pool, rules, subject })
     }
 
     pub fn label(self) -> Option<&'p Label> {
-        self.pool.label.as_ref().filter(|label| !self.own.iter().any(|(own, _)| own.label.as_ref() == Some(label)))
+        self.pool.label.as_ref().filter(|_| self.rules.nodes.held_label.holds(self.subject))
     }
 
     pub fn holds(self, node: &Node) -> bool {
-        let is_also_own = || self.own.iter().any(|(own, _)| node.has_taint_of(own));
-        self.taints().any(|taint| node.taints.contains(taint))
-            || self.label().is_some_and(|label| node.has(label) && !is_also_own())
+        let mut taints = self.pool.taints.iter().zip(&self.rules.nodes.held_taints);
+        let mut pools = self.snapshot.rules.pools();
+        taints.any(|(taint, held)| node.taints.contains(taint) && held.holds(self.subject))
+            || (node.has_label_of(self.pool)
+                && self.label().is_some()
+                && !pools.any(|(own, rules)| node.has_taint_of(own) && rules.roles.member.holds(self.subject)))
     }
 
     pub fn holds_named(self, name: &str) -> bool {
-        !name.is_empty() && self.gate.nodes.named(name).is_some_and(|node| self.holds(node))
+        !name.is_empty() && self.snapshot.nodes.named(name).is_some_and(|node| self.holds(node))
     }
 
     /// The nodes that avoiding the label does not keep a pod off, and possibly some of its own pool's.
     pub fn unlabelled(self) -> &'p [Arc<Node>] {
-        let tainted = self.gate.tainted(self.pool.index);
+        let tainted = self.snapshot.tainted(self.pool.index);
         if self.label().is_some() { &tainted.unlabelled } else { &tainted.all }
     }
 
     /// Whether the pod can reach none of the nodes, present or yet to come.
-    pub fn is_ruled_out_by(self, constraints: &Constraints<'_>) -> bool {
+    pub fn is_ruled_out(self) -> bool {
+        // The backstop lets such pods go, so asking this first keeps it from rejecting more than we do.
+        if !self.rules.nodes.may_be_ruled_out.holds(self.subject) {
+            return false;
+        }
         let unlabelled = || self.unlabelled().iter().filter(|node| self.holds(node));
-        let affordable = constraints.is_affordable(self.unlabelled());
-        constraints.ways().all(|way| {
+        let affordable = is_affordable(self.subject, self.unlabelled().len());
+        ways(self.subject).all(|way| {
             let future_nodes_excluded = match self.label() {
-                Some(label) => way.excludes(&label.key, &label.value),
+                Some(label) => way.excludes(label),
                 // Today's nodes are the only sample of tomorrow's, and a pool at zero offers none.
                 None => unlabelled().next().is_some(),
             };
-            way.is_pinned_to(&self.gate.nodes, |node| !self.holds(node))
+            way.is_pinned_to(&self.snapshot.nodes, |node| !self.holds(node))
                 || (future_nodes_excluded && unlabelled().all(|node| affordable && !way.matches(node)))
         })
     }
 
-    /// Describes each field by which the pod aims at the pool.
-    pub fn aims(self, spec: &Spec<'_>, constraints: &Constraints<'_>) -> Vec<String> {
-        let mut fields = self.tolerations(spec, "names", |toleration, taint| toleration.names(taint));
-        if let Some(label) = self.label()
-            && constraints.selects(&label.key, &label.value)
-        {
-            fields.push(format!("spec.nodeSelector asks for its label {label}"));
-        }
-        if let Some(hostname) = constraints.selected(HOSTNAME_LABEL)
-            && self.gate.nodes.with_hostname(hostname).is_some_and(|node| self.holds(node))
-        {
-            fields.push(format!("spec.nodeSelector asks for its node {}", Inert(hostname)));
-        }
-        let mut ways = constraints.ways().peekable();
-        if ways.peek().is_some()
-            && ways.all(|way| {
-                self.label().is_some_and(|label| way.term_asks_for(label))
-                    || way.term_is_pinned_to(&self.gate.nodes, |node| self.holds(node))
-            })
+    /// Describes each field by which `pod` aims at the pool. It is the subject, or the subject before its update.
+    pub fn aims(self, pod: &Subject<'_>) -> Vec<String> {
+        let mut fields = self.describe(&self.rules.nodes.aims, pod);
+        let nodes = &self.snapshot.nodes;
+        let host =
+            pod.selected(HOSTNAME_LABEL).filter(|host| nodes.with_hostname(host).is_some_and(|node| self.holds(node)));
+        fields.extend(host.map(|host| format!("spec.nodeSelector asks for its node {}", OneLine(host))));
+        let is_pinned = |way: Way<'_, '_>| way.term_is_pinned_to(nodes, |node| self.holds(node));
+        if ways(pod).any(is_pinned)
+            && ways(pod).all(|way| is_pinned(way) || self.label().is_some_and(|label| way.term_asks_for(label)))
         {
             fields.push("spec.affinity.nodeAffinity requires its nodes".to_owned());
         }
         fields
     }
 
-    /// Describes each toleration that passes `test` for one of the taints.
-    pub fn tolerations(
-        self,
-        spec: &Spec<'_>,
-        verb: &str,
-        test: impl Fn(&Toleration<'_>, &Taint) -> bool,
-    ) -> Vec<String> {
-        let described = spec.tolerations.iter().enumerate().filter_map(|(index, toleration)| {
-            let taint = self.taints().find(|taint| test(toleration, taint))?;
-            Some(format!("spec.tolerations[{index}] {verb} its taint {taint}"))
+    /// Describes those of the offences that `pod` commits, with the place of each toleration.
+    pub fn describe(self, offences: &[Offence], pod: &Subject<'_>) -> Vec<String> {
+        let committed = offences.iter().filter(|offence| offence.says.holds(pod) && offence.counts.holds(self.subject));
+        let (by_toleration, others): (Vec<&Offence>, Vec<&Offence>) =
+            committed.partition(|each| each.field == "spec.tolerations");
+        let tolerations = (!by_toleration.is_empty()).then(|| pod.by_toleration()).into_iter().flatten().enumerate();
+        let tolerations = tolerations.filter_map(|(index, alone)| {
+            let Offence { field, verb, object, .. } =
+                by_toleration.iter().find(|offence| offence.says.holds(&alone))?;
+            Some(format!("{field}[{index}] {verb} {object}"))
         });
-        described.take(MAX_TOLERATIONS_NAMED).collect()
+        let others = others.iter().map(|Offence { field, verb, object, .. }| format!("{field} {verb} {object}"));
+        tolerations.take(MAX_TOLERATIONS_NAMED).chain(others).collect()
     }
 }
-
-const MAX_TOLERATIONS_NAMED: usize = 20;

@@ -1,15 +1,18 @@
 //! Judges pods that already exist: for a binding, and for the scan. Their creators are not recorded.
 
-use super::constraints::Constraints;
-use super::facts::Gate;
-use super::identity::{Identity, Role, SCHEDULER};
+use super::constraints::ways;
+use super::decision::Decision;
+use super::rejection;
 use super::reservation::Reservation;
-use super::{Asker, Decision, rejection};
+use super::snapshot::Snapshot;
 use crate::pod::{POOL_LABEL, Pod};
-use crate::policy::{Effect, Pattern, Pool};
+use crate::policy::{Effect, Pool};
+use crate::rules::users::SCHEDULER;
+use crate::rules::{Requester, Subject};
 
 /// Something that got past the webhook.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::AsRefStr, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Lapse {
     /// On the node of a pool that it may not use.
@@ -18,42 +21,35 @@ pub enum Lapse {
     Uninjected,
 }
 
-const NOBODY: &Identity<'static> = &Identity { pools: Vec::new(), is_daemon: false, goes_anywhere: false };
-
 /// Whether a binding is worth the API call that fetches its pod.
-pub fn binding_needs_pod(gate: &Gate, asker: Asker<'_>, node: &str) -> bool {
+pub fn binding_needs_pod(snapshot: &Snapshot, requester: Requester<'_>, node: &str) -> bool {
+    let (Some(node), spec) = (snapshot.nodes.named(node), Default::default()) else { return false };
     // The scheduler honours taints, and denying it only makes it retry for ever.
-    asker.user != SCHEDULER
-        && !asker.is_exempt(gate)
-        && Reservation::against(gate, NOBODY).any(|reservation| reservation.holds_named(node))
+    requester.user != SCHEDULER
+        && !snapshot.rules.identity.is_exempt.holds(&Subject::new(requester, Pod { metadata: None, spec: &spec }))
+        && snapshot.rules.pools().any(|(pool, _)| node.is_in(pool))
 }
 
-pub fn binding<'p>(gate: &'p Gate, namespace: &str, pod: Pod<'_>, node_name: &str) -> Vec<Decision<'p>> {
-    let Some(node) = gate.nodes.named(node_name) else { return Vec::new() };
+pub fn binding<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>, node_name: &str) -> Vec<Decision<'p>> {
+    let Some(node) = snapshot.nodes.named(node_name) else { return Vec::new() };
+    let (looks, stranger) =
+        (Subject::stored(namespace, pod), Subject::new(Requester { namespace, ..Requester::default() }, pod));
     // Looks can be forged, but a forgery gets past creation only without the tolerations, or steered away.
     let mut reserving =
-        node.taints.iter().filter(|taint| gate.policy.pools.iter().any(|pool| pool.taints.contains(taint)));
+        node.taints.iter().filter(|taint| snapshot.rules.pools().any(|(pool, _)| pool.taints.contains(taint)));
     let was_let_in = reserving.all(|taint| taint.effect == Effect::PreferNoSchedule || pod.spec.tolerates(taint))
-        && Constraints::of(pod.spec).ways().any(|way| way.matches(node));
-    let looks = Identity::of_stored(&gate.policy, namespace, pod);
-    let reservations = Reservation::against(gate, if was_let_in { &looks } else { NOBODY });
+        && ways(&looks).any(|way| way.matches(node));
+    let reservations = Reservation::against(snapshot, if was_let_in { &looks } else { &stranger });
     reservations.filter(|each| each.holds(node)).map(|each| rejection::of_binding(each.pool, node_name)).collect()
 }
 
-pub fn lapses<'p>(gate: &'p Gate, namespace: &str, pod: Pod<'_>) -> Vec<(Lapse, &'p Pool)> {
-    let identity = Identity::of_stored(&gate.policy, namespace, pod);
-    let is_exempt = Pattern::any_matches(&gate.policy.exempt.namespaces, namespace);
-    let stray = Reservation::against(gate, &identity).find(|each| !is_exempt && each.holds_named(&pod.spec.node_name));
-    let uninjected = identity.injector(pod).filter(|(_, role)| *role != Role::Pause && pod.label(POOL_LABEL).is_none());
+pub fn lapses<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>) -> Vec<(Lapse, &'p Pool)> {
+    let (rules, subject) = (&snapshot.rules, Subject::stored(namespace, pod));
+    let is_exempt = rules.identity.is_exempt_namespace.holds(&subject);
+    let stray =
+        Reservation::against(snapshot, &subject).find(|each| !is_exempt && each.holds_named(&pod.spec.node_name));
+    let uninjected =
+        rules.injector(&subject).filter(|(_, pool)| pool.roles.job.holds(&subject) && pod.label(POOL_LABEL).is_none());
     let stray = stray.map(|reservation| (Lapse::Stray, reservation.pool));
     stray.into_iter().chain(uninjected.map(|(pool, _)| (Lapse::Uninjected, pool))).collect()
-}
-
-impl Lapse {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Stray => "stray",
-            Self::Uninjected => "uninjected",
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! What GitLab Runner's pods look like.
 
-use super::{Container, Pod};
+use super::view::{Container, Pod};
+use crate::policy::ARCHITECTURES;
 
 pub const NAME_PREFIX: &str = "runner-";
 pub const BEFORE_PROJECT: &str = "-project-";
@@ -11,14 +12,7 @@ pub const JOB_LABEL: &str = "job.runner.gitlab.com/pod";
 /// On every job pod. It repeats the name unless the job's author overwrites it.
 pub const NAME_LABEL: &str = "pod";
 pub const PAUSE_LABEL: &str = "runner.gitlab.com/pause-pod";
-
-pub fn is_job(pod: Pod<'_>) -> bool {
-    project(pod).is_some() || pod.label(JOB_LABEL).is_some() || pod.label(NAME_LABEL).and_then(project_in).is_some()
-}
-
-pub fn is_pause(pod: Pod<'_>) -> bool {
-    pod.label(PAUSE_LABEL) == Some("true")
-}
+pub const URL_ANNOTATION: &str = "job.runner.gitlab.com/url";
 
 /// The project's id. It comes from the name, the one marker that a job's author cannot set.
 pub fn project(pod: Pod<'_>) -> Option<&str> {
@@ -47,7 +41,7 @@ pub fn helper_arch(pod: Pod<'_>) -> Option<&'static str> {
     tag.split('-').find_map(|part| match part {
         "x86_64" => Some("amd64"),
         "aarch64" => Some("arm64"),
-        _ => crate::policy::ARCHITECTURES.into_iter().find(|arch| *arch == part),
+        _ => ARCHITECTURES.into_iter().find(|arch| *arch == part),
     })
 }
 

@@ -18,11 +18,20 @@ thread_local! {
     static ENTRIES_LEFT: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
+/// Declares structs that borrow from Kubernetes' JSON, where any field may be absent.
+macro_rules! views {
+    ($($view:item)*) => {$(
+        #[derive(Debug, Default, serde::Deserialize)]
+        #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+        $view
+    )*};
+}
+pub(crate) use views;
+
 /// Parses `json`, keeping at most [`MAX_ENTRIES`] entries. Also says whether that was all of them.
 pub fn parse_bounded<'a, T: Deserialize<'a>>(json: &'a [u8]) -> serde_json::Result<(T, bool)> {
     ENTRIES_LEFT.set(Some(MAX_ENTRIES));
-    // Checking the whole body for UTF-8 at once is cheaper than checking each key and string.
-    let parsed = str::from_utf8(json).map_or_else(|_| serde_json::from_slice(json), serde_json::from_str);
+    let parsed = serde_json::from_slice(json);
     let complete = ENTRIES_LEFT.take() != Some(0);
     Ok((parsed?, complete))
 }

@@ -1,32 +1,32 @@
 //! Turns the file into a valid policy, or names the first thing wrong with it.
 
-use super::error::Problem;
-use super::file::{self, At, Word};
-use super::syntax::{LABEL_WORD, choice, is_label_word};
-use super::{
-    ARCH_LABEL, BETA_ARCH_LABEL, Exempt, Jobs, Label, Mode, Pattern, Placement, Policy, Pool, Project, Runner, Taint,
-    is_account_name, is_namespace, overlap,
-};
-use crate::text::Inert;
+use std::collections::HashMap;
 
-pub fn policy(file: file::Policy) -> Result<Policy, Problem> {
+use super::error::{Flaw, Invalid, PolicyError, Problem};
+use super::file::{self, At, Word};
+use super::model::{ARCH_LABELS, ARCHITECTURES, Exempt, Jobs, Mode, Placement, Policy, Pool, Project, Runner};
+use super::overlap;
+use super::syntax::{Label, Pattern, Taint, choice, is_account_name, is_label_word, is_namespace};
+
+/// Reads a policy file. `source` names it in errors; `own_namespace` is where runner-gate runs.
+pub fn parse(bytes: &[u8], source: &str, own_namespace: &str) -> Result<Policy, PolicyError> {
+    let mut policy =
+        file::read(bytes).and_then(policy).map_err(|problem| PolicyError { file: source.into(), problem })?;
+    policy.exempt.namespaces.extend(["kube-system", own_namespace].map(Pattern::new));
+    Ok(policy)
+}
+
+fn policy(file: file::Policy) -> Result<Policy, Problem> {
     if file.version.value != 1 {
-        return Err(file
-            .version
-            .problem(format!("version {} is not supported; this release reads version 1", file.version.value)));
+        return Err(file.version.problem(Invalid::Version(file.version.value)));
     }
     let default_mode = optional(&file.mode, mode)?.unwrap_or(Mode::Enforce);
-    let mut pools: Vec<Pool> = Vec::new();
-    for (index, written) in non_empty(&file.pools, "pools")?.iter().enumerate() {
-        let pool = pool(index, written, default_mode)?;
-        if let Some(first) = pools.iter().find(|other| other.name == pool.name) {
-            let line = file.pools.value[first.index].name.line;
-            return Err(written.name.problem(format!("duplicate pool \"{}\"; the first is on line {line}", pool.name)));
-        }
-        pools.push(pool);
-    }
+    let written = non_empty(&file.pools, "pools")?;
+    let pools = written.iter().enumerate().map(|(index, each)| pool(index, each, default_mode));
+    let pools = pools.collect::<Result<Vec<_>, _>>()?;
+    distinct(pools.iter().zip(written).map(|(pool, file)| (format!("pool \"{}\"", pool.name), &file.name)))?;
     if let Some((index, cause)) = overlap::find(&pools) {
-        return Err(file.pools.value[index].name.problem(cause));
+        return Err(written[index].name.problem(cause));
     }
     Ok(Policy { pools, exempt: exempt(file.exempt.unwrap_or_default())?, backstop: file.backstop.unwrap_or(false) })
 }
@@ -38,9 +38,7 @@ fn pool(index: usize, file: &file::Pool, default_mode: Mode) -> Result<Pool, Pro
     let placement = optional(&nodes.placement, |text| {
         let options = [("allow", Placement::Allow), ("prefer", Placement::Prefer), ("require", Placement::Require)];
         match choice("placement", text, &options)? {
-            Placement::Require if label.is_none() => {
-                Err("placement \"require\" needs nodes.label to select the nodes by".into())
-            }
+            Placement::Require if label.is_none() => Err(Invalid::RequireWithoutLabel),
             placement => Ok(placement),
         }
     })?
@@ -48,7 +46,7 @@ fn pool(index: usize, file: &file::Pool, default_mode: Mode) -> Result<Pool, Pro
     let sought = label.as_ref().filter(|_| placement != Placement::Allow);
     Ok(Pool {
         index,
-        name: file.name.parse(|name| named("pool name", name, is_label_word, LABEL_WORD))?,
+        name: file.name.parse(|name| valid("pool name", name, is_label_word(name), Flaw::NotLabelWord))?,
         mode: optional(&file.mode, mode)?.unwrap_or(default_mode),
         runners: non_empty(&file.runners, "runners")?.iter().map(runner).collect::<Result<_, _>>()?,
         taints: each(&nodes.taints, dedicating_taint)?,
@@ -63,80 +61,51 @@ fn runner(file: &file::Runner) -> Result<Runner, Problem> {
         .job_namespaces
         .as_ref()
         .map(|list| non_empty(list, "jobNamespaces")?.iter().map(|word| word.parse(namespace_pattern)).collect());
-    let pod_labels = file.pod_labels.iter().flatten().map(|(key, value)| {
-        value.parse(|value| {
-            let exact = (value != "*").then_some(value);
-            let label =
-                Label::new(key, exact.unwrap_or_default()).map_err(|why| format!("bad podLabels entry: {why}"))?;
-            Ok((label.key, exact.map(str::to_owned)))
-        })
-    });
     Ok(Runner {
         namespace: file.namespace.parse(namespace_pattern)?,
-        service_account: file.service_account.parse(|text| name_pattern("service account", text, is_account_name))?,
+        service_account: file.service_account.parse(account_pattern)?,
         job_namespaces: job_namespaces.transpose()?,
-        pod_labels: pod_labels.collect::<Result<_, _>>()?,
+        pod_labels: entries(&file.pod_labels, label_pattern)?,
     })
 }
 
 fn jobs(file: &file::Jobs, sought: Option<&Label>) -> Result<Jobs, Problem> {
-    let node_selector = file.node_selector.iter().flatten().map(|(key, value)| {
-        value.parse(|value| {
-            let entry = Label::new(key, value).map_err(|why| format!("bad nodeSelector entry: {why}"))?;
-            if [ARCH_LABEL, BETA_ARCH_LABEL].contains(&entry.key.as_str()) {
-                return Err(format!(
-                    "use jobs.arch instead of a selector on {}: it follows the helper image",
-                    entry.key
-                ));
+    let node_selector = entries(&file.node_selector, |key, value| {
+        let entry = Label::new(key, value).map_err(|flaw| Invalid::Bad("nodeSelector entry", key.into(), flaw))?;
+        match sought {
+            _ if ARCH_LABELS.contains(&entry.key.as_str()) => Err(Invalid::ArchSelector(entry.key)),
+            Some(label) if label.key == entry.key && label.value != entry.value => {
+                Err(Invalid::Contradiction { selector: entry.to_string(), label: label.to_string() })
             }
-            match sought {
-                Some(label) if label.key == entry.key && label.value != entry.value => {
-                    Err(format!("the selector {entry} contradicts nodes.label {label}"))
-                }
-                _ => Ok(entry),
-            }
-        })
-    });
-    let mut projects: Vec<Project> = Vec::new();
-    for written in file.projects.iter().flatten() {
-        let project = project(written)?;
-        if projects.iter().any(|other| other.id == project.id) {
-            return Err(written.id.problem(format!("duplicate project {}", project.id)));
+            _ => Ok(entry),
         }
-        projects.push(project);
-    }
+    })?;
+    let written = file.projects.iter().flatten();
+    let projects = written.clone().map(project).collect::<Result<Vec<_>, _>>()?;
+    distinct(projects.iter().zip(written).map(|(project, file)| (format!("project {}", project.id), &file.id)))?;
     Ok(Jobs {
         arch: optional(&file.arch, arch)?,
         service_account: optional(&file.service_account, account)?,
-        node_selector: node_selector.collect::<Result<_, _>>()?,
         tolerations: each(&file.tolerations, Taint::parse)?,
+        node_selector,
         projects,
     })
 }
 
 fn project(file: &file::Project) -> Result<Project, Problem> {
-    let id = file.id.parse(|text| {
-        text.parse::<u64>()
-            .map_err(|_| format!("bad project id \"{}\": use the number from the project's page", Inert(text)))
-    })?;
-    let service_account = file.service_account.parse(|name| match name {
-        "default" => Err("the account \"default\" cannot be reserved for a project".into()),
-        _ => account(name),
-    })?;
+    let id: u64 =
+        file.id.parse(|id| id.parse().map_err(|_| Invalid::Bad("project id", id.into(), Flaw::NotProjectId)))?;
+    let service_account = file
+        .service_account
+        .parse(|name| if name == "default" { Err(Invalid::DefaultReserved) } else { account(name) })?;
     Ok(Project { id: id.to_string(), service_account })
 }
 
 fn exempt(file: file::Exempt) -> Result<Exempt, Problem> {
-    let subject = |text: &str| {
-        if text.is_empty() || text.contains(char::is_control) {
-            return Err(format!("bad user or group \"{}\": it is empty or holds a control character", Inert(text)));
-        }
-        Ok(Pattern::new(text))
-    };
     Ok(Exempt {
         namespaces: each(&file.namespaces, namespace_pattern)?,
-        users: each(&file.users, subject)?,
-        groups: each(&file.groups, subject)?,
+        users: each(&file.users, user_pattern)?,
+        groups: each(&file.groups, user_pattern)?,
         daemon_set_namespaces: match file.daemon_set_namespaces {
             None => vec![Pattern::new("*")],
             ref listed => each(listed, namespace_pattern)?,
@@ -144,51 +113,76 @@ fn exempt(file: file::Exempt) -> Result<Exempt, Problem> {
     })
 }
 
-fn mode(text: &str) -> Result<Mode, String> {
-    choice("mode", text, &[Mode::Audit, Mode::Warn, Mode::Enforce].map(|mode| (mode.as_str(), mode)))
+fn mode(text: &str) -> Result<Mode, Invalid> {
+    choice("mode", text, &[Mode::Audit, Mode::Warn, Mode::Enforce].map(|mode| (mode.into(), mode)))
 }
 
-fn arch(text: &str) -> Result<&'static str, String> {
-    let known = super::ARCHITECTURES.map(|arch| (arch, arch));
+fn arch(text: &str) -> Result<&'static str, Invalid> {
     let uname = [("x86_64", "amd64"), ("aarch64", "arm64")];
-    choice("architecture", text, &uname).or_else(|_| choice("architecture", text, &known))
+    choice("architecture", text, &uname)
+        .or_else(|_| choice("architecture", text, &ARCHITECTURES.map(|arch| (arch, arch))))
 }
 
-fn dedicating_taint(text: &str) -> Result<Taint, String> {
+fn dedicating_taint(text: &str) -> Result<Taint, Invalid> {
     let taint = Taint::parse(text)?;
     // Every pod is given tolerations for some of these, so reserving one would reject them all.
-    if taint.key.starts_with("node.kubernetes.io/") {
-        return Err(format!("bad taint \"{taint}\": Kubernetes manages node.kubernetes.io taints itself"));
+    valid("taint", text, !taint.key.starts_with("node.kubernetes.io/"), Flaw::BuiltInTaint).map(|_| taint)
+}
+
+fn account(name: &str) -> Result<String, Invalid> {
+    valid("service account", name, is_account_name(name), Flaw::NotName)
+}
+
+fn account_pattern(text: &str) -> Result<Pattern, Invalid> {
+    pattern("service account", text, is_account_name, Flaw::NotName)
+}
+
+fn namespace_pattern(text: &str) -> Result<Pattern, Invalid> {
+    pattern("namespace", text, is_namespace, Flaw::NotName)
+}
+
+fn user_pattern(text: &str) -> Result<Pattern, Invalid> {
+    pattern("user or group", text, |name| !name.is_empty() && !name.contains(char::is_control), Flaw::NotPrintable)
+}
+
+fn label_pattern(key: &str, value: &str) -> Result<(String, Pattern), Invalid> {
+    let label = Label::new(key, if value == "*" { "" } else { value });
+    Ok((label.map_err(|flaw| Invalid::Bad("podLabels entry", key.into(), flaw))?.key, Pattern::new(value)))
+}
+
+fn pattern(what: &'static str, text: &str, is_valid: fn(&str) -> bool, flaw: Flaw) -> Result<Pattern, Invalid> {
+    valid(what, text, is_valid(&text.replace('*', "x")), flaw).map(|text| Pattern::new(&text))
+}
+
+fn valid(what: &'static str, text: &str, is_valid: bool, flaw: Flaw) -> Result<String, Invalid> {
+    if is_valid { Ok(text.into()) } else { Err(Invalid::Bad(what, text.into(), flaw)) }
+}
+
+fn distinct<'f>(named: impl Iterator<Item = (String, &'f Word)>) -> Result<(), Problem> {
+    let mut lines = HashMap::new();
+    for (name, word) in named {
+        if let Some(first) = lines.insert(name.clone(), word.line) {
+            return Err(word.problem(Invalid::Duplicate(name, first)));
+        }
     }
-    Ok(taint)
+    Ok(())
 }
 
-const DNS_NAME: &str = "a Kubernetes name: lower-case letters, digits and '-'";
-
-fn account(name: &str) -> Result<String, String> {
-    named("service account", name, is_account_name, DNS_NAME)
+fn non_empty<'a, T>(list: &'a At<Vec<T>>, key: &'static str) -> Result<&'a [T], Problem> {
+    if list.value.is_empty() { Err(list.problem(Invalid::NoEntry(key))) } else { Ok(&list.value) }
 }
 
-fn namespace_pattern(text: &str) -> Result<Pattern, String> {
-    name_pattern("namespace", text, is_namespace)
-}
-
-fn name_pattern(what: &str, text: &str, is_valid: fn(&str) -> bool) -> Result<Pattern, String> {
-    named(what, text, |text| is_valid(&text.replace('*', "x")), DNS_NAME).map(|text| Pattern::new(&text))
-}
-
-fn named(what: &str, text: &str, is_valid: impl Fn(&str) -> bool, rule: &str) -> Result<String, String> {
-    if is_valid(text) { Ok(text.to_owned()) } else { Err(format!("bad {what} \"{}\": it must be {rule}", Inert(text))) }
-}
-
-fn non_empty<'a, T>(list: &'a At<Vec<T>>, key: &str) -> Result<&'a [T], Problem> {
-    if list.value.is_empty() { Err(list.problem(format!("{key} needs at least one entry"))) } else { Ok(&list.value) }
-}
-
-fn optional<T>(word: &Option<Word>, parser: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>, Problem> {
+fn optional<T>(word: &Option<Word>, parser: impl FnOnce(&str) -> Result<T, Invalid>) -> Result<Option<T>, Problem> {
     word.as_ref().map(|word| word.parse(parser)).transpose()
 }
 
-fn each<T>(words: &Option<Vec<Word>>, parser: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>, Problem> {
+fn each<T>(words: &Option<Vec<Word>>, parser: impl Fn(&str) -> Result<T, Invalid>) -> Result<Vec<T>, Problem> {
     words.iter().flatten().map(|word| word.parse(&parser)).collect()
+}
+
+fn entries<T>(
+    map: &Option<file::Entries>,
+    parser: impl Fn(&str, &str) -> Result<T, Invalid>,
+) -> Result<Vec<T>, Problem> {
+    map.iter().flatten().map(|(key, value)| value.parse(|value| parser(key, value))).collect()
 }

@@ -3,13 +3,19 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::{Error, RenderOptions, Spanned, UserMessageFormatter};
+use serde_saphyr::{Error, Spanned};
 
-use super::MAX_BYTES;
-use super::error::{Problem, unknown};
-use crate::text::{self, Inert};
+use super::error::{Invalid, Problem};
+use super::model::ARCHITECTURES;
+use crate::text::yaml;
+
+/// A ConfigMap holds no more than this.
+pub const MAX_BYTES: usize = 1 << 20;
+/// The policy that the manifests ship.
+pub const DEFAULT: &str = include_str!("default.yaml");
 
 /// A runner-gate policy.
 #[derive(Deserialize, JsonSchema)]
@@ -55,7 +61,7 @@ pub struct Runner {
     /// Where its job pods run; * is a wildcard. Defaults to the manager's namespace.
     pub job_namespaces: Option<At<Vec<Word>>>,
     /// Recognise job pods by all of these labels ("*" is any value) instead of GitLab's markers.
-    pub pod_labels: Option<BTreeMap<String, Word>>,
+    pub pod_labels: Option<Entries>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -74,12 +80,12 @@ pub struct Nodes {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Jobs {
     /// The architecture to select where neither the pod nor its helper image names one.
-    #[schemars(extend("enum" = super::ARCHITECTURES))]
+    #[schemars(extend("enum" = ARCHITECTURES))]
     pub arch: Option<Word>,
     /// Replaces the default account, where it exists.
     pub service_account: Option<Word>,
     /// More node selector entries. They reserve nothing.
-    pub node_selector: Option<BTreeMap<String, Word>>,
+    pub node_selector: Option<Entries>,
     /// More tolerations, spelled like taints. They reserve nothing.
     pub tolerations: Option<Vec<Word>>,
     /// Accounts reserved for single GitLab projects.
@@ -116,16 +122,17 @@ pub struct At<T> {
 }
 
 pub type Word = At<String>;
+pub type Entries = BTreeMap<String, Word>;
 
 impl<T> At<T> {
-    pub fn problem(&self, cause: impl Into<String>) -> Problem {
-        Problem { line: self.line, cause: cause.into() }
+    pub fn problem(&self, cause: Invalid) -> Problem {
+        Problem { line: self.line, cause }
     }
 }
 
 impl Word {
     /// Parses the value without the spaces that come with pasted text.
-    pub fn parse<T>(&self, parser: impl FnOnce(&str) -> Result<T, String>) -> Result<T, Problem> {
+    pub fn parse<T>(&self, parser: impl FnOnce(&str) -> Result<T, Invalid>) -> Result<T, Problem> {
         parser(self.value.trim()).map_err(|cause| self.problem(cause))
     }
 }
@@ -151,35 +158,50 @@ impl<T: JsonSchema> JsonSchema for At<T> {
     }
 }
 
+/// The JSON Schema of the file, for editors.
+pub fn schema() -> Schema {
+    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Policy>()
+}
+
 pub fn read(bytes: &[u8]) -> Result<Policy, Problem> {
-    let at_top = |cause: &str| Problem { line: 1, cause: cause.to_owned() };
     if bytes.len() > MAX_BYTES {
-        return Err(at_top("the policy is larger than the limit of 1 MiB"));
+        return Err(Problem { line: 1, cause: Invalid::TooLarge });
     }
-    let text =
-        text::decode(bytes).map_err(|error| Problem { line: error.line, cause: format!("the policy {error}") })?;
-    let mut documents: Vec<Policy> = serde_saphyr::from_multiple(&text).map_err(|error| explain(&error))?;
+    let mut documents: Vec<Policy> = serde_saphyr::from_multiple(&decode(bytes)?).map_err(|error| explain(&error))?;
     match documents.len() {
-        0 => Err(at_top("the policy is empty; it needs version and pools")),
+        0 => Err(Problem { line: 1, cause: Invalid::Empty }),
         1 => Ok(documents.remove(0)),
-        _ => Err(documents[1].version.problem("a second YAML document; list every pool in one policy")),
+        _ => Err(documents[1].version.problem(Invalid::SecondDocument)),
     }
+}
+
+/// Version 1 takes UTF-16 with no byte order mark, and no-break spaces for spaces.
+fn decode(bytes: &[u8]) -> Result<String, Problem> {
+    let unmarked = match bytes {
+        [1..=255, 0, ..] => UTF_16LE,
+        [0, 1..=255, ..] => UTF_16BE,
+        _ => UTF_8,
+    };
+    let (text, _, is_malformed) = unmarked.decode(bytes);
+    if is_malformed {
+        let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        return Err(Problem { line: before.split('\n').count() as u64, cause: Invalid::NotText });
+    }
+    Ok(text.replace('\u{a0}', " "))
 }
 
 fn explain(error: &Error) -> Problem {
     let cause = match error.without_snippet() {
-        Error::SerdeUnknownField { field, .. } if matches!(field.as_str(), "apiVersion" | "kind") => {
-            "this is a Kubernetes object, not a policy; use the policy.yaml that it holds".to_owned()
+        Error::SerdeUnknownField { field, .. } if field == "apiVersion" || field == "kind" => Invalid::KubernetesObject,
+        Error::SerdeUnknownField { field, expected, .. } => {
+            Invalid::Unknown { what: "key", found: field.clone(), known: expected.clone() }
         }
-        Error::SerdeUnknownField { field, expected, .. } => unknown("key", field, expected),
-        Error::SerdeMissingField { field, .. } => format!("missing key \"{field}\""),
-        other => {
-            let message = other.render_with_options(RenderOptions::new(&UserMessageFormatter));
-            // YAML reads an unquoted wildcard as an alias.
-            let is_alias = matches!(other, Error::UnknownAnchor { .. }) || message.contains("alias");
-            let hint = if is_alias { "; quote a value that starts with *" } else { "" };
-            format!("{}{hint}", Inert(&message))
+        Error::SerdeMissingField { field, .. } => Invalid::Missing(field),
+        // YAML reads an unquoted wildcard as an alias.
+        other if matches!(other, Error::UnknownAnchor { .. }) || yaml::cause(other).contains("alias") => {
+            Invalid::Alias(yaml::cause(other))
         }
+        other => Invalid::Yaml(yaml::cause(other)),
     };
     Problem { line: error.location().map_or(1, |location| location.line()), cause }
 }

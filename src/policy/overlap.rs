@@ -1,39 +1,52 @@
 //! Finds policies in which one pool would inject what another rejects.
 
-use super::{ARCH_LABEL, Pattern, Pool, Runner};
+use std::collections::HashMap;
+
+use super::error::Invalid;
+use super::model::{ARCH_LABEL, Pool, Runner};
+use super::syntax::{Pattern, Taint};
+
+/// The pools that reserve each taint or label, by its key and value.
+type Owners<'p> = HashMap<(&'p str, &'p str), Vec<&'p Pool>>;
 
 /// The index of the injecting pool, and the cause.
-pub fn find(pools: &[Pool]) -> Option<(usize, String)> {
+pub fn find(pools: &[Pool]) -> Option<(usize, Invalid)> {
+    let (mut accounts, mut taints, mut labels) = (HashMap::new(), Owners::new(), Owners::new());
+    for pool in pools {
+        for project in &pool.jobs.projects {
+            accounts.entry(&project.service_account).or_insert((&pool.name, &project.id));
+        }
+        pool.taints.iter().for_each(|taint| taints.entry(taint.pair()).or_default().push(pool));
+        pool.label.iter().for_each(|label| labels.entry(label_key(&label.key, &label.value)).or_default().push(pool));
+    }
     pools.iter().find_map(|pool| {
-        let cause =
-            pools.iter().find_map(|other| reserved_account(pool, other).or_else(|| reserved_nodes(pool, other)))?;
-        Some((pool.index, cause))
+        let reserved_account = pool.jobs.service_account.clone().and_then(|account| {
+            let (owner, id) = *accounts.get(&account)?;
+            Some(Invalid::ReservedAccount { pool: pool.name.clone(), account, owner: owner.clone(), id: id.clone() })
+        });
+        Some((pool.index, reserved_account.or_else(|| reserved_nodes(pool, &taints, &labels))?))
     })
 }
 
-fn reserved_account(pool: &Pool, other: &Pool) -> Option<String> {
-    let account = pool.jobs.service_account.as_ref()?;
-    let project = other.jobs.projects.iter().find(|project| project.service_account == *account)?;
-    Some(format!(
-        "pool \"{}\" gives every job the account \"{account}\", which pool \"{}\" reserves for project {}",
-        pool.name, other.name, project.id
-    ))
+/// A job may be given any architecture, since it follows the helper image.
+fn label_key<'p>(key: &'p str, value: &'p str) -> (&'p str, &'p str) {
+    (key, if key == ARCH_LABEL { "" } else { value })
 }
 
-fn reserved_nodes(pool: &Pool, other: &Pool) -> Option<String> {
-    let taint = pool.jobs.tolerations.iter().find(|taint| other.reserves_taint(taint) && !pool.reserves_taint(taint));
-    let label = other.label.as_ref().filter(|label| {
-        let selected = pool.jobs.node_selector.contains(label) || (label.key == ARCH_LABEL && pool.jobs.arch.is_some());
-        selected && pool.label.as_ref() != Some(label)
+fn reserved_nodes(pool: &Pool, taints: &Owners<'_>, labels: &Owners<'_>) -> Option<Invalid> {
+    let distrusts = |other: &Pool| !pool.runners.iter().all(|own| other.runners.iter().any(|wider| covers(wider, own)));
+    let by_taint = pool.jobs.tolerations.iter().find_map(|taint| {
+        let owners =
+            taints.get(&taint.pair()).filter(|_| !pool.taints.iter().map(Taint::pair).any(|own| own == taint.pair()));
+        Some((taint.to_string(), owners?.iter().find(|other| distrusts(other))?))
     });
-    let mark = taint.map(ToString::to_string).or(label.map(ToString::to_string))?;
-    let trusted = pool.runners.iter().all(|runner| other.runners.iter().any(|wider| covers(wider, runner)));
-    (!trusted).then(|| {
-        format!(
-            "the jobs of pool \"{}\" would get {mark}, which pool \"{}\" reserves; list the same runners in that pool too",
-            pool.name, other.name
-        )
-    })
+    let selected = pool.jobs.node_selector.iter().map(|label| label_key(&label.key, &label.value));
+    let by_label = selected.chain(pool.jobs.arch.map(|arch| label_key(ARCH_LABEL, arch))).find_map(|key| {
+        let owner = labels.get(&key)?.iter().find(|other| other.label != pool.label && distrusts(other))?;
+        Some((owner.label.as_ref()?.to_string(), owner))
+    });
+    let (mark, owner) = by_taint.or(by_label)?;
+    Some(Invalid::ReservedNodes { pool: pool.name.clone(), mark, owner: owner.name.clone() })
 }
 
 /// A `*` in the narrower pattern can only be matched by a `*`, so matching its text is enough.

@@ -1,12 +1,13 @@
 //! Taints, labels, names and wildcards, held to the API server's own rules.
 
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
 use serde::Serialize;
+use strum::{AsRefStr, IntoStaticStr};
 use wildmatch::WildMatchPattern;
 
-use super::error::unknown;
-use crate::text::Inert;
+use super::error::{Flaw, Invalid};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Taint {
@@ -15,79 +16,82 @@ pub struct Taint {
     pub effect: Effect,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, AsRefStr, IntoStaticStr)]
 pub enum Effect {
     NoSchedule,
     PreferNoSchedule,
     NoExecute,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Label {
     pub key: String,
     pub value: String,
 }
 
 /// Text in which `*` stands for any run of characters.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Pattern {
-    text: String,
+    text: Arc<str>,
     // NUL takes the place of `?`, which is an ordinary character in a user's name.
-    wildcard: Option<WildMatchPattern<'*', '\0'>>,
+    wildcard: Option<Arc<WildMatchPattern<'*', '\0'>>>,
 }
 
 impl Effect {
-    pub const ALL: [Self; 3] = [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::NoSchedule => "NoSchedule",
-            Self::PreferNoSchedule => "PreferNoSchedule",
-            Self::NoExecute => "NoExecute",
-        }
-    }
-
-    pub fn parse(text: &str) -> Result<Self, String> {
-        choice("effect", text, &Self::ALL.map(|effect| (effect.as_str(), effect)))
+    pub fn parse(text: &str) -> Result<Self, Invalid> {
+        choice(
+            "effect",
+            text,
+            &[Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute].map(|each| (each.into(), each)),
+        )
     }
 }
 
 impl Taint {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let bad = |why: String| format!("bad taint \"{}\": {why}", Inert(text));
-        let (pair, effect) = text.rsplit_once(':').ok_or_else(|| bad("write key=value:Effect or key:Effect".into()))?;
+    pub fn parse(text: &str) -> Result<Self, Invalid> {
+        let bad = |flaw: Flaw| Invalid::Bad("taint", text.into(), flaw);
+        let (pair, effect) = text.rsplit_once(':').ok_or_else(|| bad(Flaw::Form("key=value:Effect or key:Effect")))?;
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         let Label { key, value } = Label::new(key, value).map_err(bad)?;
-        Ok(Self { key, value, effect: Effect::parse(effect.trim()).map_err(bad)? })
+        Ok(Self { key, value, effect: Effect::parse(effect.trim()).map_err(|why| bad(Flaw::Part(why.into())))? })
+    }
+
+    /// What a pool reserves: the key and the value, whatever the effect.
+    pub fn pair(&self) -> (&str, &str) {
+        (&self.key, &self.value)
     }
 }
 
 impl Label {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let parsed =
-            text.split_once('=').ok_or("write key=value".into()).and_then(|(key, value)| Self::new(key, value));
-        parsed.map_err(|why| format!("bad label \"{}\": {why}", Inert(text)))
+    /// For a key and a value that are known to be valid.
+    pub fn of(key: &str, value: &str) -> Self {
+        Self { key: key.into(), value: value.into() }
     }
 
-    pub fn new(key: &str, value: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, Invalid> {
+        let parsed = text.split_once('=').ok_or(Flaw::Form("key=value")).and_then(|(key, value)| Self::new(key, value));
+        parsed.map_err(|flaw| Invalid::Bad("label", text.into(), flaw))
+    }
+
+    pub fn new(key: &str, value: &str) -> Result<Self, Flaw> {
         let (key, value) = (key.trim(), value.trim());
         let key_is_valid = match key.split_once('/') {
             Some((prefix, name)) => is_account_name(prefix) && is_label_word(name),
             None => is_label_word(key),
         };
         if !key_is_valid {
-            return Err(format!("the key \"{}\" must be an optional domain and /, then {LABEL_WORD}", Inert(key)));
+            return Err(Flaw::Key(key.into()));
         }
         if !value.is_empty() && !is_label_word(value) {
-            return Err(format!("the value \"{}\" must be {LABEL_WORD}", Inert(value)));
+            return Err(Flaw::Value(value.into()));
         }
-        Ok(Self { key: key.to_owned(), value: value.to_owned() })
+        Ok(Self::of(key, value))
     }
 }
 
 impl Pattern {
     pub fn new(text: &str) -> Self {
-        Self { text: text.to_owned(), wildcard: text.contains('*').then(|| WildMatchPattern::new(text)) }
+        Self { text: text.into(), wildcard: text.contains('*').then(|| Arc::new(WildMatchPattern::new(text))) }
     }
 
     pub fn as_str(&self) -> &str {
@@ -95,7 +99,7 @@ impl Pattern {
     }
 
     pub fn matches(&self, candidate: &str) -> bool {
-        self.wildcard.as_ref().map_or_else(|| self.text == candidate, |wildcard| wildcard.matches(candidate))
+        self.wildcard.as_ref().map_or_else(|| *self.text == *candidate, |wildcard| wildcard.matches(candidate))
     }
 
     pub fn any_matches(patterns: &[Self], candidate: &str) -> bool {
@@ -103,10 +107,16 @@ impl Pattern {
     }
 }
 
+impl AsRef<str> for Pattern {
+    fn as_ref(&self) -> &str {
+        &self.text
+    }
+}
+
 impl Display for Taint {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };
-        write!(out, "{}{equals}{}:{}", self.key, self.value, self.effect.as_str())
+        write!(out, "{}{equals}{}:{}", self.key, self.value, self.effect.as_ref())
     }
 }
 
@@ -117,15 +127,14 @@ impl Display for Label {
 }
 
 /// Picks one of a closed set of words, in any letter case.
-pub fn choice<T: Copy>(what: &str, text: &str, options: &[(&str, T)]) -> Result<T, String> {
-    let found = options.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
-    found.map(|(_, value)| *value).ok_or_else(|| {
-        let words: Vec<&str> = options.iter().map(|(word, _)| *word).collect();
-        unknown(what, text, &words)
+pub fn choice<T: Copy>(what: &'static str, text: &str, options: &[(&'static str, T)]) -> Result<T, Invalid> {
+    let found = options.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|(_, value)| *value);
+    found.ok_or_else(|| Invalid::Unknown {
+        what,
+        found: text.into(),
+        known: options.iter().map(|each| each.0).collect(),
     })
 }
-
-pub const LABEL_WORD: &str = "at most 63 letters, digits, '-', '_' or '.', starting and ending with a letter or digit";
 
 pub fn is_label_word(text: &str) -> bool {
     text.len() <= 63 && is_word(text, u8::is_ascii_alphanumeric, b"-_.")

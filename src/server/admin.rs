@@ -8,7 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
-use crate::state::State;
+use super::state::State;
 
 pub fn router(state: Arc<State>) -> Router {
     Router::new()

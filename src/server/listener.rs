@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::connections::{Connections, Slot};
-use crate::state::State;
+use super::state::State;
 use crate::telemetry::Refusal;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);

@@ -5,7 +5,9 @@ mod body;
 mod connections;
 mod listener;
 mod reviews;
+mod state;
 
 pub use admin::router as admin_router;
 pub use listener::{Address, Listener, tls_acceptor};
-pub use reviews::router as review_router;
+pub use reviews::{FetchPod, router as review_router};
+pub use state::State;

@@ -9,12 +9,12 @@ use axum::extract::State as Shared;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
+use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
 
 use super::body::Budget;
-use crate::admission::{self, Malformed, Request, Route};
-use crate::cluster::Cluster;
-use crate::state::State;
+use super::state::State;
+use crate::admission::{self, Malformed, Route};
 use crate::telemetry::Refusal;
 
 /// Half of the webhook's timeout, so that a slow API server still gets an answer with a warning.
@@ -22,9 +22,12 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 /// A fetched pod can be megabytes.
 const MAX_LOOKUPS: usize = 4;
 
+/// Gets the JSON of a pod, by its namespace and name.
+pub type FetchPod = Box<dyn Fn(String, String) -> BoxFuture<'static, anyhow::Result<String>> + Send + Sync>;
+
 struct Reviewer {
     state: Arc<State>,
-    cluster: Cluster,
+    fetch_pod: FetchPod,
     budget: Budget,
     /// Large bodies are judged one at a time, on a thread of their own, which bounds their memory and delays no other.
     large_lane: Semaphore,
@@ -43,10 +46,10 @@ enum BoundPod<'a> {
     Fetched(Option<&'a [u8]>),
 }
 
-pub fn router(state: Arc<State>, cluster: Cluster) -> Router {
+pub fn router(state: Arc<State>, fetch_pod: FetchPod) -> Router {
     let reviewer = Reviewer {
         state,
-        cluster,
+        fetch_pod,
         budget: Budget::new(),
         large_lane: Semaphore::new(1),
         lookups: Semaphore::new(MAX_LOOKUPS),
@@ -65,7 +68,7 @@ pub fn router(state: Arc<State>, cluster: Cluster) -> Router {
 impl Reviewer {
     async fn respond(&self, route: Route, body: Body) -> Response {
         let started = Instant::now();
-        let mut body = match self.budget.read(body).await {
+        let body = match self.budget.read(body).await {
             Ok(body) => body,
             Err(Refusal::TooLarge) => {
                 return self.refuse(Refusal::TooLarge, StatusCode::PAYLOAD_TOO_LARGE, "the limit is 32 MiB");
@@ -76,8 +79,8 @@ impl Reviewer {
             Err(refusal) => return self.refuse(refusal, StatusCode::BAD_REQUEST, "the body is incomplete"),
         };
         let is_large = body.is_large();
-        let mut judge = async |pod: BoundPod<'_>| {
-            let mut judge = || self.judge(route, &mut body.bytes, pod, started);
+        let judge = async |pod: BoundPod<'_>| {
+            let judge = || self.judge(route, &body.bytes, pod, started);
             if !is_large {
                 return judge();
             }
@@ -87,8 +90,7 @@ impl Reviewer {
         let mut judged = judge(BoundPod::NotAsked).await;
         // A binding is parsed again afterwards, so that one waiting for its pod holds only its bytes.
         if let Ok(Judged::NeedsPod { namespace, name }) = &judged {
-            // Boxed, or every review would carry this large future.
-            let pod = Box::pin(self.fetch(namespace, name)).await;
+            let pod = self.fetch(namespace, name).await;
             judged = judge(BoundPod::Fetched(pod.as_deref().map(str::as_bytes))).await;
         }
         match judged {
@@ -101,23 +103,17 @@ impl Reviewer {
         }
     }
 
-    fn judge(
-        &self,
-        route: Route,
-        body: &mut Vec<u8>,
-        pod: BoundPod<'_>,
-        started: Instant,
-    ) -> Result<Judged, Malformed> {
-        let gate = self.state.gate();
-        let request = Request::parse(body)?;
-        let fetched = match (pod, admission::pod_to_fetch(&gate, route, &request)) {
+    fn judge(&self, route: Route, body: &[u8], pod: BoundPod<'_>, started: Instant) -> Result<Judged, Malformed> {
+        let snapshot = self.state.snapshot();
+        let request = admission::parse(body)?;
+        let fetched = match (pod, admission::pod_to_fetch(&snapshot, route, &request)) {
             (BoundPod::NotAsked, Some((namespace, name))) => {
                 return Ok(Judged::NeedsPod { namespace: namespace.to_owned(), name: name.to_owned() });
             }
             (BoundPod::NotAsked, None) => None,
             (BoundPod::Fetched(json), _) => json,
         };
-        let outcome = admission::review(&gate, route, &request, fetched);
+        let outcome = admission::review(&snapshot, route, &request, fetched);
         let answer = outcome.to_json(&request.uid);
         self.state.telemetry.record(route, &request, &outcome, started.elapsed());
         Ok(Judged::Answer(answer))
@@ -126,7 +122,7 @@ impl Reviewer {
     async fn fetch(&self, namespace: &str, name: &str) -> Option<String> {
         let fetch = async {
             let _turn = self.lookups.acquire().await;
-            self.cluster.pod_json(namespace, name).await
+            (self.fetch_pod)(namespace.into(), name.into()).await
         };
         let fetched = tokio::time::timeout(LOOKUP_TIMEOUT, fetch).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         fetched

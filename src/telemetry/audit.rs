@@ -60,12 +60,12 @@ pub fn lines(request: &Request<'_>, outcome: &Outcome<'_>) -> Vec<Vec<u8>> {
     let decisions = outcome.decisions.iter().map(|decision| line("decision", Decided::of(decision), &subject));
     let fault = outcome
         .fault
-        .map(|fault| line("failed-open", Explained { reason: fault.as_str(), message: &fault.message() }, &subject));
+        .map(|fault| line("failed-open", Explained { reason: fault.into(), message: &fault.message() }, &subject));
     decisions.chain(fault).collect()
 }
 
 fn line(event: &'static str, body: impl Serialize, subject: &Subject<'_>) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(1024);
+    let mut bytes = Vec::new();
     // Strings, booleans and structs of them always serialise.
     let _ = serde_json::to_writer(&mut bytes, &Line { time: SystemTime::now(), event, body, subject });
     bytes.push(b'\n');
@@ -75,16 +75,16 @@ fn line(event: &'static str, body: impl Serialize, subject: &Subject<'_>) -> Vec
 impl<'a> Decided<'a> {
     fn of(decision: &'a Decision<'a>) -> Self {
         Self {
-            action: decision.action.as_str(),
+            action: decision.action.into(),
             applied: decision.is_applied(),
             mode: decision.pool.mode,
             pool: &decision.pool.name,
-            reason: decision.reason.as_str(),
+            reason: decision.reason.into(),
             message: &decision.message,
             skipped: decision
                 .skipped
                 .iter()
-                .map(|(reason, message)| Explained { reason: reason.as_str(), message })
+                .map(|(reason, message)| Explained { reason: reason.into(), message })
                 .collect(),
         }
     }
@@ -102,7 +102,7 @@ impl<'a> Subject<'a> {
             uid: &request.uid,
             dry_run: request.dry_run == Some(true),
             project: pod.and_then(gitlab::project).map(clip),
-            job_url: pod.and_then(|pod| pod.annotations()?.job_url.as_deref()).map(clip),
+            job_url: pod.and_then(|pod| pod.annotation(gitlab::URL_ANNOTATION)).map(clip),
         }
     }
 }

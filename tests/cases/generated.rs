@@ -25,7 +25,7 @@ const TAINTS: [&str; 5] = [
     "metal:NoSchedule",
     "dedicated=db:NoSchedule",
 ];
-const NODES: [&str; 6] = ["ci-1", "gpu-1", "builds-1", "general-amd64", "general-arm64", "unknown"];
+pub const NODES: [&str; 6] = ["ci-1", "gpu-1", "builds-1", "general-amd64", "general-arm64", "unknown"];
 
 pub struct Generator(pub Rng);
 
@@ -41,7 +41,7 @@ impl Generator {
         Self(Rng::with_seed(seed))
     }
 
-    fn pick<T: Clone>(&mut self, options: &[T]) -> T {
+    pub fn pick<T: Clone>(&mut self, options: &[T]) -> T {
         options[self.0.usize(..options.len())].clone()
     }
 

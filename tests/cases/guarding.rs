@@ -39,6 +39,7 @@ fn aiming() -> Vec<Case> {
     let names =
         ["pool \"ci\"", "spec.tolerations[0] names its taint dedicated=gitlab-runner:NoExecute", "exempt.namespaces"];
     let requires = ["spec.affinity.nodeAffinity requires its nodes"];
+    let requires_label = ["spec.affinity.nodeAffinity requires its label dedicated=gitlab-runner"];
     let metal = policy(json!({"nodes": {"taints": ["metal:NoSchedule"], "label": "metal="}}));
     let everything = intruder()
         .with_spec(json!({"nodeName": "ci-1", "nodeSelector": {"dedicated": "gitlab-runner"}}))
@@ -62,13 +63,13 @@ fn aiming() -> Vec<Case> {
             .rejected(&["spec.nodeSelector asks for its label dedicated=gitlab-runner"]),
         case("a hostname selector", pod(json!({"nodeSelector": {HOSTNAME: "ci-two"}})))
             .rejected(&["spec.nodeSelector asks for its node ci-two"]),
-        case("the label's affinity", pod(requiring(&[asks_for_pool()]))).rejected(&requires),
+        case("the label's affinity", pod(requiring(&[asks_for_pool()]))).rejected(&requires_label),
         case(
             "every term asks, each its own way",
             pod(requiring(&[asks_for_pool(), node_name_term("ci-2"), term(HOSTNAME, "In", &["ci-1", "ci-two"])])),
         )
         .rejected(&requires),
-        case("an empty term hides nothing", pod(requiring(&[asks_for_pool(), json!({})]))).rejected(&requires),
+        case("an empty term hides nothing", pod(requiring(&[asks_for_pool(), json!({})]))).rejected(&requires_label),
         case("every offending field is named", everything).rejected(&[
             "spec.nodeName",
             "spec.tolerations[0]",

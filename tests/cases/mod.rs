@@ -46,11 +46,15 @@ pub struct Seen {
     pub warnings: Vec<String>,
 }
 
+/// With `CASE` set, only those whose name holds that text.
 pub fn all() -> Vec<Case> {
-    [identity::cases, injection::cases, guarding::cases, changes::cases, pools::cases]
-        .iter()
-        .flat_map(|cases| cases())
-        .collect()
+    let wanted = std::env::var("CASE").unwrap_or_default();
+    let all = [identity::cases, injection::cases, guarding::cases, changes::cases, pools::cases]
+        .into_iter()
+        .flat_map(|cases| cases());
+    let cases: Vec<Case> = all.filter(|case| case.name.contains(&wanted)).collect();
+    assert!(!cases.is_empty(), "no case has {wanted:?} in its name");
+    cases
 }
 
 /// The shipped policy, with `pool` merged into its pool.

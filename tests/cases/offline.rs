@@ -1,7 +1,7 @@
 //! Sends a request through the pure engine in the order that the API server would.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use runner_gate::testing::{Engine, Route};
+use runner_gate::harness::{Engine, Route};
 use serde_json::{Value, json};
 
 use super::Seen;

@@ -1,14 +1,16 @@
 //! The ValidatingAdmissionPolicy that keeps rejecting while the webhook is down.
 
-use runner_gate::testing::Engine;
+use runner_gate::harness::Engine;
 use serde_json::{Value, json};
 
 use crate::cases::generated::Generator;
 use crate::cases::{self, offline};
-use crate::filters::try_generated;
+use crate::differential::{Tried, try_generated};
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, eventually, free_port, metric};
 
+/// docs/failure.md says so.
+const CLAIMED_PERCENT: usize = 80;
 const BY_BACKSTOP: &str = "ValidatingAdmissionPolicy 'runner-gate-backstop'";
 
 fn with_backstop(policy: Value) -> Value {
@@ -23,7 +25,7 @@ fn unreachable_server(cluster: &Cluster, policy: &Value) -> Server {
 }
 
 fn is_rejected(cluster: &Cluster, pod: &Value) -> bool {
-    cluster.api.acting_as(DEVELOPER).try_pod("apps", pod).code == 403
+    cluster.api.acting_as(DEVELOPER).try_pod("apps", pod).is_rejected_for("the nodes of pool")
 }
 
 fn tolerating(key: &str, value: &str) -> Value {
@@ -94,7 +96,12 @@ fn it_is_inert_by_default_follows_modes_and_reloads_and_admits_on_an_error() {
     let cluster = cluster();
     let evaluations = || metric(&cluster.api.metrics(), "apiserver_validating_admission_policy_check_total", &[]);
     let server = unreachable_server(&cluster, &cases::policy(json!({})));
-    assert!(!is_rejected(&cluster, &intruder()) && evaluations() == 0.0);
+    assert!(!is_rejected(&cluster, &intruder()) && evaluations().is_none());
+    assert_eq!(
+        server.try_metric("runner_gate_reachable", &[]),
+        None,
+        "with no self-check, nothing may say unreachable"
+    );
 
     let enforcing = with_backstop(cases::policy(json!({})));
     for lenient in [
@@ -107,6 +114,8 @@ fn it_is_inert_by_default_follows_modes_and_reloads_and_admits_on_an_error() {
         server.mount.swap(&[("policy.yaml", &lenient.to_string())]);
         eventually("rejections to stop", || !is_rejected(&cluster, &intruder()));
     }
+
+    assert!(evaluations().is_some());
 
     // The API server stores a Gt whose bound is no number, on which int() fails.
     server
@@ -196,13 +205,14 @@ fn it_never_rejects_what_the_webhook_would_admit_and_misses_only_what_needs_live
         });
 
         for _ in 0..100 {
-            let (review, backstop, webhook) = try_generated(&cluster, &mut generator, &engine);
+            let Tried { review, bound_pod, live: backstop, offline: webhook } =
+                try_generated(&cluster, &mut generator, &engine);
             match (backstop.result, webhook.result) {
                 (Err(message), Ok(_)) => panic!("only the backstop rejects: {message}\n{review}\nunder {policy}"),
                 (Ok(_), Err(message)) => {
                     let depends_on_nodes = in_other_clusters
                         .iter()
-                        .any(|engine| offline::admit(engine, review.clone(), None).result.is_ok());
+                        .any(|engine| offline::admit(engine, review.clone(), bound_pod.as_ref()).result.is_ok());
                     assert!(depends_on_nodes, "missed without need: {message}\n{review}\nunder {policy}");
                     rejections += 1;
                 }
@@ -212,7 +222,7 @@ fn it_never_rejects_what_the_webhook_would_admit_and_misses_only_what_needs_live
         }
     }
     println!("of 2400 requests the engine rejects {rejections}, and the backstop catches {caught} of those");
-    assert!(caught > 200);
+    assert!(rejections > 150 && caught * 100 >= rejections * CLAIMED_PERCENT);
     assert_eq!(server.metric("runner_gate_reviews_total", &[]), 0.0, "the webhook was meant to be down");
 }
 

@@ -1,13 +1,13 @@
 //! The match conditions: whom they spare, what they must never hide, and who owns them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::cases::generated::{Generator, Request};
+use crate::cases::generated::Generator;
 use crate::cases::offline::{self, binding};
-use crate::cases::{self, BREAK_GLASS, Seen, essentials};
-use crate::named_cases::seen;
+use crate::cases::{self, Seen, essentials};
+use crate::differential::{Tried, try_generated};
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, eventually, free_port, shipped_policy, within_five_seconds};
 
@@ -58,61 +58,33 @@ fn bystanders_make_no_webhook_call() {
     }
 }
 
-/// Sends a generated creation or update, and returns what the API server and the engine made of it.
-pub fn try_generated(
-    cluster: &Cluster,
-    generator: &mut Generator,
-    policy: &runner_gate::testing::Engine,
-) -> (Value, Seen, Seen) {
-    let Request { requester, namespace, pod } = generator.request();
-    let api = cluster.api.acting_as(requester.clone());
-    let (review, answer) = if generator.one_in(4) {
-        // Only a gated pod can gain a selector or an affinity, and only where it had none.
-        let mut added = generator.placement();
-        let can_narrow = pod["spec"].get("nodeName").is_none() && generator.one_in(2);
-        let old = if can_narrow { pod.with_spec(json!({"schedulingGates": [{"name": "queue"}]})) } else { pod };
-        let old = cluster.api.acting_as(BREAK_GLASS).create_pod(namespace, &old).ok();
-        for field in ["nodeSelector", "affinity"] {
-            if !can_narrow || old["spec"][field].as_object().is_some_and(|present| !present.is_empty()) {
-                added = added.with(json!({field: null}));
-            }
-        }
-        let new = offline::updated(&old, &json!({"spec": added}));
-        let path = format!("/api/v1/namespaces/{namespace}/pods/{}", old["metadata"]["name"].as_str().unwrap());
-        let answer = api.send("PUT", &format!("{path}?dryRun=All"), &new);
-        cluster.api.delete(&path).ok();
-        (review(&requester, namespace, &new, Some(&old)), answer)
-    } else {
-        (review(&requester, namespace, &offline::as_it_arrives(&pod), None), api.try_pod(namespace, &pod))
-    };
-    (review.clone(), seen(answer), offline::admit(policy, review, None))
-}
-
 #[test]
 fn the_filter_never_hides_a_pod_that_the_engine_would_act_on() {
     let cluster = cluster();
     let server = Server::start(&cluster, &shipped_policy(), &[]);
     let mut generator = Generator::seeded(11);
-    let mut acted_on = 0;
+    let mut acted_on = BTreeMap::new();
     // With the backstop off, nothing but the webhook can produce these results.
     for _ in 0..15 {
         let policy = generator.policy();
         server.set_policy(&cluster, &policy.to_string());
         let engine = offline::engine(&policy);
         for _ in 0..100 {
-            let (review, live, offline) = try_generated(&cluster, &mut generator, &engine);
+            let Tried { review, live, offline, .. } = try_generated(&cluster, &mut generator, &engine);
+            let kind = review["request"]["kind"]["kind"].as_str().unwrap().to_owned();
+            let changes = |object: &Value| if kind == "Pod" { essentials(object) } else { Value::Null };
             let outcome = |seen: &Seen| {
-                (
-                    seen.result.as_ref().map(essentials).map_err(String::clone),
-                    BTreeSet::from_iter(seen.warnings.clone()),
-                )
+                (seen.result.as_ref().map(changes).map_err(String::clone), BTreeSet::from_iter(seen.warnings.clone()))
             };
             assert_eq!(outcome(&live), outcome(&offline), "{review}\nunder {policy}");
-            acted_on += usize::from(outcome(&live) != (Ok(essentials(&review["request"]["object"])), BTreeSet::new()));
+            let is_untouched = outcome(&live) == (Ok(changes(&review["request"]["object"])), BTreeSet::new());
+            *acted_on.entry(kind.clone()).or_insert(0) += usize::from(!is_untouched);
         }
     }
-    println!("the engine acted on {acted_on} of 1500 requests, and the API server agreed on all");
-    assert!(acted_on > 400);
+    println!("the engine acted on {acted_on:?} of 1500 requests, and the API server agreed on all");
+    assert!(
+        acted_on["Pod"] > 300 && acted_on["Binding"] > 10 && acted_on["Deployment"] > 10 && acted_on["CronJob"] > 10
+    );
     assert_eq!(cluster.missed_calls(), 0.0);
 }
 

@@ -6,13 +6,14 @@ use crate::cases::offline::binding;
 use crate::steady::assert_no_pod_is_missed;
 use crate::support::fixtures::*;
 use crate::support::{
-    Cluster, Server, Service, Tls, eventually, free_port, metric, post, shipped_policy, within_five_seconds,
+    Cluster, Link, Server, Service, Tls, eventually, free_port, metric, post, shipped_policy, within_five_seconds,
 };
 
 const CLUSTER_ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/runner-gate";
 
 fn is_node_guarded(cluster: &Cluster, node: &str) -> bool {
-    cluster.api.acting_as(DEVELOPER).try_pod("apps", &nginx().with_spec(json!({"nodeName": node}))).code == 403
+    let answer = cluster.api.acting_as(DEVELOPER).try_pod("apps", &nginx().with_spec(json!({"nodeName": node})));
+    answer.is_rejected_for(&format!("spec.nodeName is its node {node}"))
 }
 
 fn job_account(cluster: &Cluster) -> Value {
@@ -96,6 +97,18 @@ fn it_stays_ready_while_the_api_server_is_away_and_its_watches_recover() {
 }
 
 #[test]
+fn an_undecodable_event_is_named_and_a_new_list_gets_past_it() {
+    let cluster = cluster();
+    let link = Link::to(&cluster);
+    let server = Server::start(&cluster, &shipped_policy(), &[&link.flag]);
+    link.garble(r#""name":"ci-new""#, r#""name":12345678"#);
+    cluster.add_node(&dedicated_node("ci-new"));
+    server.wait_for_log("cannot follow nodes: the API server's answer could not be decoded");
+    eventually("the new list", || is_node_guarded(&cluster, "ci-new"));
+    assert_eq!(server.metric("runner_gate_task_errors_total", &[r#"task="nodes""#]), 1.0);
+}
+
+#[test]
 fn a_missing_right_is_named_and_no_job_breaks_before_the_first_sync() {
     let cluster = cluster();
     let rules = cluster.api.get(CLUSTER_ROLE).ok()["rules"].take();
@@ -172,7 +185,9 @@ fn it_has_few_rights_never_creates_a_registration_and_only_a_binding_costs_an_ap
                 &[&format!("resource=\"{resource}\""), &format!("verb=\"{verb}\"")],
             )
         };
-        ["pods", "nodes", "serviceaccounts"].map(|resource| count(resource, "GET") + count(resource, "LIST"))
+        // The API server lists each kind itself as it starts.
+        ["pods", "nodes", "serviceaccounts"]
+            .map(|resource| count(resource, "LIST").unwrap() + count(resource, "GET").unwrap_or(0.0))
     };
     cluster.api.create_pod("apps", &nginx()).ok();
     let before = reads();

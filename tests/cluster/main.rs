@@ -8,6 +8,7 @@ mod support;
 mod adoption;
 mod backstop;
 mod certificates;
+mod differential;
 mod doctor;
 mod filters;
 mod lifecycle;

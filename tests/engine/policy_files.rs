@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use runner_gate::testing::Engine;
+use runner_gate::harness::Engine;
 use serde_json::Value;
 
 use crate::cases::offline::create;

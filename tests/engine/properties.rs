@@ -1,6 +1,6 @@
 //! What must hold for every policy and pod, on seeded samples.
 
-use runner_gate::testing::{Engine, Route};
+use runner_gate::harness::{Engine, Route};
 use serde_json::{Value, json};
 
 use crate::cases::generated::{Generator, Request};
@@ -111,8 +111,9 @@ fn a_plain_job_is_never_rejected_by_any_policy_that_loads() {
     let mut generator = Generator::seeded(4);
     for _ in 0..500 {
         let policy = generator.policy();
+        let engine = engine(&policy);
         for helper in ["x86_64-v17.9.1", "arm64-v17.9.1"] {
-            let seen = create(&engine(&policy), &RUNNER.into(), "gitlab-runner", &job_with_helper(helper));
+            let seen = create(&engine, &RUNNER.into(), "gitlab-runner", &job_with_helper(helper));
             assert!(seen.result.is_ok(), "{seen:?} under {policy}");
         }
     }

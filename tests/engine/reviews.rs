@@ -1,13 +1,13 @@
 //! Reviews that are odd, huge or hostile.
 
-use runner_gate::testing::Route;
+use runner_gate::harness::Route;
 use serde_json::{Value, json};
 
 use crate::cases::offline::{as_it_arrives, ask, binding, create, engine};
 use crate::cases::{BREAK_GLASS, policy};
 use crate::support::fixtures::*;
 
-fn shipped() -> runner_gate::testing::Engine {
+fn shipped() -> runner_gate::harness::Engine {
     engine(&policy(json!({})))
 }
 

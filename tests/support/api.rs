@@ -54,6 +54,12 @@ impl Answer {
         self.body["message"].as_str().unwrap_or_default()
     }
 
+    /// False if it was admitted. Any other refusal fails the test.
+    #[track_caller]
+    pub fn is_rejected_for(&self, reason: &str) -> bool {
+        (!self.is_ok()).then(|| self.assert_rejected(reason)).is_some()
+    }
+
     #[track_caller]
     pub fn assert_rejected(&self, reason: &str) {
         assert!(self.code == 403 && self.message().contains(reason), "expected a 403 with {reason:?}: {self:?}");
@@ -139,10 +145,10 @@ impl Api {
     }
 }
 
-/// Sums the series of a metric whose labels hold every one of `labels`.
-pub fn metric(exposition: &str, name: &str, labels: &[&str]) -> f64 {
+/// Sums the series of a metric whose labels hold every one of `labels`. `None` if there is no such series.
+pub fn metric(exposition: &str, name: &str, labels: &[&str]) -> Option<f64> {
     let series =
         exposition.lines().filter(|line| line.strip_prefix(name).is_some_and(|rest| rest.starts_with(['{', ' '])));
     let matching = series.filter(|line| labels.iter().all(|label| line.contains(label)));
-    matching.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    matching.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).reduce(|sum, each| sum + each)
 }

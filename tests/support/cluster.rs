@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{LazyLock, OnceLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -145,18 +145,26 @@ impl Cluster {
 
     /// A kubeconfig with exactly the rights of this service account.
     pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> PathBuf {
-        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-        let granted = self.api.send("POST", &path, &json!({"spec": {"expirationSeconds": 86_400}})).ok();
         self.write_kubeconfig(
             &format!("{namespace}-{account}-{}", fastrand::u32(..)),
-            granted["status"]["token"].as_str().unwrap(),
+            &self.token_of(namespace, account),
         )
     }
 
+    pub fn token_of(&self, namespace: &str, account: &str) -> String {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let granted = self.api.send("POST", &path, &json!({"spec": {"expirationSeconds": 86_400}})).ok();
+        granted["status"]["token"].as_str().unwrap().to_owned()
+    }
+
     fn write_kubeconfig(&self, name: &str, token: &str) -> PathBuf {
+        self.write_kubeconfig_for(&self.api.url, name, token)
+    }
+
+    pub(super) fn write_kubeconfig_for(&self, url: &str, name: &str, token: &str) -> PathBuf {
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "local",
-            "clusters": [{"name": "local", "cluster": {"server": self.api.url, "certificate-authority": self.dir().join("api.crt")}}],
+            "clusters": [{"name": "local", "cluster": {"server": url, "certificate-authority": self.dir().join("api.crt")}}],
             "users": [{"name": "local", "user": {"token": token}}],
             "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local"}}],
         });
@@ -266,19 +274,20 @@ impl Cluster {
         eventually("admission to catch up", || probe(&marker) == 2 && probe("another") == 0);
     }
 
-    /// Calls for pods, bindings and workloads, by the API server's own count.
+    /// Calls for pods, bindings and workloads, by the API server's own count. It has no series before the first.
     pub fn webhook_calls(&self) -> f64 {
-        self.sum_without_probes("apiserver_admission_webhook_admission_duration_seconds_count")
+        self.sum_without_probes("apiserver_admission_webhook_admission_duration_seconds_count").unwrap_or(0.0)
     }
 
-    /// Requests that the API server admitted because it got no answer.
+    /// Requests that the API server admitted because it got no answer. It has no series before the first.
     pub fn missed_calls(&self) -> f64 {
-        self.sum_without_probes("apiserver_admission_webhook_fail_open_count")
+        self.sum_without_probes("apiserver_admission_webhook_fail_open_count").unwrap_or(0.0)
     }
 
-    fn sum_without_probes(&self, name: &str) -> f64 {
+    /// The outage tests make both metrics rise, which shows that their names are right.
+    fn sum_without_probes(&self, name: &str) -> Option<f64> {
         let metrics = self.api.metrics();
-        metric(&metrics, name, &["runner-gate"]) - metric(&metrics, name, &["probe.runner-gate"])
+        Some(metric(&metrics, name, &["runner-gate"])? - metric(&metrics, name, &["probe.runner-gate"]).unwrap_or(0.0))
     }
 
     /// The node that the scheduler gives the pod, or `None` once it says that none fits.
@@ -303,7 +312,10 @@ pub fn shipped_objects() -> Vec<Value> {
 }
 
 pub fn shipped_policy() -> String {
-    let config_map =
-        shipped_objects().into_iter().find(|object| object["metadata"]["name"] == "runner-gate-policy").unwrap();
-    config_map["data"]["policy.yaml"].as_str().unwrap().to_owned()
+    static POLICY: LazyLock<String> = LazyLock::new(|| {
+        let config_map =
+            shipped_objects().into_iter().find(|object| object["metadata"]["name"] == "runner-gate-policy").unwrap();
+        config_map["data"]["policy.yaml"].as_str().unwrap().to_owned()
+    });
+    POLICY.clone()
 }

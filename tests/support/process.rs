@@ -102,9 +102,9 @@ impl Drop for Process {
         self.kill();
         if std::thread::panicking() {
             let log = self.log();
-            let tail: Vec<&str> = log.lines().rev().take(12).collect();
+            let tail: Vec<&str> = log.lines().rev().take(6).collect();
             eprintln!("--- end of {}", self.log.display());
-            tail.iter().rev().for_each(|line| eprintln!("{}", &line[..line.floor_char_boundary(600)]));
+            tail.iter().rev().for_each(|line| eprintln!("{}", &line[..line.floor_char_boundary(400)]));
         }
     }
 }

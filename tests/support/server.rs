@@ -107,14 +107,19 @@ impl Server {
         admin(self.admin_port, path)
     }
 
-    pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+    pub fn try_metric(&self, name: &str, labels: &[&str]) -> Option<f64> {
         metric(&self.admin("/metrics").unwrap(), name, labels)
     }
 
     #[track_caller]
+    pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+        self.try_metric(name, labels).unwrap_or_else(|| panic!("there is no metric {name} {labels:?}"))
+    }
+
+    #[track_caller]
     pub fn wait_for_metric(&self, name: &str, labels: &[&str], value: f64) {
-        wait_for(&format!("{name} {labels:?} to be {value}"), || match self.metric(name, labels) {
-            found if found == value => Ok(()),
+        wait_for(&format!("{name} {labels:?} to be {value}"), || match self.try_metric(name, labels) {
+            Some(found) if found == value => Ok(()),
             found => Err(found),
         });
     }

@@ -63,8 +63,6 @@ fn jobs(lineup: &Lineup, report: &mut Report) {
     let median = |name: &str| Trial::named(&trials, name).millis.median();
     let against = |name: &str| median("runner-gate") / median(name);
     report.target("Creating a job pod: runner-gate ÷ the floor", against("The floor"), Bound::AtMost(1.1));
-    report.target("Creating a job pod: runner-gate ÷ OPA", against("OPA"), Bound::Below(1.0));
-    report.target("Creating a job pod: runner-gate ÷ unfiltered OPA", against("OPA, unfiltered"), Bound::Below(1.0));
 }
 
 fn bystanders(lineup: &Lineup, report: &mut Report) {

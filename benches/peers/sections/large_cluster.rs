@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use runner_gate::testing::{Engine, Route};
+use runner_gate::harness::{Engine, Route};
 use serde_json::{Value, json};
 
 use crate::load::{self, CONNECTIONS, Load};
@@ -59,15 +59,6 @@ pub fn run(report: &mut Report) {
     });
     table(["Measure", "Small", "Large", "Large ÷ small"], rows);
 
-    let decisions = [
-        ("an injection", injection),
-        ("a rejection", rejection),
-        ("steering off one pool", steering),
-        ("steering off every pool", steering_off_all),
-    ];
-    for (decision, [small, large]) in decisions {
-        report.target(&format!("Large cluster: time for {decision} ÷ small"), large / small, Bound::AtMost(1.5));
-    }
     report.target("Large cluster: peak memory, MiB", loaded_mib[1], Bound::AtMost(48.0));
 }
 

@@ -1,0 +1,136 @@
+//! Sends a request to the engine, and fails open.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::outcome::{Fault, Outcome, Route};
+use super::patch;
+use super::request::{Malformed, Read, Request};
+use crate::decide::{self, Decision, Snapshot, stored};
+use crate::pod::{Object, Pod, parse_bounded};
+
+/// The label on the ConfigMap that the self-check sends as a dry run.
+pub const PROBE_LABEL: &str = "runner-gate/probe";
+
+pub fn parse(body: &[u8]) -> Result<Request<'_>, Malformed> {
+    read_or_give_up(body, Request::parse)
+}
+
+fn read_or_give_up<'b>(
+    body: &'b [u8],
+    read: fn(&'b [u8]) -> Result<Request<'b>, Malformed>,
+) -> Result<Request<'b>, Malformed> {
+    catch_unwind(|| read(body)).unwrap_or_else(|_| Request::uid_only(body, Fault::Panic))
+}
+
+/// The namespace and name of the pod that must be fetched before this request can be judged.
+pub fn pod_to_fetch<'r>(snapshot: &Snapshot, route: Route, request: &'r Request<'r>) -> Option<(&'r str, &'r str)> {
+    let node = &request.object.as_ref()?.target.name;
+    let is_binding = route == Route::Validate && request.kind.kind == "Binding";
+    // After a panic here, the review meets it again and reports it.
+    let is_needed =
+        is_binding && catch_unwind(AssertUnwindSafe(|| needs_pod(snapshot, request, node))).unwrap_or(false);
+    is_needed.then(|| (&*request.namespace, request.object_name()))
+}
+
+/// Judges a request. `fetched` is the JSON of the pod that [`pod_to_fetch`] asked for, if it could be had.
+pub fn review<'p>(snapshot: &'p Snapshot, route: Route, request: &Request<'_>, fetched: Option<&[u8]>) -> Outcome<'p> {
+    failing_open(|| judge(snapshot, route, request, fetched))
+}
+
+fn needs_pod(snapshot: &Snapshot, request: &Request<'_>, node: &str) -> bool {
+    stored::binding_needs_pod(snapshot, request.requester(), node)
+}
+
+fn failing_open<'p>(judge: impl FnOnce() -> Result<Outcome<'p>, Fault>) -> Outcome<'p> {
+    // The engine only reads its inputs, so a panic leaves nothing half-changed.
+    let judged = catch_unwind(AssertUnwindSafe(judge)).unwrap_or(Err(Fault::Panic));
+    judged.unwrap_or_else(|fault| Outcome { fault: Some(fault), ..Outcome::default() })
+}
+
+fn judge<'p>(
+    snapshot: &'p Snapshot,
+    route: Route,
+    request: &Request<'_>,
+    fetched: Option<&[u8]>,
+) -> Result<Outcome<'p>, Fault> {
+    if let Read::UidOnly(fault) = request.read {
+        return Err(fault);
+    }
+    let Some(object) = &request.object else { return Ok(Outcome::default()) };
+    if let Some(pod) = request.pod().filter(|_| request.sub_resource.is_empty()) {
+        let decisions = judge_pod(snapshot, route, request, pod);
+        let edits = decisions.iter().filter(|decision| decision.is_applied()).flat_map(|decision| &decision.edits);
+        return Ok(Outcome { patch: patch::build(pod, edits), decisions, ..Outcome::default() });
+    }
+    let decisions = match (&*request.kind.kind, route) {
+        ("ConfigMap", _) => {
+            let is_probe = object.metadata.as_ref().is_some_and(|metadata| metadata.labels.get(PROBE_LABEL).is_some());
+            return Ok(Outcome { probe: is_probe.then_some(route), ..Outcome::default() });
+        }
+        (_, Route::Mutate) => Vec::new(),
+        ("Binding", _) if needs_pod(snapshot, request, &object.target.name) => {
+            let (stored, is_whole) =
+                parse_bounded::<Object<'_>>(fetched.ok_or(Fault::Lookup)?).map_err(|_| Fault::Unreadable)?;
+            match stored.pod().ok_or(Fault::Lookup)? {
+                pod if is_whole && decide::is_tractable(pod) => {
+                    stored::binding(snapshot, &request.namespace, pod, &object.target.name)
+                }
+                pod => decide::oversized(snapshot, request.requester(), pod),
+            }
+        }
+        (kind, _) => match object.template() {
+            Some(template) if decide::is_tractable(template) => {
+                decide::workload(snapshot, request.requester(), kind, template)
+            }
+            _ => Vec::new(),
+        },
+    };
+    Ok(Outcome { decisions, ..Outcome::default() })
+}
+
+fn judge_pod<'p>(snapshot: &'p Snapshot, route: Route, request: &Request<'_>, pod: Pod<'_>) -> Vec<Decision<'p>> {
+    let requester = request.requester();
+    let old = request.old_object.as_ref().and_then(Object::pod);
+    let is_oversized = request.read == Read::Truncated || !decide::is_tractable(pod);
+    let decisions = match (&*request.operation, old, route) {
+        ("CREATE" | "UPDATE", ..) if is_oversized => decide::oversized(snapshot, requester, pod),
+        ("CREATE", _, Route::Mutate) => return decide::mutate(snapshot, requester, pod),
+        ("CREATE", ..) => decide::validate(snapshot, requester, pod),
+        ("UPDATE", Some(old), _) => decide::update(snapshot, requester, old, pod),
+        _ => Vec::new(),
+    };
+    match route {
+        Route::Mutate => decide::rejections_ahead_of_backstop(snapshot, decisions),
+        Route::Validate => decisions,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::admission::Verdict;
+
+    #[test]
+    fn a_panic_in_the_parser_still_gets_an_answer() {
+        let request = read_or_give_up(br#"{"request": {"uid": "42"}}"#, |_| panic!("a bug")).unwrap();
+        assert_eq!((&*request.uid, request.read), ("42", Read::UidOnly(Fault::Panic)));
+    }
+
+    #[test]
+    fn a_panic_admits_the_pod_with_a_warning() {
+        let outcome = failing_open(|| panic!("a bug"));
+        let answer: Value = serde_json::from_slice(&outcome.to_json("42")).unwrap();
+        assert_eq!(outcome.verdict(), Verdict::FailedOpen);
+        assert_eq!(
+            answer["response"],
+            json!({
+                "uid": "42",
+                "allowed": true,
+                "warnings": ["runner-gate: admitted without a check, because of an internal error"],
+                "auditAnnotations": {"failed-open": "panic"},
+            })
+        );
+    }
+}

@@ -1,0 +1,81 @@
+//! The connection to the API server, and the names of the installation's objects.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config, Resource};
+
+pub const DEFAULT_NAME: &str = "runner-gate";
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub client: Client,
+    pub(super) config: Config,
+    pub installation: Installation,
+}
+
+/// Where runner-gate is installed. Every object's name follows from these two.
+#[derive(Clone, Debug)]
+pub struct Installation {
+    pub name: String,
+    pub namespace: String,
+}
+
+impl Cluster {
+    /// Finds the cluster as kubectl does, or else from inside a pod.
+    pub async fn connect(
+        kubeconfig: Option<PathBuf>,
+        context: Option<String>,
+        installation: Installation,
+    ) -> anyhow::Result<Self> {
+        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+        let config = match kubeconfig {
+            Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options)
+                .await
+                .map_err(anyhow::Error::from),
+            None if options.context.is_some() => Config::from_kubeconfig(&options).await.map_err(anyhow::Error::from),
+            None => Config::infer().await.map_err(|error| anyhow!("{error}")),
+        };
+        let mut config = config.context("no cluster found; set KUBECONFIG or pass --kubeconfig")?;
+        config.read_timeout = Some(Duration::from_secs(90));
+        config.connect_timeout = Some(Duration::from_secs(5));
+        Ok(Self {
+            client: Client::try_from(config.clone()).context("the kubeconfig is not usable")?,
+            config,
+            installation,
+        })
+    }
+
+    pub fn all<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
+        Api::all(self.client.clone())
+    }
+
+    pub fn within<K>(&self, namespace: &str) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
+    {
+        Api::namespaced(self.client.clone(), namespace)
+    }
+}
+
+impl Installation {
+    pub fn mutating_configuration(&self) -> String {
+        format!("00-{}", self.name)
+    }
+
+    pub fn child(&self, suffix: &str) -> String {
+        format!("{}-{suffix}", self.name)
+    }
+
+    pub fn service_host(&self) -> String {
+        format!("{}.{}.svc", self.name, self.namespace)
+    }
+}
+
+impl Default for Installation {
+    fn default() -> Self {
+        Self { name: DEFAULT_NAME.to_owned(), namespace: DEFAULT_NAME.to_owned() }
+    }
+}

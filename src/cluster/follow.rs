@@ -1,0 +1,99 @@
+//! Follows a kind of object for ever. After any error it backs off, and lists again on new connections.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use futures_util::{StreamExt, stream};
+use kube::api::ApiResource;
+use kube::client::ClientBuilder;
+use kube::runtime::watcher::{self, Config, Event, watcher};
+use kube::{Api, Resource};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
+use tower::util::MapResponseLayer;
+
+use super::client::Cluster;
+use super::error::ApiError;
+use super::projection::Projection;
+use super::retry::Retry;
+
+/// How much longer than a watch's own timeout a silence may last.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// What a follower is told.
+pub enum News {
+    /// A burst of changes costs one new snapshot, not one each.
+    Events(Vec<Event<Projection>>),
+    /// The API server has just answered, so nothing was missed up to now.
+    Contact,
+}
+
+/// `config` needs a timeout: each renewal of the watch is the proof that its connection lives.
+pub async fn follow<K: Resource<DynamicType = ()>>(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    config: Config,
+    mut retry: Retry,
+    mut tell: impl FnMut(News),
+) {
+    loop {
+        let Err(error) = until_it_fails::<K>(cluster, namespace, &config, &mut retry, &mut tell).await;
+        retry.failed(&error.context(format!("cannot follow {}", K::plural(&())))).await;
+    }
+}
+
+async fn until_it_fails<K: Resource<DynamicType = ()>>(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    config: &Config,
+    retry: &mut Retry,
+    tell: &mut impl FnMut(News),
+) -> anyhow::Result<std::convert::Infallible> {
+    // kube's watcher says nothing when it renews a watch, so its client does.
+    let answered = Arc::new(Notify::new());
+    let notifier = Arc::clone(&answered);
+    let layer = MapResponseLayer::new(move |response: axum::http::Response<_>| {
+        response.status().is_success().then(|| notifier.notify_one());
+        response
+    });
+    let (client, kind) =
+        (ClientBuilder::try_from(cluster.config.clone())?.with_layer(&layer).build(), ApiResource::erase::<K>(&()));
+    let api: Api<Projection> = match namespace {
+        Some(namespace) => Api::namespaced_with(client, namespace, &kind),
+        None => Api::all_with(client, &kind),
+    };
+    let events = watcher(api, config.clone()).ready_chunks(16).map(Some);
+    let contacts = stream::repeat(()).then(|()| answered.notified()).map(|()| None);
+    let mut news = pin!(stream::select(events, contacts));
+    let longest_silence = Duration::from_secs(config.timeout.unwrap_or_default().into()) + PATIENCE;
+    let started = Instant::now();
+    loop {
+        let Ok(next) = timeout(longest_silence, news.next()).await else {
+            bail!("the API server has been silent for {longest_silence:?}")
+        };
+        let Some(burst) = next.context("the watch ended")? else {
+            // A list that works proves little if the watch after it always fails.
+            (started.elapsed() > PATIENCE / 2).then(|| retry.succeeded());
+            tell(News::Contact);
+            continue;
+        };
+        let mut failure = None;
+        let events =
+            burst.into_iter().map_while(|event| event.or_else(expired).map_err(|error| failure = Some(error)).ok());
+        tell(News::Events(events.collect()));
+        failure.map_or(Ok(()), Err)?;
+    }
+}
+
+/// The watcher lists again by itself when its place in the history has expired.
+fn expired(error: watcher::Error) -> anyhow::Result<Event<Projection>> {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        WatchError(status) if status.code == 410 => Ok(Event::Init),
+        WatchError(status) => Err(ApiError::from(kube::Error::Api(status)).into()),
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => Err(ApiError::from(error).into()),
+        other => Err(other.into()),
+    }
+}

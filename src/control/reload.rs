@@ -1,0 +1,124 @@
+//! Reads the policy and certificate files, and again whenever they change.
+//!
+//! They are polled. The kubelet changes a mounted file by swapping a symlink higher up its path, which
+//! a watch on the file would miss.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use tokio::sync::watch;
+
+use crate::certs::rotation::Stored;
+use crate::certs::{Bundle, Pair};
+use crate::policy::{self, Policy};
+use crate::rules::Rules;
+use crate::server::State;
+
+const POLL: Duration = Duration::from_millis(500);
+
+/// Reads one byte past `limit` at most, so that the caller can refuse a larger file quickly.
+pub fn read(path: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(bytes)
+}
+
+pub fn load_policy(path: &Path, own_namespace: &str) -> anyhow::Result<Policy> {
+    Ok(policy::parse(&read(path, policy::MAX_BYTES)?, &path.display().to_string(), own_namespace)?)
+}
+
+/// Notices when any of some files has new content.
+pub struct Poller {
+    paths: Vec<PathBuf>,
+    seen: Vec<Option<Vec<u8>>>,
+}
+
+impl Poller {
+    /// Make it before the first load, so that no change falls between the two.
+    pub fn new(paths: Vec<PathBuf>) -> Self {
+        Self { seen: Self::contents(&paths), paths }
+    }
+
+    fn contents(paths: &[PathBuf]) -> Vec<Option<Vec<u8>>> {
+        paths.iter().map(|path| read(path, policy::MAX_BYTES).ok()).collect()
+    }
+
+    /// Waits for new content that is the same twice running: half of a file can be a valid policy.
+    async fn changed(&mut self) {
+        let mut previous = self.seen.clone();
+        loop {
+            tokio::time::sleep(POLL).await;
+            let current = Self::contents(&self.paths);
+            if current != self.seen && current == previous {
+                self.seen = current;
+                return;
+            }
+            previous = current;
+        }
+    }
+}
+
+pub async fn reload_policy(path: PathBuf, mut poller: Poller, own_namespace: String, state: Arc<State>) {
+    loop {
+        poller.changed().await;
+        let loaded = load_policy(&path, &own_namespace);
+        state.telemetry.metrics.policy_stale.set(loaded.is_err().into());
+        match loaded {
+            Ok(policy) => {
+                state.set_rules(Rules::new(policy));
+                tracing::info!("reloaded the policy");
+            }
+            Err(error) => {
+                tracing::error!(error = format!("{error:#}"), "the new policy is refused; keeping the last good one")
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct TlsFiles {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    pub ca: Option<PathBuf>,
+}
+
+impl TlsFiles {
+    pub fn poller(&self) -> Poller {
+        Poller::new([&self.certificate, &self.key].into_iter().chain(&self.ca).cloned().collect())
+    }
+
+    /// The bundle is empty without a CA file.
+    pub fn load(&self) -> anyhow::Result<Stored> {
+        let read = |path: &Path| read(path, policy::MAX_BYTES);
+        let pair = Pair::from_pem(&read(&self.certificate)?, &read(&self.key)?)
+            .with_context(|| format!("cannot use {} with {}", self.certificate.display(), self.key.display()))?;
+        let Some(ca) = &self.ca else { return Ok(Stored { pair, bundle: Bundle::default() }) };
+        let bundle = Bundle::from_pem(&read(ca)?);
+        ensure!(bundle.trusts(&pair), "no CA in {} signed {}", ca.display(), self.certificate.display());
+        Ok(Stored { pair, bundle })
+    }
+
+    /// With a CA file, a new pair goes to `publisher`, which serves it once its CA is trusted.
+    pub async fn reload(self, mut poller: Poller, state: Arc<State>, publisher: watch::Sender<Stored>) {
+        let errors = state.telemetry.metrics.task_errors("certificate");
+        loop {
+            poller.changed().await;
+            match self.load() {
+                Ok(stored) if self.ca.is_some() => drop(publisher.send_replace(stored)),
+                Ok(stored) => state.set_certificate(stored.pair),
+                Err(error) => {
+                    errors.inc();
+                    tracing::error!(
+                        error = format!("{error:#}"),
+                        "the new certificate is refused; keeping the last good one"
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Scans again and again, and reports each finding once.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use k8s_openapi::api::core::v1::ObjectReference;
+use tokio::time::{sleep, timeout};
+
+use super::events::{Notice, reference};
+use crate::cluster::scan::{Finding, scan};
+use crate::cluster::{Cluster, Retry};
+use crate::decide::stored::Lapse;
+use crate::rules::Action;
+use crate::server::State;
+
+/// The rest wait for the next scan, so that a first installation does not flood the cluster.
+const EVENTS_PER_SCAN: usize = 50;
+const SCAN_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub async fn repeat(cluster: Cluster, state: Arc<State>, interval: Duration) {
+    let retry = Retry::new(&state, "scan");
+    let mut reported = HashSet::new();
+    while state.unready().is_some() {
+        sleep(Duration::from_millis(500)).await;
+    }
+    loop {
+        let result = timeout(SCAN_TIMEOUT, scan_and_report(&cluster, &state, &mut reported)).await;
+        if let Err(error) = result.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+            retry.report(&error);
+        }
+        sleep(interval).await;
+    }
+}
+
+async fn scan_and_report(cluster: &Cluster, state: &State, reported: &mut HashSet<String>) -> anyhow::Result<()> {
+    let mut findings = scan(cluster, &state.snapshot(), |_| {}).await?.findings;
+    // Audit mode leaves every job as it is, on purpose.
+    findings.retain(|finding| finding.kind == Lapse::Stray || Action::Inject.is_taken_in(finding.mode));
+    for kind in [Lapse::Stray, Lapse::Uninjected] {
+        state.telemetry.metrics.scan_found(kind, findings.iter().filter(|finding| finding.kind == kind).count());
+    }
+    let current: HashSet<String> = findings.iter().map(Finding::event_name).collect();
+    reported.retain(|name| current.contains(name));
+    findings.retain(|finding| !reported.contains(&finding.event_name()));
+
+    let mut result = Ok(());
+    for finding in findings.iter().take(EVENTS_PER_SCAN) {
+        let Finding { namespace, name, node, pool, uid, .. } = finding;
+        let (reason, message) = match finding.kind {
+            Lapse::Stray => (
+                "StrayPod",
+                format!(
+                    "This pod is on node {node}, which pool \"{pool}\" reserves for CI jobs. Delete it to move it."
+                ),
+            ),
+            Lapse::Uninjected => (
+                "JobNotInjected",
+                format!("This job of pool \"{pool}\" was created while runner-gate was not injecting."),
+            ),
+        };
+        let about = ObjectReference { uid: Some(uid.clone()), ..reference("v1", "Pod", namespace, name) };
+        match cluster
+            .notify(Notice { name: finding.event_name(), about, is_warning: true, reason, message: &message })
+            .await
+        {
+            Ok(()) => {
+                tracing::warn!(reason, namespace, name, "{message}");
+                reported.insert(finding.event_name());
+            }
+            // A namespace that is being deleted takes no Events, and must not hold up the others.
+            Err(error) => result = Err(error).context("cannot create an Event"),
+        }
+    }
+    result
+}
+
+impl Finding {
+    fn event_name(&self) -> String {
+        format!("runner-gate.{}.{}", self.kind.as_ref(), self.uid)
+    }
+}

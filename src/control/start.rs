@@ -1,0 +1,114 @@
+//! Starts every background task.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
+    ValidatingWebhookConfiguration,
+};
+use k8s_openapi::api::core::v1::Secret;
+use kube::Resource;
+use kube::runtime::watcher::{Config, Event};
+use tokio::sync::watch;
+
+use super::certificates::{self, Source};
+use super::reload::TlsFiles;
+use super::tasks::Tasks;
+use super::{backstop, filters, scan, self_check};
+use crate::cluster::follow::{News, follow};
+use crate::cluster::{Cluster, Retry, facts};
+use crate::decide::{Accounts, Nodes};
+use crate::server::State;
+
+pub enum Certificate {
+    Issued { lifetime: Duration },
+    Files(TlsFiles),
+}
+
+/// Zero is never.
+pub struct Schedule {
+    pub self_check: Duration,
+    pub scan: Duration,
+}
+
+struct Starter<'a> {
+    cluster: &'a Cluster,
+    state: &'a Arc<State>,
+    tasks: &'a mut Tasks,
+    changes: watch::Sender<()>,
+}
+
+pub fn start(
+    cluster: &Cluster,
+    state: &Arc<State>,
+    tasks: &mut Tasks,
+    certificate: Certificate,
+    schedule: Schedule,
+) -> anyhow::Result<()> {
+    let installation = &cluster.installation;
+    let mut starter = Starter { cluster, state, tasks, changes: watch::Sender::new(()) };
+    starter.keep_certificate(certificate)?;
+    starter.signal_changes::<MutatingWebhookConfiguration>(None, installation.mutating_configuration());
+    starter.signal_changes::<ValidatingWebhookConfiguration>(None, installation.name.clone());
+    starter.signal_changes::<ValidatingAdmissionPolicy>(None, installation.child("backstop"));
+    starter.signal_changes::<ValidatingAdmissionPolicyBinding>(None, installation.child("backstop"));
+
+    let Starter { tasks, changes, .. } = starter;
+    tasks.spawn("nodes", facts::watch::<Nodes>(cluster.clone(), Arc::clone(state)));
+    tasks.spawn("accounts", facts::watch::<Accounts>(cluster.clone(), Arc::clone(state)));
+    tasks.spawn("filters", filters::maintain(cluster.clone(), Arc::clone(state), changes.subscribe()));
+    tasks.spawn("backstop", backstop::maintain(cluster.clone(), Arc::clone(state), changes.subscribe()));
+    if !schedule.self_check.is_zero() {
+        tasks.spawn("self-check", self_check::repeat(cluster.clone(), Arc::clone(state), schedule.self_check));
+    }
+    if !schedule.scan.is_zero() {
+        tasks.spawn("scan", scan::repeat(cluster.clone(), Arc::clone(state), schedule.scan));
+    }
+    Ok(())
+}
+
+impl Starter<'_> {
+    fn keep_certificate(&mut self, certificate: Certificate) -> anyhow::Result<()> {
+        let (cluster, state) = (self.cluster.clone(), Arc::clone(self.state));
+        let source = match certificate {
+            Certificate::Issued { lifetime } => {
+                self.signal_changes::<Secret>(
+                    Some(cluster.installation.namespace.clone()),
+                    cluster.installation.child("tls"),
+                );
+                Source::Secret { lifetime }
+            }
+            Certificate::Files(files) => {
+                let (poller, stored, has_ca) =
+                    (files.poller(), files.load().context("--tls-cert")?, files.ca.is_some());
+                let (publisher, loaded) = watch::channel(stored.clone());
+                self.tasks.spawn("certificate files", files.reload(poller, Arc::clone(&state), publisher));
+                if !has_ca {
+                    state.set_certificate(stored.pair);
+                    return Ok(());
+                }
+                Source::Files(loaded)
+            }
+        };
+        self.tasks.spawn("certificate", certificates::maintain(cluster, state, source, self.changes.subscribe()));
+        Ok(())
+    }
+
+    /// Whoever is woken reads afresh, and so never acts on a stale copy.
+    fn signal_changes<K: Resource<DynamicType = ()>>(&mut self, namespace: Option<String>, name: String) {
+        // The field selector is also what lets RBAC limit list and watch to this one name.
+        let config = Config::default().timeout(30).fields(&format!("metadata.name={name}"));
+        let (cluster, changes, retry) =
+            (self.cluster.clone(), self.changes.clone(), Retry::new(self.state, "registration"));
+        let signal = move |news: News| {
+            if matches!(news, News::Events(events) if events.iter().any(|event| !matches!(event, Event::Init))) {
+                changes.send_replace(());
+            }
+        };
+        self.tasks.spawn("registration", async move {
+            follow::<K>(&cluster, namespace.as_deref(), config, retry, signal).await
+        });
+    }
+}

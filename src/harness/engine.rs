@@ -1,0 +1,54 @@
+//! A server's state, made from a policy and lists of objects.
+
+use std::io;
+use std::sync::Arc;
+
+use crate::admission::{self, Route};
+use crate::cluster::facts::Facts;
+use crate::cluster::{DEFAULT_NAME, Projection};
+use crate::decide::{KnownAccounts, Snapshot};
+use crate::native::{backstop, filter};
+use crate::policy;
+use crate::rules::Rules;
+use crate::server::{self, State};
+use crate::telemetry::Telemetry;
+
+pub struct Engine(Snapshot);
+
+impl Engine {
+    /// `nodes` and `accounts` are JSON arrays of Kubernetes objects.
+    pub fn new(policy: &[u8], nodes: &str, accounts: &str) -> anyhow::Result<Self> {
+        let rules = Rules::new(policy::parse(policy, "policy.yaml", DEFAULT_NAME)?);
+        Ok(Self(Snapshot::new(Arc::new(rules), facts(nodes)?, KnownAccounts::Listed(facts(accounts)?))))
+    }
+
+    /// Answers an AdmissionReview. `bound_pod` is the pod that a binding names.
+    pub fn review(&self, route: Route, body: &[u8], bound_pod: Option<&[u8]>) -> anyhow::Result<Vec<u8>> {
+        let request = admission::parse(body)?;
+        Ok(admission::review(&self.0, route, &request, bound_pod).to_json(&request.uid))
+    }
+
+    /// The routes of both ports. `bound_pod` is what a binding's lookup finds.
+    pub fn router(&self, bound_pod: Option<String>) -> io::Result<axum::Router> {
+        let state = Arc::new(State::new(self.0.clone(), Telemetry::new(io::sink(), io::sink())?));
+        let fetch =
+            move || std::future::ready(bound_pod.clone().ok_or_else(|| anyhow::anyhow!("there is no such pod")));
+        Ok(server::review_router(Arc::clone(&state), Box::new(move |_, _| Box::pin(fetch())))
+            .merge(server::admin_router(state)))
+    }
+
+    /// Everything that the policy compiles to.
+    pub fn cel(&self) -> String {
+        let filters =
+            ["inject", "guard", "bindings", "workloads"].map(|webhook| filter::for_webhook(webhook, &self.0.rules));
+        serde_json::json!({"filters": filters, "backstop": backstop::compile(&self.0.rules)}).to_string()
+    }
+}
+
+fn facts<F: Facts>(json: &str) -> serde_json::Result<Arc<F>> {
+    let mut facts = Arc::default();
+    for object in serde_json::from_str::<Vec<Projection>>(json)? {
+        F::put(&mut facts, &object);
+    }
+    Ok(facts)
+}

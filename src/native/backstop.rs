@@ -1,0 +1,76 @@
+//! The offences as a ValidatingAdmissionPolicy.
+
+use serde::Serialize;
+
+use super::filter;
+use crate::rules::cel::{self, Scope};
+use crate::rules::{Action, Condition, Field, Offence, Rules, all, any, not};
+
+/// The fields of the ValidatingAdmissionPolicy's spec that the server owns. Empty means off.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Backstop {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    match_conditions: Vec<Named>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    variables: Vec<Named>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    validations: Vec<Validation>,
+}
+
+#[derive(Debug, Serialize)]
+struct Named {
+    name: String,
+    expression: String,
+}
+
+#[derive(Debug, Serialize)]
+struct Validation {
+    expression: String,
+    message: String,
+    reason: &'static str,
+}
+
+pub fn compile(rules: &Rules) -> Backstop {
+    let (mut scope, mut validations) = (Scope::with_variables(), Vec::new());
+    let mut reject = |offences: &[Offence], lead: &str, is_certain: Condition| {
+        for alike in offences.chunk_by(|a, b| (a.field, a.verb) == (b.field, b.verb)) {
+            let committed = any(alike.iter().map(|offence| all([offence.says.clone(), offence.counts.clone()])));
+            let expression = not(all([committed, is_certain.clone()])).to_cel(&mut scope);
+            let Offence { field, verb, .. } = &alike[0];
+            let objects = alike.iter().map(|offence| offence.object.as_str()).collect::<Vec<_>>().join(" or ");
+            let message = format!(
+                "runner-gate: {lead}{field} {verb} {objects}. Remove it, or have the namespace added to exempt.namespaces in the runner-gate policy."
+            );
+            validations.extend((expression != cel::TRUE).then_some(Validation {
+                expression,
+                message,
+                reason: "Forbidden",
+            }));
+        }
+    };
+    for (pool, of_pool) in
+        rules.pools().filter(|(pool, _)| rules.policy.backstop && Action::Reject.is_taken_in(pool.mode))
+    {
+        let (guard, lead) =
+            (&of_pool.nodes, format!("the nodes of pool \"{}\" are reserved for its CI jobs, but ", pool.name));
+        let could_get_there = not(guard.may_be_ruled_out.clone());
+        reject(&guard.aims, &lead, all([could_get_there.clone(), not(guard.may_have_aimed.clone())]));
+        reject(&guard.tolerations, &lead, all([could_get_there, not(Field::NodeName.is(["*"]))]));
+        reject(&of_pool.accounts, "", Condition::ALWAYS);
+    }
+    if validations.is_empty() {
+        return Backstop::default();
+    }
+    // Variables are evaluated on first use, so those that a request does not reach cost nothing.
+    let variables =
+        scope.variables.into_iter().flatten().map(|(name, expression)| Named { name, expression }).collect();
+    let match_conditions = vec![Named { name: "runner-gate".into(), expression: filter::guard(rules) }];
+    Backstop { match_conditions, variables, validations }
+}
+
+impl Backstop {
+    pub fn is_off(&self) -> bool {
+        self.validations.is_empty()
+    }
+}

@@ -1,0 +1,123 @@
+//! Turns an object in a file into the request that the API server would send for it.
+
+use anyhow::{Context, bail, ensure};
+use serde_json::{Value, json};
+
+use crate::pod::{Object, Pod};
+use crate::policy::Policy;
+use crate::rules::users::{self, ACCOUNT_PREFIX, NODE_PREFIX};
+use crate::rules::{Subject, gitlab_markers, job_markers};
+use crate::text::OneLine;
+
+const POD_SPECS: [&str; 3] = ["/spec/containers", "/spec/template/spec/containers", "/spec/jobTemplate"];
+
+/// What a file does not say about its objects.
+pub struct Defaults {
+    pub namespace: String,
+    pub user: Option<String>,
+    pub groups: Vec<String>,
+}
+
+pub struct Asked {
+    /// What the file calls it.
+    pub kind: String,
+    /// The `request` of an AdmissionReview.
+    pub request: Value,
+    pub unknowns: Vec<String>,
+}
+
+/// `None` for a kind that makes no pods.
+pub fn of(policy: &Policy, defaults: &Defaults, mut object: Value) -> anyhow::Result<Option<Asked>> {
+    let (kind, version) = (text(&object["kind"]).to_owned(), text(&object["apiVersion"]));
+    // A custom resource may call itself Job, too.
+    let is_built_in = matches!(version.split_once('/'), None | Some(("apps" | "batch" | "extensions", _)));
+    let (pod, controller) = match users::controller_of(&kind) {
+        _ if kind == "AdmissionReview" => return review(defaults, object["request"].take()).map(Some),
+        None if kind == "Pod" && is_built_in => (object, None),
+        Some(controller) if is_built_in => (pod_of_workload(&object)?, Some(controller)),
+        None if is_built_in && POD_SPECS.iter().any(|at| object.pointer(at).is_some()) => {
+            bail!("it holds a pod's spec, but its kind \"{}\" is not one that Kubernetes knows", OneLine(&kind))
+        }
+        _ => return Ok(None),
+    };
+    let view = read(&pod)?;
+    let view = view.pod().context("it has no spec")?;
+    let namespace = Some(text(&pod["metadata"]["namespace"]))
+        .filter(|namespace| !namespace.is_empty())
+        .unwrap_or(&defaults.namespace);
+    let mut unknowns = Vec::new();
+    // A workload's pods are created by its controller, whoever applies it.
+    let (user, groups) = match (controller, &defaults.user) {
+        (Some(controller), _) => (controller.to_owned(), &[][..]),
+        (None, Some(user)) => (user.clone(), &defaults.groups[..]),
+        (None, None) => (likely_creator(policy, namespace, view, &mut unknowns), &[][..]),
+    };
+    let request = json!({
+        "uid": "check", "kind": {"kind": "Pod"}, "operation": "CREATE", "namespace": namespace,
+        "userInfo": user_info(&user, groups), "object": pod,
+    });
+    Ok(Some(Asked { kind, request, unknowns }))
+}
+
+fn review(defaults: &Defaults, mut request: Value) -> anyhow::Result<Asked> {
+    ensure!(request.is_object(), "the AdmissionReview has no request");
+    for object in ["object", "oldObject"].map(|field| &request[field]).into_iter().filter(|object| !object.is_null()) {
+        read(object)?;
+    }
+    if let Some(user) = &defaults.user {
+        request["userInfo"] = user_info(user, &defaults.groups);
+    }
+    // Reviews written by hand often leave these out.
+    let usual = json!({"uid": "check", "operation": "CREATE", "kind": {"kind": request["object"]["kind"]}, "namespace": request["object"]["metadata"]["namespace"].as_str().unwrap_or(&defaults.namespace)});
+    for (field, default) in usual.as_object().into_iter().flatten() {
+        if request[field].is_null() {
+            request[field] = default.clone();
+        }
+    }
+    Ok(Asked { kind: text(&request["kind"]["kind"]).to_owned(), request, unknowns: Vec::new() })
+}
+
+fn user_info(user: &str, groups: &[String]) -> Value {
+    let groups = [groups, &users::implied_groups(user)].concat();
+    json!({"username": user, "groups": groups})
+}
+
+fn pod_of_workload(workload: &Value) -> anyhow::Result<Value> {
+    read(workload)?;
+    let template =
+        ["/spec/template", "/spec/jobTemplate/spec/template"].into_iter().find_map(|at| workload.pointer(at));
+    let template = template.context("it has no pod template")?;
+    let (name, namespace) = (&workload["metadata"]["name"], &workload["metadata"]["namespace"]);
+    Ok(
+        json!({"metadata": {"name": name, "namespace": namespace, "labels": template["metadata"]["labels"]}, "spec": template["spec"]}),
+    )
+}
+
+/// The server would admit an object that it cannot read. Here that is an error, with the field named.
+fn read(object: &Value) -> anyhow::Result<Object<'_>> {
+    serde_path_to_error::deserialize(object).map_err(|error| anyhow::anyhow!("{}", OneLine(&error.to_string())))
+}
+
+fn likely_creator(policy: &Policy, namespace: &str, pod: Pod<'_>, unknowns: &mut Vec<String>) -> String {
+    let subject = Subject::stored(namespace, pod);
+    let mut runners = policy.pools.iter().flat_map(|pool| &pool.runners);
+    let (user, who) = if let Some(creator) = users::evident_creator(pod) {
+        (creator.to_owned(), if creator == NODE_PREFIX { "a node" } else { "its owner's controller" })
+    } else if let Some(runner) =
+        runners.find(|runner| runner.runs_jobs_in(namespace) && job_markers(runner).holds(&subject))
+    {
+        let home = if runner.job_namespaces.is_some() { runner.namespace.as_str() } else { namespace };
+        // A pattern matches its own text.
+        (format!("{ACCOUNT_PREFIX}{home}:{}", runner.service_account.as_str()), "a listed runner")
+    } else if gitlab_markers().holds(&subject) {
+        (String::new(), "an ordinary user, as no listed runner has jobs in this namespace")
+    } else {
+        return String::new();
+    };
+    unknowns.push(format!("who creates it; taken to be {who} (choose with --as)"));
+    user
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

@@ -1,0 +1,82 @@
+//! Makes each check that the cluster allows.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::item::{Item, Status};
+use super::{failed_jobs, installation, neighbours, pools, runners};
+use crate::cluster::{Cluster, facts, installed};
+use crate::decide::{Accounts, Nodes};
+use crate::policy::Policy;
+use crate::rules::Rules;
+
+#[derive(Serialize)]
+pub struct Line {
+    pub check: &'static str,
+    #[serde(flatten)]
+    pub item: Item,
+}
+
+#[derive(Default, Serialize)]
+pub struct Checklist {
+    pub checks: Vec<Line>,
+}
+
+/// `preview` replaces the installed policy. `progress` is told how many pods have been read.
+pub async fn examine(
+    cluster: &Cluster,
+    is_installed: bool,
+    preview: Option<Policy>,
+    since: Duration,
+    progress: impl FnMut(usize),
+) -> Checklist {
+    let mut list = Checklist::default();
+    list.add("registered", installation::registered(cluster).await);
+    if is_installed {
+        list.add("reachable", installation::reachable(cluster).await);
+        list.add("certificate", installation::certificate(cluster).await);
+    }
+    let is_preview = preview.is_some();
+    let loaded = match preview {
+        None if is_installed => Some(installed::policy(cluster).await),
+        preview => preview.map(Ok),
+    };
+    let rules = loaded.and_then(|loaded| {
+        let (policy, item) = installation::policy(loaded);
+        list.add("policy", item);
+        policy.map(Rules::new)
+    });
+    let nodes = facts::list::<Nodes>(cluster).await;
+    if let Some(rules @ Rules { policy, .. }) = &rules {
+        // What the server publishes follows the installed policy, not a previewed one.
+        if !is_preview {
+            list.add("filters", installation::filters(cluster, rules).await);
+            list.add("backstop", installation::backstop(cluster, rules).await);
+        }
+        list.add("accounts", facts::list::<Accounts>(cluster).await.map(|accounts| pools::accounts(policy, &accounts)));
+        let known = || nodes.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"));
+        list.add("nodes", known().map(|nodes| pools::marks(policy, nodes)));
+        list.add("architecture", known().map(|nodes| pools::architecture(policy, nodes)));
+        list.add("runners", runners::examine(cluster, policy).await);
+    }
+    list.add("other webhooks", neighbours::fail_closed(cluster).await);
+    list.add(
+        "failed jobs",
+        failed_jobs::by_node(cluster, rules.as_ref(), &nodes.unwrap_or_default(), since, progress).await,
+    );
+    list
+}
+
+impl Checklist {
+    fn add(&mut self, check: &'static str, items: anyhow::Result<Vec<Item>>) {
+        let items = items.unwrap_or_else(|error| {
+            vec![Item { status: Status::Unknown, message: format!("{error:#}"), remedy: None }]
+        });
+        self.checks.extend(items.into_iter().map(|item| Line { check, item }));
+    }
+
+    pub fn count(&self, status: Status) -> usize {
+        self.checks.iter().filter(|line| line.item.status == status).count()
+    }
+}

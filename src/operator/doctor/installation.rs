@@ -1,0 +1,151 @@
+//! Checks of runner-gate's own objects.
+
+use std::time::SystemTime;
+
+use super::item::{Item, advice, fail, ok, or_ok};
+use crate::certs::Pair;
+use crate::cluster::registration::Registration;
+use crate::cluster::{ApiError, Cluster, installed};
+use crate::control::backstop::Installed;
+use crate::control::self_check::{self, Failure, REMEDY};
+use crate::control::{certificates, filters};
+use crate::policy::Policy;
+use crate::rules::Rules;
+
+type Checked = anyhow::Result<Vec<Item>>;
+
+const APPLY: &str = "Apply manifests/install.yaml, or install the Helm chart.";
+
+fn see_logs(cluster: &Cluster) -> String {
+    let installation = &cluster.installation;
+    format!(
+        "A running server sees to this within a minute or two. If not, see `kubectl -n {} logs deploy/{}`.",
+        installation.namespace, installation.name
+    )
+}
+
+pub async fn registered(cluster: &Cluster) -> Checked {
+    let registration = match Registration::read(cluster).await {
+        Err(error) if !error.is::<ApiError>() => {
+            return Ok(vec![fail("runner-gate is not installed: it has no webhook configurations", APPLY)]);
+        }
+        read => read?,
+    };
+    let missing = (registration.0.len() < 2)
+        .then(|| fail(format!("only {} exists of the two webhook configurations", registration.0[0].name()), APPLY));
+    let closed = registration.webhooks().filter(|webhook| !webhook.fails_open);
+    let closed = closed.map(|webhook| {
+        advice(
+            format!("{} fails closed, so an outage stops pods", webhook.name),
+            "Set failurePolicy: Ignore, and use the backstop instead.",
+        )
+    });
+    let installation = &cluster.installation;
+    Ok(or_ok(
+        missing.into_iter().chain(closed).collect(),
+        format!("{} in namespace {}", installation.name, installation.namespace),
+    ))
+}
+
+pub async fn reachable(cluster: &Cluster) -> Checked {
+    Ok(vec![match self_check::check(cluster).await {
+        Ok(()) => ok("a dry run reached /mutate and /validate"),
+        Err(failure @ Failure::Unreachable(_)) => fail(format!("{failure}, so pods are admitted unchecked"), REMEDY),
+        Err(Failure::NotRun(error)) if error.is::<ApiError>() => return Err(error),
+        Err(failure) => fail(failure.to_string(), APPLY),
+    }])
+}
+
+pub async fn certificate(cluster: &Cluster) -> Checked {
+    let registration = Registration::read(cluster).await?;
+    let (bundles, now) = (registration.bundles(), SystemTime::now());
+    let day = |time: SystemTime| humantime::format_rfc3339_seconds(time).to_string();
+    let problem = |what: String| {
+        Ok(vec![fail(
+            what,
+            format!("With your own files or cert-manager, renew them. Otherwise: {}", see_logs(cluster)),
+        )])
+    };
+    let Some(ca_expiry) = bundles.iter().map(|bundle| bundle.expiry()).min().flatten() else {
+        return problem("a webhook has no caBundle, so the API server trusts no certificate".to_owned());
+    };
+    if ca_expiry <= now {
+        return problem(format!("the CA in caBundle expired at {}", day(ca_expiry)));
+    }
+    let secret = match installed::certificate_secret(cluster).await {
+        Err(error) if error.is_forbidden() => None,
+        secret => secret?,
+    };
+    let Some(secret) = secret else {
+        return Ok(vec![ok(format!(
+            "caBundle is valid until {}; no Secret could be read, so only the dry run vouches for the certificate",
+            day(ca_expiry)
+        ))]);
+    };
+    let pair = match Pair::from_pem(certificates::field(&secret, "tls.crt"), certificates::field(&secret, "tls.key")) {
+        Ok(pair) => pair,
+        Err(error) => return problem(format!("its Secret is unusable: {error}")),
+    };
+    if let Some(host) = registration.hosts()?.into_iter().find(|host| !pair.covers(host)) {
+        return problem(format!("it is not valid for {host}"));
+    }
+    if !bundles.iter().all(|bundle| bundle.trusts(&pair)) {
+        return problem("caBundle does not hold the CA that signed it".to_owned());
+    }
+    let lifetime = pair.not_after.duration_since(pair.not_before).unwrap_or_default();
+    match pair.not_after.duration_since(now) {
+        Err(_) => problem(format!("it expired at {}", day(pair.not_after))),
+        Ok(left) if left < lifetime / 10 => Ok(vec![advice(
+            format!("it expires soon, at {}", day(pair.not_after)),
+            "Renew it, or see why the server has not.",
+        )]),
+        Ok(_) => Ok(vec![ok(format!("trusted, and valid until {}", day(pair.not_after)))]),
+    }
+}
+
+pub fn policy(loaded: anyhow::Result<Policy>) -> (Option<Policy>, Checked) {
+    match loaded {
+        Ok(policy) => {
+            let found = ok(policy.summary());
+            (Some(policy), Ok(vec![found]))
+        }
+        Err(error) if error.downcast_ref().is_some_and(ApiError::is_forbidden) => (None, Err(error)),
+        Err(error) => (
+            None,
+            Ok(vec![fail(
+                format!("{error:#}"),
+                "Fix it now: running replicas keep their last good policy, but new ones cannot start.",
+            )]),
+        ),
+    }
+}
+
+pub async fn filters(cluster: &Cluster, rules: &Rules) -> Checked {
+    let is_current = Registration::read(cluster).await?.webhooks().all(|webhook| filters::is_current(&webhook, rules));
+    Ok(vec![if is_current {
+        ok("they follow the policy, so bystanders never call the webhook")
+    } else {
+        advice("they differ from what this version derives from the policy", see_logs(cluster))
+    }])
+}
+
+pub async fn backstop(cluster: &Cluster, rules: &Rules) -> Checked {
+    Ok(vec![match Installed::read(cluster).await? {
+        None if rules.policy.backstop => {
+            fail("the policy asks for it, but its ValidatingAdmissionPolicy or binding is missing", APPLY)
+        }
+        Some(installed) if !installed.is_current(rules) => {
+            let emergency = format!(
+                "To switch it off now: `kubectl delete validatingadmissionpolicybinding {}`.",
+                cluster.installation.child("backstop")
+            );
+            fail(
+                "it is not current: it differs from what this version derives from the policy",
+                format!("{} {emergency}", see_logs(cluster)),
+            )
+        }
+        Some(installed) if installed.is_on() => ok("on, and current"),
+        _ if rules.policy.backstop => ok("current, and idle: no pool in enforce mode reserves anything"),
+        _ => ok("off, as the policy says"),
+    }])
+}

@@ -1,0 +1,12 @@
+//! A checklist, with a remedy for each failure.
+
+mod checklist;
+mod failed_jobs;
+mod installation;
+mod item;
+mod neighbours;
+mod pools;
+mod runners;
+
+pub use checklist::{Checklist, Line, examine};
+pub use item::Status;

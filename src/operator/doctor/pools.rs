@@ -1,0 +1,124 @@
+//! Checks that the cluster has what each pool counts on.
+
+use std::collections::BTreeSet;
+
+use super::item::{Item, advice, fail, or_ok};
+use crate::decide::{Accounts, Node, Nodes};
+use crate::policy::{ARCH_LABEL, Effect, Policy};
+use crate::text::some_of;
+
+pub fn accounts(policy: &Policy, accounts: &Accounts) -> Vec<Item> {
+    let mut items = Vec::new();
+    for pool in &policy.pools {
+        let patterns =
+            pool.runners.iter().flat_map(|runner| runner.job_namespace_patterns()).map(|pattern| pattern.as_str());
+        let named: BTreeSet<&str> = patterns.filter(|pattern| !pattern.contains('*')).collect();
+        let matched: Vec<&str> = accounts
+            .namespaces()
+            .filter(|namespace| pool.runs_jobs_in(namespace) && !named.contains(namespace))
+            .collect();
+        let wanted: BTreeSet<&String> = pool
+            .jobs
+            .service_account
+            .iter()
+            .chain(pool.jobs.projects.iter().map(|project| &project.service_account))
+            .collect();
+        for account in wanted {
+            for namespace in &named {
+                let about = format!("account {namespace}/{account} of pool \"{}\"", pool.name);
+                items.extend(match accounts.get(namespace, account) {
+                    None => Some(fail(
+                        format!("{about} does not exist, so jobs run as default"),
+                        format!("kubectl create serviceaccount {account} -n {namespace}"),
+                    )),
+                    Some(found) if found.limits_secrets => Some(fail(
+                        format!("{about} would refuse the jobs' Secrets, so they run as default"),
+                        "Remove its kubernetes.io/enforce-mountable-secrets annotation.",
+                    )),
+                    Some(_) => None,
+                });
+            }
+            // A wildcard may match namespaces that never see a job.
+            let lacking: Vec<&str> =
+                matched.iter().copied().filter(|namespace| accounts.get(namespace, account).is_none()).collect();
+            if !lacking.is_empty() {
+                let message =
+                    format!("account {account} of pool \"{}\" does not exist in {}", pool.name, some_of(lacking));
+                items.push(advice(message, "Create it wherever jobs need it; elsewhere they run as default."));
+            }
+        }
+    }
+    or_ok(items, "every job account exists")
+}
+
+pub fn marks(policy: &Policy, nodes: &Nodes) -> Vec<Item> {
+    let mut items = Vec::new();
+    for pool in policy.pools.iter().filter(|pool| pool.has_nodes()) {
+        let name = &pool.name;
+        let names = |test: &dyn Fn(&Node) -> bool| {
+            nodes.iter().filter(|node| test(node)).map(|node| &*node.name).collect::<Vec<_>>()
+        };
+        if names(&|node| node.is_in(pool)).is_empty() {
+            items.push(advice(
+                format!("pool \"{name}\" has no node now"),
+                "That is fine if it scales from zero. Otherwise taint and label its nodes.",
+            ));
+        }
+        let (Some(label), Some(taint)) = (&pool.label, pool.taints.first()) else {
+            items.push(match pool.label {
+                None => advice(
+                    format!("pool \"{name}\" has no label, so pods that tolerate everything can land on it"),
+                    "Label its nodes, and set nodes.label.",
+                ),
+                Some(_) => advice(
+                    format!("pool \"{name}\" has no taint, so any pod can be scheduled onto it"),
+                    "Taint its nodes, and set nodes.taints.",
+                ),
+            });
+            continue;
+        };
+        // Pools may share a taint or a label, and a node that is complete for one is no fault of the other.
+        let is_complete =
+            |node: &Node| policy.pools.iter().any(|pool| node.has_taint_of(pool) && node.has_label_of(pool));
+        let unlabelled = names(&|node| node.has_taint_of(pool) && !is_complete(node));
+        if !unlabelled.is_empty() {
+            items.push(fail(
+                format!("nodes with the taint of pool \"{name}\" lack its label: {}", some_of(unlabelled)),
+                format!("kubectl label node NODE {label}"),
+            ));
+        }
+        let untainted = names(&|node| node.has_label_of(pool) && !is_complete(node));
+        if !untainted.is_empty() {
+            let evicts =
+                if taint.effect == Effect::NoExecute { " (this evicts the pods that do not tolerate it)" } else { "" };
+            items.push(fail(
+                format!("nodes with the label of pool \"{name}\" lack its taint: {}", some_of(untainted)),
+                format!("kubectl taint node NODE {taint}{evicts}"),
+            ));
+        }
+    }
+    or_ok(items, "every pool node has both its taint and its label")
+}
+
+pub fn architecture(policy: &Policy, nodes: &Nodes) -> Vec<Item> {
+    let items = policy.pools.iter().filter_map(|pool| {
+        let arch = pool.jobs.arch?;
+        // Only the policy's taints count: the runner's own configuration may tolerate the others.
+        let is_anothers = |node: &Node| !node.is_in(pool) && policy.pools.iter().any(|other| node.has_taint_of(other));
+        let usable: Vec<&Node> = nodes
+            .iter()
+            .map(AsRef::as_ref)
+            .filter(|node| pool.selectors().all(|label| node.has(label)) && !is_anothers(node))
+            .collect();
+        if usable.iter().any(|node| node.label(ARCH_LABEL) == Some(arch)) {
+            return None;
+        }
+        let message = format!("no {arch} node is open to the jobs of pool \"{}\", so they stay Pending", pool.name);
+        Some(if usable.is_empty() {
+            advice(message, "That is fine if an autoscaler adds one.")
+        } else {
+            fail(message, format!("Add an {arch} node, or change jobs.arch and the runner's helper_image."))
+        })
+    });
+    or_ok(items.collect(), "a node of each needed architecture exists")
+}

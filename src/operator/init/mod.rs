@@ -1,0 +1,7 @@
+//! Drafts a policy from what the runners and the nodes already say.
+
+mod draft;
+mod render;
+mod sources;
+
+pub use sources::{from_cluster, from_files};

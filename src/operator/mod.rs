@@ -1,0 +1,5 @@
+//! The work behind the operator's commands: data in, findings out. Nothing here prints.
+
+pub mod check;
+pub mod doctor;
+pub mod init;

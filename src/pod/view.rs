@@ -1,0 +1,144 @@
+//! An object, borrowed from its JSON.
+//!
+//! Other fields are skipped without being built, so neither their size nor their depth can fail a review.
+
+use super::json::{List, Map, Text, views};
+use super::placement::{Affinity, NodeAffinity, Term, Toleration};
+use crate::policy::Taint;
+
+pub const POOL_LABEL: &str = "runner-gate/pool";
+
+views! {
+    /// One shape for every kind that we are sent, so that a review is read in a single pass.
+    pub struct Object<'a> {
+        pub metadata: Option<Metadata<'a>>,
+        pub spec: Option<Spec<'a>>,
+        /// The node that a binding names.
+        pub target: Named<'a>,
+    }
+
+    pub struct Metadata<'a> {
+        pub name: Text<'a>,
+        pub generate_name: Text<'a>,
+        pub namespace: Text<'a>,
+        pub uid: Text<'a>,
+        pub creation_timestamp: Text<'a>,
+        pub labels: Map<'a>,
+        pub annotations: Map<'a>,
+        pub owner_references: List<Owner<'a>>,
+    }
+
+    pub struct Owner<'a> {
+        pub kind: Text<'a>,
+    }
+
+    pub struct Spec<'a> {
+        pub node_name: Text<'a>,
+        pub node_selector: Map<'a>,
+        pub affinity: Option<Affinity<'a>>,
+        pub tolerations: List<Toleration<'a>>,
+        pub service_account_name: Text<'a>,
+        /// The deprecated twin of `serviceAccountName`.
+        pub service_account: Text<'a>,
+        pub automount_service_account_token: Option<bool>,
+        pub image_pull_secrets: List<Named<'a>>,
+        pub volumes: List<Named<'a>>,
+        pub init_containers: List<Container<'a>>,
+        pub containers: List<Container<'a>>,
+        pub template: Option<Box<Object<'a>>>,
+        pub job_template: Option<Box<Object<'a>>>,
+    }
+
+    pub struct Named<'a> {
+        pub name: Text<'a>,
+    }
+
+    pub struct Container<'a> {
+        pub name: Text<'a>,
+        pub image: Text<'a>,
+        pub volume_mounts: List<Mount<'a>>,
+    }
+
+    pub struct Mount<'a> {
+        pub name: Text<'a>,
+        pub mount_path: Text<'a>,
+    }
+}
+
+/// An object that has the two parts of a pod.
+#[derive(Clone, Copy, Debug)]
+pub struct Pod<'r> {
+    pub metadata: Option<&'r Metadata<'r>>,
+    pub spec: &'r Spec<'r>,
+}
+
+impl<'r> Object<'r> {
+    pub fn pod(&'r self) -> Option<Pod<'r>> {
+        Some(Pod { metadata: self.metadata.as_ref(), spec: self.spec.as_ref()? })
+    }
+
+    /// The pod that a workload stamps out.
+    pub fn template(&'r self) -> Option<Pod<'r>> {
+        let spec = self.spec.as_ref()?;
+        match &spec.job_template {
+            Some(job) => job.template(),
+            None => spec.template.as_ref()?.pod(),
+        }
+    }
+}
+
+impl Metadata<'_> {
+    /// At mutation a generated name is still empty.
+    pub fn name_or_prefix(&self) -> &str {
+        if self.name.is_empty() { &self.generate_name } else { &self.name }
+    }
+}
+
+impl<'r> Pod<'r> {
+    pub fn name(self) -> &'r str {
+        self.metadata.map_or("", Metadata::name_or_prefix)
+    }
+
+    pub fn label(self, key: &str) -> Option<&'r str> {
+        self.metadata?.labels.get(key)
+    }
+
+    pub fn annotation(self, key: &str) -> Option<&'r str> {
+        self.metadata?.annotations.get(key)
+    }
+
+    pub fn owners(self) -> &'r [Owner<'r>] {
+        self.metadata.map_or(&[], |metadata| &metadata.owner_references)
+    }
+}
+
+impl<'a> Spec<'a> {
+    pub fn account(&self) -> &str {
+        [&self.service_account_name, &self.service_account]
+            .into_iter()
+            .find(|name| !name.is_empty())
+            .map_or("default", |name| name)
+    }
+
+    pub fn node_affinity(&self) -> Option<&NodeAffinity<'a>> {
+        self.affinity.as_ref()?.node_affinity.as_ref()
+    }
+
+    /// `None` allows every node; an empty list allows none.
+    pub fn required_terms(&self) -> Option<&[Term<'a>]> {
+        Some(&self.node_affinity()?.required.as_ref()?.node_selector_terms)
+    }
+
+    /// The index of the API token's volume, if the API server added it and the pod put it to no use of its own.
+    pub fn token_volume(&self) -> Option<usize> {
+        let index = self.volumes.iter().position(|volume| volume.name.starts_with("kube-api-access-"))?;
+        let mounts =
+            self.init_containers.iter().chain(&*self.containers).flat_map(|container| &*container.volume_mounts);
+        let mut token_mounts = mounts.filter(|mount| mount.name == self.volumes[index].name);
+        token_mounts.all(|mount| mount.mount_path == "/var/run/secrets/kubernetes.io/serviceaccount").then_some(index)
+    }
+
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+}

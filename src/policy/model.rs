@@ -1,0 +1,132 @@
+//! The checked policy.
+
+use serde::Serialize;
+use strum::{AsRefStr, IntoStaticStr};
+
+use super::syntax::{Label, Pattern, Taint};
+use crate::text::count;
+
+pub const ARCHITECTURES: [&str; 6] = ["amd64", "arm", "arm64", "ppc64le", "riscv64", "s390x"];
+pub const ARCH_LABEL: &str = "kubernetes.io/arch";
+/// The kubelet still sets the second, and runners' selectors still use it.
+pub const ARCH_LABELS: [&str; 2] = [ARCH_LABEL, "beta.kubernetes.io/arch"];
+
+#[derive(Debug)]
+pub struct Policy {
+    pub pools: Vec<Pool>,
+    pub exempt: Exempt,
+    pub backstop: bool,
+}
+
+#[derive(Debug)]
+pub struct Pool {
+    /// Its position in [`Policy::pools`].
+    pub index: usize,
+    pub name: String,
+    pub mode: Mode,
+    pub runners: Vec<Runner>,
+    pub taints: Vec<Taint>,
+    pub label: Option<Label>,
+    pub placement: Placement,
+    pub jobs: Jobs,
+}
+
+#[derive(Debug)]
+pub struct Runner {
+    pub namespace: Pattern,
+    pub service_account: Pattern,
+    /// `None` means the manager's own namespace.
+    pub job_namespaces: Option<Vec<Pattern>>,
+    /// Empty means GitLab's markers.
+    pub pod_labels: Vec<(String, Pattern)>,
+}
+
+#[derive(Debug, Default)]
+pub struct Jobs {
+    pub arch: Option<&'static str>,
+    pub service_account: Option<String>,
+    pub node_selector: Vec<Label>,
+    pub tolerations: Vec<Taint>,
+    pub projects: Vec<Project>,
+}
+
+#[derive(Debug)]
+pub struct Project {
+    /// In decimal, as a pod's name spells it.
+    pub id: String,
+    pub service_account: String,
+}
+
+#[derive(Debug)]
+pub struct Exempt {
+    pub namespaces: Vec<Pattern>,
+    pub users: Vec<Pattern>,
+    pub groups: Vec<Pattern>,
+    pub daemon_set_namespaces: Vec<Pattern>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, AsRefStr, IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Mode {
+    Audit,
+    Warn,
+    Enforce,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    Allow,
+    Prefer,
+    Require,
+}
+
+impl Policy {
+    /// "2 pools: ci (enforce), gpu (audit)".
+    pub fn summary(&self) -> String {
+        let pools: Vec<String> =
+            self.pools.iter().map(|pool| format!("{} ({})", pool.name, pool.mode.as_ref())).collect();
+        format!("{}: {}", count(pools.len(), "pool"), pools.join(", "))
+    }
+}
+
+impl Pool {
+    pub fn has_nodes(&self) -> bool {
+        self.label.is_some() || !self.taints.is_empty()
+    }
+
+    pub fn runs_jobs_in(&self, namespace: &str) -> bool {
+        self.runners.iter().any(|runner| runner.runs_jobs_in(namespace))
+    }
+
+    /// The node selector entries that its jobs get, the architecture aside.
+    pub fn selectors(&self) -> impl Iterator<Item = &Label> {
+        let required = self.label.iter().filter(|_| self.placement == Placement::Require);
+        required.chain(&self.jobs.node_selector)
+    }
+}
+
+impl Runner {
+    pub fn is_account(&self, namespace: &str, name: &str) -> bool {
+        self.namespace.matches(namespace) && self.service_account.matches(name)
+    }
+
+    /// Whether this account may create job pods in `job_namespace`.
+    pub fn trusts(&self, namespace: &str, name: &str, job_namespace: &str) -> bool {
+        let listed = |patterns: &[Pattern]| Pattern::any_matches(patterns, job_namespace);
+        self.job_namespaces.as_deref().map_or(namespace == job_namespace, listed) && self.is_account(namespace, name)
+    }
+
+    pub fn is_gitlab(&self) -> bool {
+        self.pod_labels.is_empty()
+    }
+
+    /// Every namespace in which some manager of this entry may run jobs.
+    pub fn job_namespace_patterns(&self) -> &[Pattern] {
+        self.job_namespaces.as_deref().unwrap_or(std::slice::from_ref(&self.namespace))
+    }
+
+    pub fn runs_jobs_in(&self, namespace: &str) -> bool {
+        Pattern::any_matches(self.job_namespace_patterns(), namespace)
+    }
+}

@@ -1,0 +1,59 @@
+//! What can be done about a pod, why, and which modes let it happen.
+
+use strum::{AsRefStr, IntoStaticStr};
+
+use super::condition::Condition;
+use crate::policy::Mode;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, AsRefStr, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Action {
+    Inject,
+    Skip,
+    Steer,
+    Reject,
+    Warn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, AsRefStr, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Reason {
+    Job,
+    Pause,
+    Conflict,
+    AccountMissing,
+    AccountUnusable,
+    AccountReserved,
+    NodeName,
+    AimsAtPool,
+    ToleratesPool,
+    UnlabelledNode,
+    Binding,
+    Workload,
+    Oversized,
+}
+
+/// Something that a pool rejects a pod for.
+#[derive(Debug)]
+pub struct Offence {
+    pub reason: Reason,
+    /// The pod's field, what it does, and to what. They are printed in this order.
+    pub field: &'static str,
+    pub verb: &'static str,
+    pub object: String,
+    /// What the pod says. A pod that could not be saying it need not call the webhook.
+    pub says: Condition,
+    /// Whether it is held against this pod.
+    pub counts: Condition,
+}
+
+impl Action {
+    /// The one place that says what the modes mean.
+    pub fn is_taken_in(self, mode: Mode) -> bool {
+        match self {
+            Self::Inject | Self::Skip => mode != Mode::Audit,
+            Self::Steer | Self::Reject => mode == Mode::Enforce,
+            Self::Warn => true,
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Who a pod is. Anyone can write labels and owner references, so the requester decides.
+
+use super::condition::{Condition, all, any, not};
+use super::field::Field;
+use super::placement::{names, selects};
+use super::users::{ACCOUNT_PREFIX, CONTROLLER_MANAGER, CONTROLLERS, DAEMON_SET_CONTROLLER, NODE_PREFIX};
+use crate::pod::gitlab;
+use crate::policy::{Pattern, Policy, Pool, Runner};
+
+/// What holds for the whole policy.
+#[derive(Debug)]
+pub struct Identity {
+    pub is_exempt_namespace: Condition,
+    pub is_exempt: Condition,
+    pub is_daemon: Condition,
+    pub allows_daemons: Condition,
+    /// A mirror pod, or an allowed DaemonSet's.
+    pub goes_anywhere: Condition,
+    pub by_controller: Condition,
+    pub by_control_plane: Condition,
+    pub by_runner: Condition,
+    pub has_gitlab_markers: Condition,
+    pub has_some_markers: Condition,
+    pub has_pause_label: Condition,
+}
+
+/// What a pod is to one pool.
+#[derive(Debug)]
+pub struct Roles {
+    pub job: Condition,
+    pub pause: Condition,
+    /// A job, a pause pod or a manager: it may use the nodes.
+    pub member: Condition,
+    /// Ways to be injected by the pool. Among pools the earliest way wins, and then the first pool.
+    pub claims: Vec<Condition>,
+}
+
+impl Identity {
+    pub fn new(policy: &Policy) -> Self {
+        let (exempt, runners) = (&policy.exempt, policy.pools.iter().flat_map(|pool| &pool.runners));
+        let is_exempt_namespace = Field::Namespace.is(&exempt.namespaces);
+        let by_owner = all([Field::User.is([CONTROLLER_MANAGER]), Field::OwnerKind.is(["DaemonSet"])]);
+        let is_daemon = any([Field::User.is([DAEMON_SET_CONTROLLER]), by_owner]).shared("daemon");
+        let allows_daemons = Field::Namespace.is(&exempt.daemon_set_namespaces);
+        let controllers = CONTROLLERS.iter().map(|(_, user)| *user).chain([CONTROLLER_MANAGER]);
+        let first_keys = runners.clone().flat_map(|runner| runner.pod_labels.first()).map(|(key, _)| key);
+        Self {
+            is_exempt: any([
+                is_exempt_namespace.clone(),
+                Field::User.is(&exempt.users),
+                Field::Group.is(&exempt.groups),
+            ]),
+            goes_anywhere: any([
+                Field::User.is([format!("{NODE_PREFIX}*")]),
+                all([is_daemon.clone(), allows_daemons.clone()]),
+            ]),
+            by_controller: Field::User.is(controllers).shared("byController"),
+            by_control_plane: Field::User.is([CONTROLLER_MANAGER, "system:serviceaccount:kube-system:*"]),
+            by_runner: any(runners.map(is_creator)),
+            has_gitlab_markers: gitlab_markers().shared("marked"),
+            has_some_markers: any([gitlab_markers(), Field::LabelKey.is(first_keys)]),
+            has_pause_label: Condition::Label(gitlab::PAUSE_LABEL.into(), Pattern::new("true")).shared("pauseLabel"),
+            is_exempt_namespace,
+            is_daemon,
+            allows_daemons,
+        }
+    }
+
+    pub fn roles(&self, pool: &Pool) -> Roles {
+        let runners = pool.runners.iter();
+        let markers =
+            |runner: &Runner| if runner.is_gitlab() { self.has_gitlab_markers.clone() } else { job_markers(runner) };
+        let job = any(runners.clone().map(|runner| all([is_creator(runner), markers(runner)]))).shared("job");
+        let pauses_here = any(runners.clone().filter(|runner| runner.is_gitlab()).map(runs_jobs_here));
+        let pause =
+            all([self.has_pause_label.clone(), self.by_controller.clone(), not(self.is_daemon.clone()), pauses_here]);
+        let pause = pause.shared("pause");
+        let runs_as = |runner: &Runner| {
+            all([Field::Namespace.is([&runner.namespace]), Field::Account.is([&runner.service_account])])
+        };
+        let manager = all([self.by_controller.clone(), any(runners.map(runs_as))]);
+
+        // A pause pod does not say whose it is, but its runner gives it the placement of its jobs.
+        let (selects, names) = (any(pool.label.iter().map(selects)), any(pool.taints.iter().map(names)));
+        let fits = [all([selects.clone(), names.clone()]), selects, names, Condition::ALWAYS];
+        let claims = [job.clone()].into_iter().chain(fits.map(|fits| all([pause.clone(), fits]))).collect();
+        Roles { member: any([job.clone(), pause.clone(), manager]).shared("member"), job, pause, claims }
+    }
+}
+
+pub fn gitlab_markers() -> Condition {
+    let has_job_label = Condition::Label(gitlab::JOB_LABEL.into(), Pattern::new("*"));
+    any([Field::Project.is(["*"]), Field::ProjectByLabel.is(["*"]), has_job_label])
+}
+
+pub fn job_markers(runner: &Runner) -> Condition {
+    let labels = runner.pod_labels.iter().map(|(key, value)| Condition::Label(key.clone(), value.clone()));
+    if runner.is_gitlab() { gitlab_markers() } else { all(labels) }
+}
+
+pub fn runs_jobs_here(runner: &Runner) -> Condition {
+    Field::Namespace.is(runner.job_namespace_patterns())
+}
+
+fn is_creator(runner: &Runner) -> Condition {
+    let account = format!("{ACCOUNT_PREFIX}{}:{}", runner.namespace.as_str(), runner.service_account.as_str());
+    let at_home =
+        (runner.job_namespaces.is_none() && runner.namespace.as_str().contains('*')).then_some(Condition::FromHome);
+    all([Field::Creator.is([account]), runs_jobs_here(runner)].into_iter().chain(at_home))
+}

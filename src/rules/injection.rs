@@ -1,0 +1,53 @@
+//! What a pool gives its jobs: a list, in order, with a condition on each entry.
+
+use super::condition::{Condition, all, not};
+use super::edit::Edit;
+use super::field::Field;
+use super::identity::Roles;
+use super::placement::{selects, tolerates};
+use crate::pod::POOL_LABEL;
+use crate::policy::{Label, Pattern, Placement, Pool};
+
+#[derive(Debug)]
+pub struct Injection {
+    pub grant: Grant,
+    /// Asked of the pod with the selectors that earlier entries have added.
+    pub when: Condition,
+}
+
+#[derive(Debug)]
+pub enum Grant {
+    Edit(Edit),
+    /// The helper image's architecture, or else this one.
+    Architecture(&'static str),
+    /// The account with its pull secrets and its say on the token, where it exists.
+    Account(String),
+}
+
+pub fn list(pool: &Pool, roles: &Roles) -> Vec<Injection> {
+    let jobs = &pool.jobs;
+    let unless = |has_it: Condition, edit: Edit| Injection { grant: Grant::Edit(edit), when: not(has_it) };
+    let account = |name: &String, project: Condition| Injection {
+        grant: Grant::Account(name.clone()),
+        when: all([project, roles.job.clone(), not(Field::Account.is([name]))]),
+    };
+    let is_labelled = Condition::Label(POOL_LABEL.into(), Pattern::new(&pool.name));
+    let preferred = pool.label.iter().filter(|_| pool.placement == Placement::Prefer);
+    let has_no_project = not(Field::Project.is(jobs.projects.iter().map(|project| &project.id)));
+
+    let mut list = vec![unless(is_labelled, Edit::Label(Label::of(POOL_LABEL, &pool.name)))];
+    list.extend(
+        pool.taints
+            .iter()
+            .chain(&jobs.tolerations)
+            .map(|taint| unless(tolerates(taint), Edit::Tolerate(taint.clone()))),
+    );
+    list.extend(pool.selectors().map(|label| unless(selects(label), Edit::Select(label.clone()))));
+    list.extend(jobs.arch.map(|arch| Injection { grant: Grant::Architecture(arch), when: Condition::ALWAYS }));
+    list.extend(preferred.map(|label| unless(selects(label), Edit::Prefer(label.clone()))));
+    list.extend(
+        jobs.projects.iter().map(|project| account(&project.service_account, Field::Project.is([&project.id]))),
+    );
+    list.extend(jobs.service_account.as_ref().map(|name| account(name, has_no_project)));
+    list
+}

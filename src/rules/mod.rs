@@ -1,0 +1,25 @@
+//! The rules that need no node, as data. The engine evaluates them, and `native` renders the same values as CEL.
+
+mod accounts;
+mod action;
+mod book;
+pub mod cel;
+mod condition;
+mod edit;
+mod field;
+mod identity;
+mod injection;
+mod nodes;
+mod placement;
+mod subject;
+pub mod users;
+
+pub use action::{Action, Offence, Reason};
+pub use book::{PoolRules, Rules};
+pub use condition::{Condition, TermTest, all, any, not};
+pub use edit::Edit;
+pub use field::Field;
+pub use identity::{gitlab_markers, job_markers};
+pub use injection::Grant;
+pub use placement::{mentions, names_nodes};
+pub use subject::{Requester, Subject};

@@ -1,0 +1,72 @@
+//! What conditions are asked about: a pod, and who sends it.
+
+use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+
+use super::users::evident_creator;
+use crate::pod::{Pod, Text, Toleration};
+use crate::policy::Label;
+
+/// Who asks, and where.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Requester<'r> {
+    pub user: &'r str,
+    pub groups: &'r [Text<'r>],
+    pub namespace: &'r str,
+}
+
+pub struct Subject<'r> {
+    pub requester: Requester<'r>,
+    pub pod: Pod<'r>,
+    /// The pod before an update.
+    pub before: Option<Box<Subject<'r>>>,
+    /// A stored pod does not say who created it, so it is taken at its looks.
+    pub is_creator_unknown: bool,
+    pub(super) tolerations: &'r [Toleration<'r>],
+    /// Selector entries that injection is about to add.
+    selected: Vec<Label>,
+    pub(super) known: Known<'r>,
+}
+
+/// Every pool asks much the same, so fields are read once and shared conditions are evaluated once.
+#[derive(Default)]
+pub(super) struct Known<'r> {
+    pub fields: [OnceCell<Vec<Cow<'r, str>>>; 20],
+    pub shared: RefCell<HashMap<usize, bool>>,
+}
+
+impl<'r> Subject<'r> {
+    pub fn new(requester: Requester<'r>, pod: Pod<'r>) -> Self {
+        let (tolerations, known) = (&*pod.spec.tolerations, Known::default());
+        Self { requester, pod, before: None, is_creator_unknown: false, tolerations, selected: Vec::new(), known }
+    }
+
+    pub fn update(requester: Requester<'r>, old: Pod<'r>, new: Pod<'r>) -> Self {
+        Self { before: Some(Box::new(Self::new(requester, old))), ..Self::new(requester, new) }
+    }
+
+    pub fn stored(namespace: &'r str, pod: Pod<'r>) -> Self {
+        let creator = evident_creator(pod);
+        let requester = Requester { user: creator.unwrap_or_default(), groups: &[], namespace };
+        Self { is_creator_unknown: creator.is_none(), ..Self::new(requester, pod) }
+    }
+
+    /// The pod with each of its tolerations alone, to find those that a condition holds for.
+    pub fn by_toleration(&self) -> impl Iterator<Item = Self> {
+        self.tolerations.chunks(1).map(|tolerations| Self { tolerations, ..Self::new(self.requester, self.pod) })
+    }
+
+    pub fn select(&mut self, label: Label) {
+        self.selected.push(label);
+        self.known = Known::default();
+    }
+
+    pub fn selector(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.pod.spec.node_selector.iter().chain(self.selected.iter().map(|label| (&*label.key, &*label.value)))
+    }
+
+    pub fn selected(&self, key: &str) -> Option<&str> {
+        self.selector().find(|(candidate, _)| *candidate == key).map(|(_, value)| value)
+    }
+}

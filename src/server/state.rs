@@ -1,0 +1,102 @@
+//! What the server's tasks share. Readers take a snapshot; writers replace it whole.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::sync::watch;
+
+use crate::certs::Pair;
+use crate::decide::{Accounts, KnownAccounts, Nodes, Snapshot};
+use crate::rules::Rules;
+use crate::telemetry::Telemetry;
+
+pub struct State {
+    snapshot: watch::Sender<Arc<Snapshot>>,
+    rules: watch::Sender<Arc<Rules>>,
+    certificate: watch::Sender<Option<Pair>>,
+    nodes_synced: AtomicBool,
+    registered: AtomicBool,
+    draining: AtomicBool,
+    pub telemetry: Telemetry,
+}
+
+impl State {
+    pub fn new(snapshot: Snapshot, telemetry: Telemetry) -> Self {
+        Self {
+            rules: watch::Sender::new(Arc::clone(&snapshot.rules)),
+            snapshot: watch::Sender::new(Arc::new(snapshot)),
+            certificate: watch::Sender::new(None),
+            nodes_synced: AtomicBool::new(false),
+            registered: AtomicBool::new(false),
+            draining: AtomicBool::new(false),
+            telemetry,
+        }
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        Arc::clone(&self.snapshot.borrow())
+    }
+
+    pub fn rules(&self) -> watch::Receiver<Arc<Rules>> {
+        self.rules.subscribe()
+    }
+
+    pub fn set_rules(&self, rules: Rules) {
+        let rules = Arc::new(rules);
+        self.snapshot.send_modify(|snapshot| {
+            *snapshot =
+                Arc::new(Snapshot::new(Arc::clone(&rules), Arc::clone(&snapshot.nodes), snapshot.accounts.clone()))
+        });
+        self.rules.send_replace(rules);
+    }
+
+    pub fn set_nodes(&self, nodes: Arc<Nodes>) {
+        self.snapshot.send_modify(|snapshot| {
+            *snapshot = Arc::new(Snapshot::new(Arc::clone(&snapshot.rules), nodes, snapshot.accounts.clone()))
+        });
+        self.nodes_synced.store(true, Ordering::Release);
+    }
+
+    pub fn set_accounts(&self, accounts: Arc<Accounts>) {
+        self.snapshot.send_modify(|snapshot| Arc::make_mut(snapshot).accounts = KnownAccounts::Listed(accounts));
+    }
+
+    pub fn certificate(&self) -> Option<Pair> {
+        self.certificate.borrow().clone()
+    }
+
+    pub fn set_certificate(&self, pair: Pair) {
+        let expiry = pair.not_after.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
+        self.telemetry.metrics.certificate_expiry.set(expiry.as_secs().try_into().unwrap_or(i64::MAX));
+        tracing::info!(expires = %humantime::format_rfc3339_seconds(pair.not_after), "serving a new certificate");
+        self.certificate.send_replace(Some(pair));
+    }
+
+    /// The first attempt to publish the filters is over, whether or not it worked.
+    pub fn set_registered(&self) {
+        self.registered.store(true, Ordering::Release);
+    }
+
+    pub fn set_draining(&self) {
+        self.draining.store(true, Ordering::Release);
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Acquire)
+    }
+
+    /// Why the server should get no traffic. Losing the API server later is no reason: old facts beat none.
+    pub fn unready(&self) -> Option<&'static str> {
+        let reasons = [
+            (self.is_draining(), "shutting down"),
+            (!self.nodes_synced.load(Ordering::Acquire), "waiting for the list of nodes"),
+            (
+                matches!(self.snapshot.borrow().accounts, KnownAccounts::NotYet),
+                "waiting for the list of service accounts",
+            ),
+            (self.certificate.borrow().is_none(), "waiting for a certificate that the webhook configurations trust"),
+            (!self.registered.load(Ordering::Acquire), "publishing the webhooks' filters"),
+        ];
+        reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+    }
+}
