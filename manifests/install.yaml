@@ -120,6 +120,11 @@ rules:
     resources: [configmaps]
     resourceNames: [runner-gate-probe]
     verbs: [create, patch]
+  # Replicas tell one another which policy they serve.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [runner-gate]
+    verbs: [create, patch]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [runner-gate-tls]
@@ -269,7 +274,7 @@ webhooks:
           values: ["kube-system","runner-gate"]
     reinvocationPolicy: IfNeeded
     rules:
-      # An update is never changed. It is sent here only to be rejected ahead of the backstop.
+      # An update is sent here to keep what was injected, or to be rejected ahead of the backstop.
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods], scope: Namespaced}
   - name: probe.runner-gate.internal
     admissionReviewVersions: [v1]

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Measures runner-gate beside its peers, and prints the figures as Markdown. Linux only.
 #
-#   scripts/bench.sh [injection] [api-server] [large-cluster] [large-review] [endurance]
+#   scripts/bench.sh [injection] [api-server] [large-cluster] [large-review] [costly-pods] [scan] [check] [endurance]
 #
 # With no section named it runs them all. The benchmark installs its tools through scripts/tool.sh.
 set -euo pipefail

@@ -5,9 +5,10 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/rust.sh
 
-for tool in etcd kubectl kube-apiserver kube-controller-manager kube-scheduler; do
+for tool in etcd kubectl kube-apiserver kube-controller-manager kube-scheduler helm; do
   scripts/tool.sh "$tool" >/dev/null
 done
+scripts/released.sh >/dev/null
 "$(scripts/tool.sh kube-apiserver)" --version
 # A cluster test runs a whole control plane, and more than a few at once only starve each other.
 cores=$(nproc)

@@ -17,6 +17,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # The upgrade test builds the first release.
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
       - name: Install the oldest supported Rust
         run: |

@@ -20,11 +20,14 @@ use report::Report;
 
 type Section = (&'static str, fn(&mut Report));
 
-const SECTIONS: [Section; 5] = [
+const SECTIONS: [Section; 8] = [
     ("injection", sections::injection::run),
     ("api-server", sections::api_server::run),
     ("large-cluster", sections::large_cluster::run),
     ("large-review", sections::large_review::run),
+    ("costly-pods", sections::costly_pods::run),
+    ("scan", sections::scan::run),
+    ("check", sections::check::run),
     ("endurance", sections::endurance::run),
 ];
 

@@ -147,13 +147,9 @@ fn requirement(key: &str, operator: &str, values: &[&String]) -> Value {
 
 /// One requirement for each key of the sorted `labels`, without what `term` says already.
 fn requirements_against(labels: &[&Label], term: &Term<'_>) -> Vec<Value> {
-    let is_avoided = |label: &Label| {
-        let mut expressions = term.match_expressions.iter();
-        expressions.any(|each| *each.key == label.key && each.operator == "NotIn" && !each.accepts(Some(&label.value)))
-    };
     let requirements = labels.chunk_by(|a, b| a.key == b.key).filter_map(|of_one_key| {
         let values: Vec<&String> =
-            of_one_key.iter().filter(|label| !is_avoided(label)).map(|label| &label.value).collect();
+            of_one_key.iter().filter(|label| !term.avoids(label)).map(|label| &label.value).collect();
         (!values.is_empty()).then(|| requirement(&of_one_key[0].key, "NotIn", &values))
     });
     requirements.collect()

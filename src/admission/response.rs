@@ -64,7 +64,7 @@ fn held_back(decision: &Decision<'_>) -> Option<String> {
         Action::Inject => "inject",
         Action::Steer => "steer this pod with",
         Action::Reject => "reject this:",
-        Action::Skip | Action::Warn => return None,
+        Action::Skip | Action::Warn | Action::Restore => return None,
     };
     let pool = decision.pool;
     Some(format!("pool \"{}\" is in {} mode, and would {verb} {}", pool.name, pool.mode.as_ref(), decision.message))

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::outcome::{Fault, Outcome, Route};
 use super::patch;
 use super::request::{Malformed, Read, Request};
-use crate::decide::{self, Decision, Snapshot, stored};
+use crate::decide::{self, Decision, Effort, Snapshot, stored};
 use crate::pod::{Object, Pod, parse_bounded};
 
 /// The label on the ConfigMap that the self-check sends as a dry run.
@@ -33,8 +33,14 @@ pub fn pod_to_fetch<'r>(snapshot: &Snapshot, route: Route, request: &'r Request<
 }
 
 /// Judges a request. `fetched` is the JSON of the pod that [`pod_to_fetch`] asked for, if it could be had.
-pub fn review<'p>(snapshot: &'p Snapshot, route: Route, request: &Request<'_>, fetched: Option<&[u8]>) -> Outcome<'p> {
-    failing_open(|| judge(snapshot, route, request, fetched))
+pub fn review<'p>(
+    snapshot: &'p Snapshot,
+    effort: &Effort,
+    route: Route,
+    request: &Request<'_>,
+    fetched: Option<&[u8]>,
+) -> Outcome<'p> {
+    failing_open(|| judge(snapshot, effort, route, request, fetched))
 }
 
 fn needs_pod(snapshot: &Snapshot, request: &Request<'_>, node: &str) -> bool {
@@ -49,6 +55,7 @@ fn failing_open<'p>(judge: impl FnOnce() -> Result<Outcome<'p>, Fault>) -> Outco
 
 fn judge<'p>(
     snapshot: &'p Snapshot,
+    effort: &Effort,
     route: Route,
     request: &Request<'_>,
     fetched: Option<&[u8]>,
@@ -58,7 +65,7 @@ fn judge<'p>(
     }
     let Some(object) = &request.object else { return Ok(Outcome::default()) };
     if let Some(pod) = request.pod().filter(|_| request.sub_resource.is_empty()) {
-        let decisions = judge_pod(snapshot, route, request, pod);
+        let decisions = judge_pod(snapshot, effort, route, request, pod);
         let edits = decisions.iter().filter(|decision| decision.is_applied()).flat_map(|decision| &decision.edits);
         return Ok(Outcome { patch: patch::build(pod, edits), decisions, ..Outcome::default() });
     }
@@ -72,15 +79,15 @@ fn judge<'p>(
             let (stored, is_whole) =
                 parse_bounded::<Object<'_>>(fetched.ok_or(Fault::Lookup)?).map_err(|_| Fault::Unreadable)?;
             match stored.pod().ok_or(Fault::Lookup)? {
-                pod if is_whole && decide::is_tractable(pod) => {
+                pod if is_whole && decide::is_tractable(snapshot, effort, pod) => {
                     stored::binding(snapshot, &request.namespace, pod, &object.target.name)
                 }
                 pod => decide::oversized(snapshot, request.requester(), pod),
             }
         }
         (kind, _) => match object.template() {
-            Some(template) if decide::is_tractable(template) => {
-                decide::workload(snapshot, request.requester(), kind, template)
+            Some(template) if decide::is_tractable(snapshot, effort, template) => {
+                decide::workload(snapshot, effort, request.requester(), kind, template)
             }
             _ => Vec::new(),
         },
@@ -88,21 +95,30 @@ fn judge<'p>(
     Ok(Outcome { decisions, ..Outcome::default() })
 }
 
-fn judge_pod<'p>(snapshot: &'p Snapshot, route: Route, request: &Request<'_>, pod: Pod<'_>) -> Vec<Decision<'p>> {
+fn judge_pod<'p>(
+    snapshot: &'p Snapshot,
+    effort: &Effort,
+    route: Route,
+    request: &Request<'_>,
+    pod: Pod<'_>,
+) -> Vec<Decision<'p>> {
     let requester = request.requester();
     let old = request.old_object.as_ref().and_then(Object::pod);
-    let is_oversized = request.read == Read::Truncated || !decide::is_tractable(pod);
+    let is_readable = request.read == Read::Whole
+        && [pod].into_iter().chain(old).all(|pod| decide::is_tractable(snapshot, effort, pod));
     let decisions = match (&*request.operation, old, route) {
-        ("CREATE" | "UPDATE", ..) if is_oversized => decide::oversized(snapshot, requester, pod),
-        ("CREATE", _, Route::Mutate) => return decide::mutate(snapshot, requester, pod),
-        ("CREATE", ..) => decide::validate(snapshot, requester, pod),
-        ("UPDATE", Some(old), _) => decide::update(snapshot, requester, old, pod),
-        _ => Vec::new(),
+        ("CREATE" | "UPDATE", ..) if !is_readable => decide::oversized(snapshot, requester, pod),
+        ("CREATE", _, Route::Mutate) => return decide::mutate(snapshot, effort, requester, pod),
+        ("CREATE", ..) => decide::validate(snapshot, effort, requester, pod),
+        ("UPDATE", Some(old), _) => decide::update(snapshot, effort, requester, old, pod),
+        _ => return Vec::new(),
     };
-    match route {
-        Route::Mutate => decide::rejections_ahead_of_backstop(snapshot, decisions),
-        Route::Validate => decisions,
+    if route == Route::Validate {
+        return decisions;
     }
+    // An update that is put right is judged at validation, in that form.
+    let restored = old.filter(|_| is_readable).map(|old| decide::restore(snapshot, old, pod)).unwrap_or_default();
+    if restored.is_empty() { decide::rejections_ahead_of_backstop(snapshot, decisions) } else { restored }
 }
 
 #[cfg(test)]

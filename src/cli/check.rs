@@ -1,8 +1,10 @@
 //! `runner-gate check`: the server's engine on files, with no cluster.
 
-use std::io::{self, Write};
+use std::io::{self, StdoutLock, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use anstream::AutoStream;
 use anyhow::ensure;
 use serde_json::json;
 
@@ -10,8 +12,10 @@ use super::options;
 use super::output::{BAD, Exit, GOOD, NOTABLE, Output, painted};
 use crate::cluster::DEFAULT_NAME;
 use crate::control::reload;
-use crate::operator::check::{Defaults, Report, Verdict, check};
+use crate::native::limits;
+use crate::operator::check::{Defaults, Judgement, Summary, Verdict, check};
 use crate::policy;
+use crate::rules::Rules;
 use crate::text::{OneLine, count};
 
 #[derive(clap::Args)]
@@ -40,64 +44,90 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         Some(path) => (reload::load_policy(path, DEFAULT_NAME)?, path.display().to_string()),
         None => (policy::parse(policy::DEFAULT.as_bytes(), "", DEFAULT_NAME)?, "the default policy".to_owned()),
     };
+    let rules = Arc::new(Rules::new(policy));
+    let warnings = limits::warnings(&rules);
+    warnings.iter().try_for_each(|warning| writeln!(io::stderr(), "warning: {source}: {warning}"))?;
     if args.inputs.is_empty() {
         ensure!(
             args.policy.is_some(),
             "nothing to check; give --policy FILE to validate a policy, or files of pods and workloads"
         );
-        let result = json!({"policy": source, "valid": true, "pools": policy.pools.iter().map(|pool| &pool.name).collect::<Vec<_>>()});
+        let pools: Vec<&String> = rules.policy.pools.iter().map(|pool| &pool.name).collect();
+        let result = json!({"policy": source, "valid": true, "pools": pools, "warnings": warnings});
         args.output.print(&result, |out, _| {
-            writeln!(out, "{source} is {}, with {}", painted(GOOD, "valid"), policy.summary())
+            writeln!(out, "{source} is {}, with {}", painted(GOOD, "valid"), rules.policy.summary())
         })?;
         return Ok(Exit::Fine);
     }
 
     let defaults = Defaults { namespace: args.namespace.clone(), user: args.user.clone(), groups: args.groups.clone() };
-    let report = check(policy, source, &args.inputs, &defaults)?;
-    args.output.print(&report, as_text)?;
-    for error in &report.errors {
-        writeln!(io::stderr(), "error: {error}")?;
-    }
-    Ok(if report.errors.is_empty() {
-        Exit::findings_if(report.results.iter().any(|each| each.offends))
-    } else {
-        Exit::CouldNotRun
-    })
+    let mut printer = Printer::start(args.output.is_json(), &source)?;
+    let mut printed = Ok(());
+    let summary = check(rules, &args.inputs, &defaults, |judgement| {
+        if printed.is_ok() {
+            printed = printer.judgement(&judgement);
+        }
+    });
+    printed.and_then(|()| printer.end(&summary, &source))?;
+    summary.errors.iter().try_for_each(|error| writeln!(io::stderr(), "error: {error}"))?;
+    Ok(if summary.errors.is_empty() { Exit::findings_if(summary.offenders > 0) } else { Exit::CouldNotRun })
 }
 
-fn as_text(out: &mut dyn Write, report: &Report) -> io::Result<()> {
-    for each in &report.results {
-        let style = match each.verdict {
-            Verdict::Rejected => BAD,
-            _ if each.offends => NOTABLE,
-            _ => GOOD,
-        };
-        let verdict = painted(style, each.verdict.as_ref());
-        writeln!(
-            out,
-            "{verdict}  {} {}/{}  ({})",
-            OneLine(&each.kind),
-            OneLine(&each.namespace),
-            OneLine(&each.name),
-            each.source
-        )?;
-        for (heading, lines) in
-            [("reason", &each.reasons), ("warning", &each.warnings), ("unknown offline", &each.unknowns)]
-        {
-            lines.iter().try_for_each(|line| writeln!(out, "  {heading}: {line}"))?;
+/// Prints each judgement as it is made.
+struct Printer {
+    out: AutoStream<StdoutLock<'static>>,
+    is_json: bool,
+    separator: &'static str,
+}
+
+impl Printer {
+    fn start(is_json: bool, policy: &str) -> io::Result<Self> {
+        let mut out = anstream::stdout().lock();
+        if is_json {
+            write!(out, "{{\"policy\": {}, \"results\": [", json!(policy))?;
         }
-        for line in each.diff.lines() {
-            let style =
-                [('+', GOOD), ('-', BAD)].into_iter().find(|(sign, _)| line.starts_with(*sign)).map(|(_, style)| style);
-            writeln!(out, "    {}", painted(style.unwrap_or_default(), OneLine(line)))?;
-        }
-        writeln!(out)?;
+        Ok(Self { out, is_json, separator: "\n" })
     }
-    let offenders = report.results.iter().filter(|each| each.offends).count();
-    let (checked, ignored) = (count(report.results.len(), "object"), report.ignored);
-    writeln!(
-        out,
-        "Checked {checked} against {}: {offenders} would be rejected in enforce mode. Ignored {ignored} of other kinds.",
-        report.policy
-    )
+
+    fn judgement(&mut self, each: &Judgement) -> io::Result<()> {
+        let text = match self.is_json {
+            true => std::mem::replace(&mut self.separator, ",\n").to_owned() + &serde_json::to_string_pretty(each)?,
+            false => as_text(each),
+        };
+        self.out.write_all(text.as_bytes())
+    }
+
+    fn end(mut self, summary: &Summary, policy: &str) -> io::Result<()> {
+        let Summary { judged, offenders, ignored, errors } = summary;
+        if self.is_json {
+            return writeln!(self.out, "\n], \"ignored\": {ignored}, \"errors\": {}}}", json!(errors));
+        }
+        let checked = count(*judged, "object");
+        writeln!(
+            self.out,
+            "Checked {checked} against {policy}: {offenders} would be rejected in enforce mode. Ignored {ignored} of other kinds."
+        )
+    }
+}
+
+fn as_text(each: &Judgement) -> String {
+    let style = match each.verdict {
+        Verdict::Rejected => BAD,
+        _ if each.offends => NOTABLE,
+        _ => GOOD,
+    };
+    let (kind, namespace, name) = (OneLine(&each.kind), OneLine(&each.namespace), OneLine(&each.name));
+    let mut lines =
+        vec![format!("{}  {kind} {namespace}/{name}  ({})", painted(style, each.verdict.as_ref()), each.source)];
+    for (heading, notes) in
+        [("reason", &each.reasons), ("warning", &each.warnings), ("unknown offline", &each.unknowns)]
+    {
+        lines.extend(notes.iter().map(|note| format!("  {heading}: {note}")));
+    }
+    for line in each.diff.lines() {
+        let style =
+            [('+', GOOD), ('-', BAD)].into_iter().find(|(sign, _)| line.starts_with(*sign)).map(|(_, style)| style);
+        lines.push(format!("    {}", painted(style.unwrap_or_default(), OneLine(line))));
+    }
+    lines.join("\n") + "\n\n"
 }

@@ -39,6 +39,10 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn is_json(&self) -> bool {
+        self.format == Format::Json
+    }
+
     pub fn print<T: Serialize>(
         &self,
         result: &T,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -77,14 +78,23 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let snapshot = Snapshot::new(Arc::new(Rules::new(policy)), Arc::default(), KnownAccounts::NotYet);
     let state = Arc::new(State::new(snapshot, Telemetry::new(io::stdout(), io::stderr())?.install()?));
 
-    let mut tasks = Tasks::default();
-    tasks.spawn("policy", reload::reload_policy(args.policy.clone(), policy_poller, namespace, Arc::clone(&state)));
-    let result = serve(&args, &cluster, &state, tasks).await;
+    let (mut tasks, (proposer, proposals)) = (Tasks::default(), watch::channel(Arc::clone(&state.snapshot().rules)));
+    tasks.spawn(
+        "policy",
+        reload::reload_policy(args.policy.clone(), policy_poller, namespace, Arc::clone(&state), proposer),
+    );
+    let result = serve(&args, &cluster, &state, tasks, proposals).await;
     state.telemetry.flush();
     result.map(|()| Exit::Fine)
 }
 
-async fn serve(args: &Args, cluster: &Cluster, state: &Arc<State>, mut tasks: Tasks) -> anyhow::Result<()> {
+async fn serve(
+    args: &Args,
+    cluster: &Cluster,
+    state: &Arc<State>,
+    mut tasks: Tasks,
+    proposals: watch::Receiver<Arc<Rules>>,
+) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stop = CancellationToken::new();
     let lookups = cluster.clone();
@@ -99,7 +109,7 @@ async fn serve(args: &Args, cluster: &Cluster, state: &Arc<State>, mut tasks: Ta
         None => Certificate::Issued { lifetime: args.cert_lifetime },
     };
     let schedule = Schedule { self_check: args.self_check_interval, scan: args.scan_interval };
-    control::start(cluster, state, &mut tasks, certificate, schedule)?;
+    let roster = control::start(cluster, state, &mut tasks, certificate, schedule, proposals)?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), webhook = %reviews.address()?, admin = %admin.address()?, "listening");
     tasks.spawn("admin", admin.serve(MAX_ADMIN_CONNECTIONS));
     let mut reviews = tokio::spawn(reviews.serve(MAX_CONNECTIONS));
@@ -121,5 +131,7 @@ async fn serve(args: &Args, cluster: &Cluster, state: &Arc<State>, mut tasks: Ta
     if timeout(DRAIN_DEADLINE, reviews).await.is_err() {
         tracing::warn!("some requests were still open at the deadline");
     }
+    drop(tasks);
+    roster.leave().await;
     Ok(())
 }

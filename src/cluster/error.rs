@@ -9,8 +9,8 @@ pub enum ApiError {
     #[error("{}", OneLine(message))]
     Refused { code: u16, message: String },
     /// The parser's own message could quote the object.
-    #[error("the API server's answer could not be decoded ({:?} error at column {})", .0.classify(), .0.column())]
-    Undecodable(serde_json::Error),
+    #[error("the API server's answer could not be decoded")]
+    Undecodable,
     #[error("cannot reach the API server: {}", .0.root_cause())]
     Unreachable(anyhow::Error),
 }
@@ -23,11 +23,6 @@ impl ApiError {
     pub fn is_forbidden(&self) -> bool {
         matches!(self, Self::MissingRight(_) | Self::Refused { code: 403, .. })
     }
-
-    /// The API server will not take this content, however often it is sent.
-    pub fn is_unacceptable(&self) -> bool {
-        matches!(self, Self::Refused { code: 413 | 422, .. })
-    }
 }
 
 impl From<kube::Error> for ApiError {
@@ -36,8 +31,10 @@ impl From<kube::Error> for ApiError {
             kube::Error::Api(status) if status.code == 403 && status.message.contains(" cannot ") => {
                 Self::MissingRight(status.message)
             }
+            // kube reads a watch event that it cannot decode as a Status with nothing in it.
+            kube::Error::Api(status) if status.code == 0 => Self::Undecodable,
             kube::Error::Api(status) => Self::Refused { code: status.code, message: status.message },
-            kube::Error::SerdeError(error) => Self::Undecodable(error),
+            kube::Error::SerdeError(_) => Self::Undecodable,
             other => Self::Unreachable(other.into()),
         }
     }

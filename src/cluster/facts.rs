@@ -8,7 +8,7 @@ use kube::runtime::watcher::{Config, Event};
 use kube::{Resource, ResourceExt};
 
 use super::client::Cluster;
-use super::follow::{News, follow};
+use super::follow::follow;
 use super::projection::Projection;
 use super::retry::Retry;
 use crate::decide::{Account, Accounts, Node, Nodes};
@@ -43,8 +43,7 @@ impl Facts for Nodes {
             let effect = Effect::parse(&taint.effect).ok()?;
             Some(Taint { key: taint.key.clone(), value: taint.value.clone().unwrap_or_default(), effect })
         });
-        let labels = object.labels().iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        let node = Node::new(&object.name_any(), labels, taints.collect());
+        let node = Node::new(&object.name_any(), object.labels(), taints.collect());
         let changed = this.named(&node.name) != Some(&node);
         if changed {
             Arc::make_mut(this).insert(node);
@@ -102,10 +101,9 @@ impl Facts for Accounts {
 pub async fn watch<F: Facts>(cluster: Cluster, state: Arc<State>) {
     // A new list is built aside, and the old facts serve until it is whole.
     let (mut facts, mut is_listing) = (Arc::<F>::default(), true);
-    let apply = |news: News| {
-        let News::Events(events) = news else { return };
+    let apply = |news: Vec<Event<Projection>>| {
         let mut has_changed = false;
-        for event in events {
+        for event in news {
             match event {
                 Event::Init => (facts, is_listing) = (Arc::default(), true),
                 Event::InitApply(object) | Event::Apply(object) => has_changed |= F::put(&mut facts, &object),
@@ -116,8 +114,9 @@ pub async fn watch<F: Facts>(cluster: Cluster, state: Arc<State>) {
                 }
             }
         }
-        if has_changed && !is_listing {
-            F::publish(Arc::clone(&facts), &state);
+        if !is_listing {
+            has_changed.then(|| F::publish(Arc::clone(&facts), &state));
+            state.confirm(F::TASK);
         }
     };
     let config = Config::default().timeout(WATCH_SECONDS).page_size(F::PAGE_SIZE);

@@ -22,14 +22,10 @@ use super::retry::Retry;
 /// How much longer than a watch's own timeout a silence may last.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// What a follower is told.
-pub enum News {
-    /// A burst of changes costs one new snapshot, not one each.
-    Events(Vec<Event<Projection>>),
-    /// The API server has just answered, so nothing was missed up to now.
-    Contact,
-}
+type News = Vec<Event<Projection>>;
 
+/// `tell` gets each burst of events, and an empty one whenever the API server answers with no news.
+///
 /// `config` needs a timeout: each renewal of the watch is the proof that its connection lives.
 pub async fn follow<K: Resource<DynamicType = ()>>(
     cluster: &Cluster,
@@ -76,13 +72,14 @@ async fn until_it_fails<K: Resource<DynamicType = ()>>(
         let Some(burst) = next.context("the watch ended")? else {
             // A list that works proves little if the watch after it always fails.
             (started.elapsed() > PATIENCE / 2).then(|| retry.succeeded());
-            tell(News::Contact);
+            tell(News::new());
             continue;
         };
         let mut failure = None;
         let events =
             burst.into_iter().map_while(|event| event.or_else(expired).map_err(|error| failure = Some(error)).ok());
-        tell(News::Events(events.collect()));
+        let events: News = events.collect();
+        (!events.is_empty()).then(|| tell(events));
         failure.map_or(Ok(()), Err)?;
     }
 }

@@ -15,4 +15,4 @@ pub mod scan;
 pub use client::{Cluster, DEFAULT_NAME, Installation};
 pub use error::ApiError;
 pub use projection::Projection;
-pub use retry::Retry;
+pub use retry::{Holdoff, Retry};

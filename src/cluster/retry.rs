@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use prometheus_client::metrics::counter::Counter;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::error::ApiError;
 use crate::server::State;
@@ -13,16 +13,20 @@ use crate::server::State;
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 /// Short, because while a watch is down its facts age.
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Keeps a loop from spinning, as two controllers that disagree about a field would.
 const PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Retry {
-    task: &'static str,
+    pub task: &'static str,
     errors: Counter,
     /// `None` while all is well.
     delays: Option<ExponentialBackoff>,
 }
+
+/// Spaces out a write that the API server refuses. It compiles the CEL each time, which can take it seconds.
+#[derive(Default)]
+pub struct Holdoff(Option<(Instant, ExponentialBackoff)>);
 
 impl Retry {
     pub fn new(state: &State, task: &'static str) -> Self {
@@ -54,9 +58,8 @@ impl Retry {
 
     pub async fn failed(&mut self, error: &anyhow::Error) {
         self.report(error);
-        let delays =
-            ExponentialBuilder::new().with_min_delay(FIRST_DELAY).with_max_delay(LONGEST_DELAY).without_max_times();
-        sleep(self.delays.get_or_insert_with(|| delays.build()).next().unwrap_or(LONGEST_DELAY)).await;
+        sleep(self.delays.get_or_insert_with(|| delays(FIRST_DELAY, LONGEST_DELAY)).next().unwrap_or(LONGEST_DELAY))
+            .await;
     }
 
     pub fn succeeded(&mut self) {
@@ -64,4 +67,36 @@ impl Retry {
             tracing::info!(task = self.task, "a background task works again");
         }
     }
+}
+
+impl Holdoff {
+    pub fn has_failed(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.until().is_none()
+    }
+
+    pub fn until(&self) -> Option<Instant> {
+        self.0.as_ref().map(|(until, _)| *until).filter(|until| *until > Instant::now())
+    }
+
+    /// Returns the refusal, if it was one. A lost race is not, and stays an error.
+    pub fn record(&mut self, written: Result<(), ApiError>) -> Result<Option<ApiError>, ApiError> {
+        let (first, longest) = (Duration::from_secs(2), Duration::from_secs(600));
+        match written {
+            Ok(()) => self.0 = None,
+            Err(error) if error.is_conflict() => return Err(error),
+            Err(_) => {
+                let (until, delays) = self.0.get_or_insert_with(|| (Instant::now(), delays(first, longest)));
+                *until = Instant::now() + delays.next().unwrap_or(longest);
+            }
+        }
+        Ok(written.err())
+    }
+}
+
+fn delays(first: Duration, longest: Duration) -> ExponentialBackoff {
+    ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times().build()
 }

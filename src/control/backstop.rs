@@ -1,23 +1,16 @@
-//! Keeps the ValidatingAdmissionPolicy that the manifests own in step with the policy.
+//! The ValidatingAdmissionPolicy that the manifests own, and its binding.
 
-use std::sync::Arc;
-use std::time::Instant;
-
-use anyhow::{Context, ensure};
 use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
-use kube::ResourceExt;
 use serde_json::{Value, json};
-use tokio::sync::watch;
 
 use super::apply::apply;
-use super::claim::{Claim, checksum};
-use super::follower::Follower;
+use super::checksum::checksum;
 use crate::cluster::{ApiError, Cluster};
 use crate::native::backstop::{Backstop, compile};
 use crate::rules::Rules;
-use crate::server::State;
 
 const MANAGER: &str = "runner-gate-backstop";
+/// Release 0.1.0 leaves a backstop with this annotation alone, so it does not fight us during an upgrade.
 const CHECKSUM: &str = "runner-gate/checksum";
 /// A label that no pod has. Even an empty policy costs the API server time for each pod that its binding matches.
 const OFF_LABEL: &str = "runner-gate/backstop-is-off";
@@ -28,39 +21,16 @@ pub struct Installed {
     binding: ValidatingAdmissionPolicyBinding,
 }
 
-pub async fn maintain(cluster: Cluster, state: Arc<State>, changes: watch::Receiver<()>) {
-    let mut follower = Follower::new(&state, "backstop", changes);
-    let mut claim = Claim::default();
-    loop {
-        let rules = follower.rules();
-        follower.attempt(publish(&cluster, &rules, &mut claim)).await;
-        follower.wait_for_news().await;
-    }
+pub(super) struct Compiled {
+    pub rules: Backstop,
+    pub checksum: String,
 }
 
-async fn publish(cluster: &Cluster, rules: &Rules, claim: &mut Claim) -> anyhow::Result<()> {
-    let Some(mut installed) = Installed::read(cluster).await? else {
-        let name = cluster.installation.child("backstop");
-        ensure!(
-            !rules.policy.backstop,
-            "the policy asks for the backstop, but {name} or its binding does not exist; apply the manifests"
-        );
-        return Ok(());
-    };
-    let wanted = compile(rules);
-    let wanted_checksum = checksum_of(&json!(wanted));
-    if claim.should_write(&wanted_checksum, installed.found().as_deref(), Instant::now()) {
-        match installed.write(cluster, &wanted).await {
-            // The last policy's backstop could reject what this one admits.
-            Err(error) if error.is_unacceptable() => {
-                installed.write(cluster, &Backstop::default()).await?;
-                tracing::error!(%error, "the policy is too large for the backstop, which is now off");
-            }
-            written => written.context("cannot publish the backstop")?,
-        }
-        claim.wrote(&wanted_checksum);
+impl Compiled {
+    pub fn new(rules: &Rules) -> Self {
+        let rules = compile(rules);
+        Self { checksum: checksum_of(&json!(rules)), rules }
     }
-    installed.switch_binding(cluster).await.context("cannot switch the backstop's binding")
 }
 
 impl Installed {
@@ -75,11 +45,11 @@ impl Installed {
     }
 
     pub fn is_current(&self, rules: &Rules) -> bool {
-        let wanted = compile(rules);
-        checksum_of(&json!(self.policy.spec)) == checksum_of(&json!(wanted)) && self.is_on() != wanted.is_off()
+        let wanted = Compiled::new(rules);
+        self.checksum() == wanted.checksum && self.is_on() != wanted.rules.is_off()
     }
 
-    fn has_validations(&self) -> bool {
+    pub(super) fn has_validations(&self) -> bool {
         self.policy
             .spec
             .as_ref()
@@ -91,20 +61,24 @@ impl Installed {
         !json!(self.binding.spec)["matchResources"]["objectSelector"]["matchLabels"][OFF_LABEL].is_null()
     }
 
-    /// The checksum of what is in place, if a replica wrote it.
-    fn found(&self) -> Option<String> {
-        let actual = checksum_of(&json!(self.policy.spec));
-        (self.policy.annotations().get(CHECKSUM) == Some(&actual)).then_some(actual)
+    pub(super) fn checksum(&self) -> String {
+        checksum_of(&json!(self.policy.spec))
     }
 
-    async fn write(&mut self, cluster: &Cluster, backstop: &Backstop) -> Result<(), ApiError> {
+    /// This is right whatever was written since the read, so it cannot conflict.
+    pub(super) async fn lift(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
+        (self.policy.metadata.resource_version, self.policy.metadata.uid) = (None, None);
+        self.write(cluster, &Backstop::default()).await
+    }
+
+    pub(super) async fn write(&mut self, cluster: &Cluster, backstop: &Backstop) -> Result<(), ApiError> {
         let spec = json!(backstop);
         let fields = json!({"metadata": {"annotations": {CHECKSUM: checksum_of(&spec)}}, "spec": spec});
         self.policy = apply(&cluster.all(), &self.policy, MANAGER, fields).await?;
         Ok(())
     }
 
-    async fn switch_binding(&self, cluster: &Cluster) -> Result<(), ApiError> {
+    pub(super) async fn switch_binding(&self, cluster: &Cluster) -> Result<(), ApiError> {
         let has_own_scope = !json!(self.binding.spec)["matchResources"].is_null();
         let fields = match self.has_validations() {
             true if self.is_binding_off() => json!({}),
@@ -118,5 +92,8 @@ impl Installed {
 }
 
 fn checksum_of(spec: &Value) -> String {
-    checksum(&json!([spec["matchConditions"], spec["variables"], spec["validations"]]).to_string())
+    let is_off = spec["validations"].as_array().is_none_or(Vec::is_empty);
+    let fields =
+        ["matchConditions", "variables", "validations"].map(|field| if is_off { &Value::Null } else { &spec[field] });
+    checksum(&json!(fields).to_string())
 }

@@ -1,90 +1,100 @@
-//! Keeps each webhook's `matchConditions` entry in step with the policy.
+//! Each webhook's `matchConditions` entry: one line for each policy that a live replica serves.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Instant;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Context;
 use serde_json::{Value, json};
-use tokio::sync::watch;
 
-use super::claim::{Claim, checksum};
-use super::follower::Follower;
-use crate::cluster::Cluster;
+use super::checksum::checksum;
 use crate::cluster::registration::{Configuration, Registration, Webhook};
-use crate::native::filter;
+use crate::cluster::{ApiError, Cluster, Holdoff};
+use crate::native::filter::{self, EVERYTHING, MAX_BYTES};
 use crate::rules::Rules;
-use crate::server::State;
 
 const ENTRY: &str = "runner-gate";
 const MANAGER: &str = "runner-gate-filter";
 const HEADER: &str = "// Derived from the policy by runner-gate, checksum ";
+const OR: &str = "\n|| ";
+const BY: &str = " // policy ";
 
-pub async fn maintain(cluster: Cluster, state: Arc<State>, changes: watch::Receiver<()>) {
-    let mut follower = Follower::new(&state, "filters", changes);
-    let mut claims = HashMap::new();
-    loop {
-        let rules = follower.rules();
-        follower.attempt(publish(&cluster, &rules, &mut claims)).await;
-        state.set_registered();
-        follower.wait_for_news().await;
-    }
+pub struct Filters {
+    by_webhook: BTreeMap<&'static str, String>,
+    pub(super) checksum: String,
 }
 
-/// Whether the webhook's filter is the one that this policy gives.
-pub fn is_current(webhook: &Webhook<'_>, rules: &Rules) -> bool {
-    filter::for_webhook(webhook.name, rules).is_none_or(|wanted| found(webhook) == Some(&checksum(&wanted)))
-}
+impl Filters {
+    pub fn new(rules: &Rules) -> Self {
+        let by_webhook = filter::by_webhook(rules);
+        Self { checksum: checksum(&json!(by_webhook).to_string()), by_webhook }
+    }
 
-async fn publish(cluster: &Cluster, rules: &Rules, claims: &mut HashMap<String, Claim>) -> anyhow::Result<()> {
-    let mut result = Ok(());
-    for mut configuration in Registration::read(cluster).await?.0 {
-        // One refused configuration must not leave the other with an old filter.
-        result = result.and(publish_to(&mut configuration, cluster, rules, claims).await);
+    pub fn are_in(&self, webhook: &Webhook<'_>) -> bool {
+        self.own_line(webhook).is_none_or(|own| lines(webhook).get(&*self.checksum) == Some(&own))
     }
-    result
-}
 
-async fn publish_to(
-    configuration: &mut Configuration,
-    cluster: &Cluster,
-    rules: &Rules,
-    claims: &mut HashMap<String, Claim>,
-) -> anyhow::Result<()> {
-    let (mut wanted, mut is_due) = (Vec::new(), false);
-    for webhook in configuration.webhooks() {
-        let Some(expression) = filter::for_webhook(webhook.name, rules) else { continue };
-        let claim = claims.entry(webhook.name.to_owned()).or_default();
-        is_due |= claim.should_write(&checksum(&expression), found(&webhook), Instant::now());
-        wanted.push((webhook.name.to_owned(), expression));
-    }
-    if !is_due {
-        return Ok(());
-    }
-    let entries = wanted.iter().map(|(name, expression)| entry(name, expression)).collect();
-    match configuration.own(cluster, MANAGER, entries).await {
-        // The last policy's filter could hide this one's pods. No filter only costs time.
-        Err(error) if error.is_unacceptable() => {
-            let entries = wanted.iter().map(|(name, _)| entry(name, filter::EVERYTHING)).collect();
-            configuration.own(cluster, MANAGER, entries).await?;
-            tracing::error!(%error, "the policy is too large for a filter, so every pod now calls the webhook");
+    /// `live` holds the checksums of the live replicas' filters, if they are known. Returns the API server's refusal.
+    pub(super) async fn publish(
+        &self,
+        cluster: &Cluster,
+        registration: Registration,
+        live: Option<BTreeSet<String>>,
+        holdoff: &mut Holdoff,
+    ) -> anyhow::Result<Option<ApiError>> {
+        let (mut configurations, mut refusal) = (registration.0, None);
+        if holdoff.is_over() {
+            let mut written = Ok(());
+            for configuration in &mut configurations {
+                written = written.and(self.write(cluster, configuration, live.as_ref(), None).await);
+            }
+            refusal = holdoff.record(written)?;
         }
-        written => written.context("cannot publish the webhooks' filters")?,
+        // The last policy's filter could hide this one's pods. No filter only costs time.
+        for configuration in configurations.iter_mut().filter(|_| holdoff.has_failed()) {
+            if !configuration.webhooks().iter().all(|webhook| self.are_in(webhook)) {
+                self.write(cluster, configuration, live.as_ref(), Some(EVERYTHING)).await?;
+            }
+        }
+        Ok(refusal)
     }
-    for (name, expression) in &wanted {
-        claims.entry(name.clone()).or_default().wrote(&checksum(expression));
+
+    async fn write(
+        &self,
+        cluster: &Cluster,
+        configuration: &mut Configuration,
+        live: Option<&BTreeSet<String>>,
+        instead: Option<&str>,
+    ) -> Result<(), ApiError> {
+        let (mut entries, mut is_due) = (Vec::new(), false);
+        for webhook in configuration.webhooks() {
+            let Some(own) = self.own_line(&webhook) else { continue };
+            let found = lines(&webhook);
+            let mut wanted = found.clone();
+            wanted.retain(|policy, _| *policy != self.checksum && live.is_none_or(|live| live.contains(*policy)));
+            let fits = wanted.values().map(|line| line.len()).sum::<usize>() + own.len() <= 2 * MAX_BYTES;
+            wanted.insert(&self.checksum, instead.unwrap_or(if fits { own } else { EVERYTHING }));
+            is_due |= wanted != found;
+            entries.push(entry(webhook.name, &wanted));
+        }
+        if is_due { configuration.own(cluster, MANAGER, entries).await } else { Ok(()) }
     }
-    Ok(())
+
+    fn own_line(&self, webhook: &Webhook<'_>) -> Option<&str> {
+        self.by_webhook.get(webhook.name.split('.').next()?).map(String::as_str)
+    }
 }
 
-fn entry(webhook: &str, expression: &str) -> Value {
-    let signed = format!("{HEADER}{}\n{expression}", checksum(expression));
+fn entry(webhook: &str, lines: &BTreeMap<&str, &str>) -> Value {
+    let expression = lines.iter().map(|(policy, line)| format!("{line}{BY}{policy}")).collect::<Vec<_>>().join(OR);
+    let signed = format!("{HEADER}{}\n{expression}", checksum(&expression));
     json!({"name": webhook, "matchConditions": [{"name": ENTRY, "expression": signed}]})
 }
 
-/// The checksum of the filter in place, if a replica wrote it.
-fn found<'c>(webhook: &Webhook<'c>) -> Option<&'c str> {
-    let entry = webhook.conditions.iter().find(|condition| condition.name == ENTRY)?;
-    let (claimed, expression) = entry.expression.strip_prefix(HEADER)?.split_once('\n')?;
-    (claimed == checksum(expression)).then_some(claimed)
+/// The lines in place, by policy. An entry that was edited by hand has none.
+fn lines<'c>(webhook: &Webhook<'c>) -> BTreeMap<&'c str, &'c str> {
+    let entry = webhook.conditions.iter().find(|condition| condition.name == ENTRY);
+    let signed = entry.and_then(|entry| entry.expression.strip_prefix(HEADER)?.split_once('\n'));
+    let lines = signed
+        .filter(|(claimed, expression)| *claimed == checksum(expression))
+        .into_iter()
+        .flat_map(|(_, all)| all.split(OR));
+    lines.filter_map(|line| line.rsplit_once(BY)).map(|(line, policy)| (policy, line)).collect()
 }

@@ -3,11 +3,12 @@
 mod apply;
 pub mod backstop;
 pub mod certificates;
-mod claim;
+mod checksum;
 mod events;
 pub mod filters;
-mod follower;
+mod publisher;
 pub mod reload;
+mod roster;
 mod scan;
 pub mod self_check;
 mod start;

@@ -63,16 +63,19 @@ impl Poller {
     }
 }
 
-pub async fn reload_policy(path: PathBuf, mut poller: Poller, own_namespace: String, state: Arc<State>) {
+pub async fn reload_policy(
+    path: PathBuf,
+    mut poller: Poller,
+    own_namespace: String,
+    state: Arc<State>,
+    proposals: watch::Sender<Arc<Rules>>,
+) {
     loop {
         poller.changed().await;
         let loaded = load_policy(&path, &own_namespace);
         state.telemetry.metrics.policy_stale.set(loaded.is_err().into());
         match loaded {
-            Ok(policy) => {
-                state.set_rules(Rules::new(policy));
-                tracing::info!("reloaded the policy");
-            }
+            Ok(policy) => drop(proposals.send_replace(Arc::new(Rules::new(policy)))),
             Err(error) => {
                 tracing::error!(error = format!("{error:#}"), "the new policy is refused; keeping the last good one")
             }

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use k8s_openapi::api::core::v1::ObjectReference;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::events::{Notice, reference};
+use super::roster::Replicas;
 use crate::cluster::scan::{Finding, scan};
 use crate::cluster::{Cluster, Retry};
 use crate::decide::stored::Lapse;
@@ -19,13 +21,24 @@ use crate::server::State;
 const EVENTS_PER_SCAN: usize = 50;
 const SCAN_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub async fn repeat(cluster: Cluster, state: Arc<State>, interval: Duration) {
+pub async fn repeat(
+    cluster: Cluster,
+    state: Arc<State>,
+    interval: Duration,
+    mut replicas: watch::Receiver<Option<Replicas>>,
+) {
     let retry = Retry::new(&state, "scan");
     let mut reported = HashSet::new();
     while state.unready().is_some() {
         sleep(Duration::from_millis(500)).await;
     }
+    // Listing every pod is the costliest thing that we ask of the API server, so one replica does it for all.
+    let is_our_turn = |replicas: &Option<Replicas>| replicas.as_ref().is_none_or(|replicas| replicas.are_we_oldest);
     loop {
+        if !is_our_turn(&replicas.borrow()) {
+            state.telemetry.metrics.forget_scan();
+            let _ = replicas.wait_for(|replicas| replicas.is_some() && is_our_turn(replicas)).await;
+        }
         let result = timeout(SCAN_TIMEOUT, scan_and_report(&cluster, &state, &mut reported)).await;
         if let Err(error) = result.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             retry.report(&error);

@@ -1,5 +1,6 @@
 //! Starts every background task.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,12 +15,15 @@ use kube::runtime::watcher::{Config, Event};
 use tokio::sync::watch;
 
 use super::certificates::{self, Source};
+use super::publisher::Publisher;
 use super::reload::TlsFiles;
+use super::roster::Roster;
 use super::tasks::Tasks;
-use super::{backstop, filters, scan, self_check};
-use crate::cluster::follow::{News, follow};
-use crate::cluster::{Cluster, Retry, facts};
+use super::{scan, self_check};
+use crate::cluster::follow::follow;
+use crate::cluster::{Cluster, Projection, Retry, facts};
 use crate::decide::{Accounts, Nodes};
+use crate::rules::Rules;
 use crate::server::State;
 
 pub enum Certificate {
@@ -46,7 +50,8 @@ pub fn start(
     tasks: &mut Tasks,
     certificate: Certificate,
     schedule: Schedule,
-) -> anyhow::Result<()> {
+    proposals: watch::Receiver<Arc<Rules>>,
+) -> anyhow::Result<Rc<Roster>> {
     let installation = &cluster.installation;
     let mut starter = Starter { cluster, state, tasks, changes: watch::Sender::new(()) };
     starter.keep_certificate(certificate)?;
@@ -58,15 +63,22 @@ pub fn start(
     let Starter { tasks, changes, .. } = starter;
     tasks.spawn("nodes", facts::watch::<Nodes>(cluster.clone(), Arc::clone(state)));
     tasks.spawn("accounts", facts::watch::<Accounts>(cluster.clone(), Arc::clone(state)));
-    tasks.spawn("filters", filters::maintain(cluster.clone(), Arc::clone(state), changes.subscribe()));
-    tasks.spawn("backstop", backstop::maintain(cluster.clone(), Arc::clone(state), changes.subscribe()));
+    let roster = Roster::new(cluster.clone());
+    tasks.spawn("roster", Rc::clone(&roster).keep_beating(Retry::new(state, "roster")));
+    tasks.spawn(
+        "publisher",
+        Publisher::new(cluster.clone(), Arc::clone(state), Rc::clone(&roster)).run(proposals, changes.subscribe()),
+    );
     if !schedule.self_check.is_zero() {
         tasks.spawn("self-check", self_check::repeat(cluster.clone(), Arc::clone(state), schedule.self_check));
     }
     if !schedule.scan.is_zero() {
-        tasks.spawn("scan", scan::repeat(cluster.clone(), Arc::clone(state), schedule.scan));
+        tasks.spawn(
+            "scan",
+            scan::repeat(cluster.clone(), Arc::clone(state), schedule.scan, roster.replicas.subscribe()),
+        );
     }
-    Ok(())
+    Ok(roster)
 }
 
 impl Starter<'_> {
@@ -102,8 +114,8 @@ impl Starter<'_> {
         let config = Config::default().timeout(30).fields(&format!("metadata.name={name}"));
         let (cluster, changes, retry) =
             (self.cluster.clone(), self.changes.clone(), Retry::new(self.state, "registration"));
-        let signal = move |news: News| {
-            if matches!(news, News::Events(events) if events.iter().any(|event| !matches!(event, Event::Init))) {
+        let signal = move |news: Vec<Event<Projection>>| {
+            if news.iter().any(|event| !matches!(event, Event::Init)) {
                 changes.send_replace(());
             }
         };

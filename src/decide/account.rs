@@ -26,13 +26,9 @@ pub fn edits(snapshot: &Snapshot, subject: &Subject<'_>, name: &str) -> Result<V
     }
     let account = usable(snapshot, subject.requester.namespace, name)?;
     // The API server has already applied the default account's settings, and will not redo these two.
-    let secrets = account
-        .pull_secrets
-        .iter()
-        .filter(|secret| !spec.image_pull_secrets.iter().any(|each| *each.name == ***secret));
-    let loses_token =
-        account.withholds_token && spec.automount_service_account_token != Some(true) && spec.token_volume().is_some();
-    let edits = [Edit::Account(name.into())].into_iter().chain(secrets.cloned().map(Edit::PullSecret));
+    let loses_token = account.withholds_token && spec.automount_service_account_token != Some(true);
+    let edits =
+        [Edit::Account(name.into())].into_iter().chain(account.pull_secrets.iter().cloned().map(Edit::PullSecret));
     Ok(edits.chain(loses_token.then_some(Edit::DropToken)).collect())
 }
 

@@ -5,9 +5,6 @@ use crate::pod::{HOSTNAME_LABEL, Requirement, Term};
 use crate::policy::Label;
 use crate::rules::Subject;
 
-/// Label comparisons that one question may cost. A pod could otherwise buy a timeout, and with it admission.
-const MAX_COMPARISONS: usize = 200_000;
-
 /// The selector together with one term of the affinity: one way for the pod to be placed.
 #[derive(Clone, Copy)]
 pub struct Way<'s, 'r> {
@@ -40,15 +37,6 @@ pub fn conflicts_with(subject: &Subject<'_>, label: &Label, nodes: &Nodes) -> bo
         || ways(subject).all(|way| way.excludes(label) || way.is_pinned_to(nodes, |node| !node.has(label)))
 }
 
-/// Whether trying every way on this many nodes stays cheap.
-pub fn is_affordable(subject: &Subject<'_>, nodes: usize) -> bool {
-    let selector = subject.selector().count();
-    let size = |way: Way<'_, '_>| {
-        selector + way.expressions().iter().chain(way.fields()).map(|each| each.values.len() + 1).sum::<usize>()
-    };
-    ways(subject).map(size).sum::<usize>().saturating_mul(nodes.max(1)) <= MAX_COMPARISONS
-}
-
 impl<'r> Way<'_, 'r> {
     fn expressions(self) -> &'r [Requirement<'r>] {
         self.term.map_or(&[], |term| &term.match_expressions)
@@ -56,6 +44,13 @@ impl<'r> Way<'_, 'r> {
 
     fn fields(self) -> &'r [Requirement<'r>] {
         self.term.map_or(&[], |term| &term.match_fields)
+    }
+
+    /// What trying it on one node may cost.
+    pub fn steps(self) -> usize {
+        self.subject.selector().count()
+            + self.expressions().iter().chain(self.fields()).map(|each| 1 + each.values.len() / 8).sum::<usize>()
+            + 1
     }
 
     pub fn matches(self, node: &Node) -> bool {

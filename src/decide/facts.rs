@@ -1,6 +1,6 @@
 //! What the engine knows of nodes and service accounts.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use crate::pod::HOSTNAME_LABEL;
@@ -9,8 +9,10 @@ use crate::policy::{Label, Pool, Taint};
 #[derive(Debug, PartialEq)]
 pub struct Node {
     pub name: Arc<str>,
-    /// One `key=value` a line. A map would take several times the memory on a large cluster.
+    /// Keys and values end to end, in order of key. A map would take several times the memory on a large cluster.
     labels: Box<str>,
+    /// Where each key starts, where its value starts, and where that ends.
+    spans: Box<[[u32; 3]]>,
     pub taints: Box<[Taint]>,
 }
 
@@ -34,17 +36,28 @@ pub struct Account {
 pub struct Accounts(HashMap<Arc<str>, Arc<HashMap<Box<str>, Account>>>);
 
 impl Node {
-    pub fn new<'a>(name: &str, labels: impl Iterator<Item = (&'a str, &'a str)>, taints: Box<[Taint]>) -> Self {
-        let labels: String = labels.flat_map(|(key, value)| [key, "=", value, "\n"]).collect();
-        Self { name: name.into(), labels: labels.into(), taints }
+    pub fn new(name: &str, labels: &BTreeMap<String, String>, taints: Box<[Taint]>) -> Self {
+        let mut text = String::new();
+        let mut append = |part: &str| {
+            text.push_str(part);
+            (text.len() - part.len()) as u32
+        };
+        let spans = labels.iter().map(|(key, value)| [append(key), append(value), append("")]).collect();
+        Self { name: name.into(), labels: text.into(), spans, taints }
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.labels.lines().filter_map(|line| line.split_once('='))
+        self.spans.iter().map(|span| self.entry(span))
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
+        let index = self.spans.binary_search_by_key(&key, |span| self.entry(span).0).ok()?;
+        Some(self.entry(&self.spans[index]).1)
+    }
+
+    fn entry(&self, span: &[u32; 3]) -> (&str, &str) {
+        let [key, value, end] = span.map(|offset| offset as usize);
+        (&self.labels[key..value], &self.labels[value..end])
     }
 
     pub fn has(&self, label: &Label) -> bool {

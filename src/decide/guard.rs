@@ -9,6 +9,7 @@ use crate::text::OneLine;
 
 /// Steering patches every term, and a patch too large to send in time would let the pod through.
 const MAX_STEERED_TERMS: usize = 256;
+const STEPS_A_STEERED_TERM: usize = 25;
 
 pub fn creation<'p>(reservation: Reservation<'p, '_, '_>) -> Option<Decision<'p>> {
     let Reservation { snapshot, rules, subject, .. } = reservation;
@@ -31,7 +32,7 @@ pub fn creation<'p>(reservation: Reservation<'p, '_, '_>) -> Option<Decision<'p>
 
 /// Many add-ons tolerate everything, and rejecting them breaks clusters.
 fn tolerant<'p>(reservation: Reservation<'p, '_, '_>) -> Decision<'p> {
-    let Reservation { snapshot, pool, rules, subject } = reservation;
+    let Reservation { snapshot, pool, rules, subject, effort } = reservation;
     let tolerates = format!("tolerates the taints of pool \"{}\"", pool.name);
     let warn = |reason, rest: &str| {
         Decision::new(pool, Action::Warn, reason, format!("this pod {tolerates} and may land on its nodes{rest}"))
@@ -51,8 +52,9 @@ fn tolerant<'p>(reservation: Reservation<'p, '_, '_>) -> Decision<'p> {
         let node = reservation.unlabelled().iter().find(|node| reservation.holds(node)).map_or("", |node| &node.name);
         return warn(Reason::UnlabelledNode, &format!(" that lack the label {label}, such as {node}; label them"));
     }
-    if ways(subject).count() > MAX_STEERED_TERMS {
-        let terms = format!("spec.affinity.nodeAffinity has over {MAX_STEERED_TERMS} terms, too many to steer");
+    let terms = ways(subject).count();
+    if terms > MAX_STEERED_TERMS || (terms > 1 && !effort.affords(terms * STEPS_A_STEERED_TERM)) {
+        let terms = format!("spec.affinity.nodeAffinity has {terms} terms, too many to steer");
         return rejection::of_creation(
             reservation,
             Reason::Oversized,

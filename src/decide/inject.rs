@@ -5,7 +5,7 @@ use super::decision::Decision;
 use super::snapshot::Snapshot;
 use super::{account, architecture};
 use crate::pod::gitlab;
-use crate::policy::{Label, Pool};
+use crate::policy::Pool;
 use crate::rules::{Action, Edit, Grant, PoolRules, Reason, Subject};
 
 struct Injector<'p, 'r> {
@@ -36,7 +36,7 @@ pub fn decide<'p>(
         let (reason, _) = *decision.skipped.first()?;
         return Some(Decision { action: Action::Skip, reason, message: "nothing to add".to_owned(), ..decision });
     }
-    Some(Decision { message: decision.edits.iter().map(Edit::to_string).collect::<Vec<_>>().join(", "), ..decision })
+    Some(Decision { message: Edit::list(&decision.edits), ..decision })
 }
 
 impl Injector<'_, '_> {
@@ -59,8 +59,7 @@ impl Injector<'_, '_> {
 
     fn add(&mut self, edit: Edit) {
         match &edit {
-            _ if self.decision.edits.contains(&edit) => return,
-            Edit::Prefer(label) if self.prefers(label) => return,
+            _ if self.decision.edits.contains(&edit) || edit.is_in(self.subject.pod) => return,
             Edit::Select(label) | Edit::Prefer(label) if conflicts_with(&self.subject, label, &self.snapshot.nodes) => {
                 let why = format!("{edit} was not added: the pod's own placement rules it out");
                 return self.decision.skipped.push((Reason::Conflict, why));
@@ -69,13 +68,5 @@ impl Injector<'_, '_> {
             _ => {}
         }
         self.decision.edits.push(edit);
-    }
-
-    fn prefers(&self, label: &Label) -> bool {
-        let preferred =
-            self.subject.pod.spec.node_affinity().into_iter().flat_map(|affinity| affinity.preferred.iter());
-        preferred
-            .flat_map(|each| each.preference.match_expressions.iter())
-            .any(|each| each.asks_for(&label.key, &label.value))
     }
 }

@@ -1,6 +1,7 @@
 //! The words of a rejection: the pool, every offending field, and the way out.
 
 use super::decision::Decision;
+use super::effort::MAX_STEPS;
 use super::reservation::Reservation;
 use crate::pod::MAX_ENTRIES;
 use crate::policy::{Pool, is_account_name, is_namespace};
@@ -43,7 +44,7 @@ pub fn of_account<'p>(pool: &'p Pool, reason: Reason, account: &str) -> Decision
 pub fn oversized(pool: &Pool) -> Decision<'_> {
     let message = format!(
         "this pod is too large to check against pool \"{}\": the limit is {MAX_ENTRIES} labels, tolerations, affinity values, \
-         containers and mounts in all, and {MAX_ENTRIES} pairs of a selector entry and an affinity term. Remove some, or {EXEMPTION}.",
+         containers and mounts in all, and {MAX_STEPS} pairs of a placement rule and a taint or label of the policy. Remove some, or {EXEMPTION}.",
         pool.name
     );
     Decision::new(pool, Action::Reject, Reason::Oversized, message)

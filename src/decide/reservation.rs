@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::constraints::{Way, is_affordable, ways};
+use super::constraints::{Way, ways};
+use super::effort::Effort;
 use super::facts::Node;
 use super::snapshot::Snapshot;
 use crate::pod::HOSTNAME_LABEL;
@@ -18,14 +19,15 @@ pub struct Reservation<'p, 's, 'r> {
     pub pool: &'p Pool,
     pub rules: &'p PoolRules,
     pub subject: &'s Subject<'r>,
+    pub effort: &'s Effort,
 }
 
 impl<'p, 's, 'r> Reservation<'p, 's, 'r> {
     /// Every pool that may hold nodes back from this pod.
-    pub fn against(snapshot: &'p Snapshot, subject: &'s Subject<'r>) -> impl Iterator<Item = Self> {
+    pub fn against(snapshot: &'p Snapshot, subject: &'s Subject<'r>, effort: &'s Effort) -> impl Iterator<Item = Self> {
         let goes_anywhere = snapshot.rules.identity.goes_anywhere.holds(subject);
         let pools = snapshot.rules.pools().filter(move |(pool, _)| !goes_anywhere && pool.has_nodes());
-        pools.map(move |(pool, rules)| Self { snapshot, pool, rules, subject })
+        pools.map(move |(pool, rules)| Self { snapshot, pool, rules, subject, effort })
     }
 
     pub fn label(self) -> Option<&'p Label> {
@@ -57,16 +59,18 @@ impl<'p, 's, 'r> Reservation<'p, 's, 'r> {
         if !self.rules.nodes.may_be_ruled_out.holds(self.subject) {
             return false;
         }
-        let unlabelled = || self.unlabelled().iter().filter(|node| self.holds(node));
-        let affordable = is_affordable(self.subject, self.unlabelled().len());
         ways(self.subject).all(|way| {
-            let future_nodes_excluded = match self.label() {
+            let steps = way.steps();
+            let is_kept_off = |nodes: &[Arc<Node>]| {
+                nodes.iter().all(|node| self.effort.affords(steps) && !(self.holds(node) && way.matches(node)))
+            };
+            let future_nodes_excluded = || match self.label() {
                 Some(label) => way.excludes(label),
                 // Today's nodes are the only sample of tomorrow's, and a pool at zero offers none.
-                None => unlabelled().next().is_some(),
+                None => self.unlabelled().iter().take_while(|_| self.effort.affords(1)).any(|node| self.holds(node)),
             };
-            way.is_pinned_to(&self.snapshot.nodes, |node| !self.holds(node))
-                || (future_nodes_excluded && unlabelled().all(|node| affordable && !way.matches(node)))
+            way.is_pinned_to(&self.snapshot.nodes, |node| self.effort.affords(2) && !self.holds(node))
+                || (future_nodes_excluded() && is_kept_off(self.unlabelled()))
         })
     }
 
@@ -77,7 +81,9 @@ impl<'p, 's, 'r> Reservation<'p, 's, 'r> {
         let host =
             pod.selected(HOSTNAME_LABEL).filter(|host| nodes.with_hostname(host).is_some_and(|node| self.holds(node)));
         fields.extend(host.map(|host| format!("spec.nodeSelector asks for its node {}", OneLine(host))));
-        let is_pinned = |way: Way<'_, '_>| way.term_is_pinned_to(nodes, |node| self.holds(node));
+        // Only a pod with thousands of node names can run out here, and it must not get in that way.
+        let is_pinned =
+            |way: Way<'_, '_>| way.term_is_pinned_to(nodes, |node| !self.effort.affords(2) || self.holds(node));
         if ways(pod).any(is_pinned)
             && ways(pod).all(|way| is_pinned(way) || self.label().is_some_and(|label| way.term_asks_for(label)))
         {
@@ -91,10 +97,10 @@ impl<'p, 's, 'r> Reservation<'p, 's, 'r> {
         let committed = offences.iter().filter(|offence| offence.says.holds(pod) && offence.counts.holds(self.subject));
         let (by_toleration, others): (Vec<&Offence>, Vec<&Offence>) =
             committed.partition(|each| each.field == "spec.tolerations");
-        let tolerations = (!by_toleration.is_empty()).then(|| pod.by_toleration()).into_iter().flatten().enumerate();
-        let tolerations = tolerations.filter_map(|(index, alone)| {
+        let places = 0..if by_toleration.is_empty() { 0 } else { pod.pod.spec.tolerations.len() };
+        let tolerations = places.filter_map(|index| {
             let Offence { field, verb, object, .. } =
-                by_toleration.iter().find(|offence| offence.says.holds(&alone))?;
+                by_toleration.iter().find(|each| each.says.holds_for_toleration(pod, index))?;
             Some(format!("{field}[{index}] {verb} {object}"))
         });
         let others = others.iter().map(|Offence { field, verb, object, .. }| format!("{field} {verb} {object}"));

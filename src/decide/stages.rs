@@ -1,14 +1,20 @@
 //! One function for each kind of request.
 
 use super::decision::Decision;
+use super::effort::Effort;
 use super::reservation::Reservation;
 use super::snapshot::Snapshot;
 use super::{guard, inject, rejection};
-use crate::pod::{MAX_ENTRIES, Pod, Term, Text};
+use crate::pod::{Pod, Text};
 use crate::rules::{Action, Edit, Reason, Requester, Subject, users};
 
 /// A pod is being created, and may still be changed.
-pub fn mutate<'p>(snapshot: &'p Snapshot, requester: Requester<'_>, pod: Pod<'_>) -> Vec<Decision<'p>> {
+pub fn mutate<'p>(
+    snapshot: &'p Snapshot,
+    effort: &Effort,
+    requester: Requester<'_>,
+    pod: Pod<'_>,
+) -> Vec<Decision<'p>> {
     let mut subject = Subject::new(requester, pod);
     let injection =
         snapshot.rules.injector(&subject).and_then(|(pool, rules)| inject::decide(snapshot, pool, rules, &subject));
@@ -18,7 +24,7 @@ pub fn mutate<'p>(snapshot: &'p Snapshot, requester: Requester<'_>, pod: Pod<'_>
             subject.select(label.clone());
         }
     }
-    let mut guarded = judge(snapshot, &subject, guard::creation);
+    let mut guarded = judge(snapshot, effort, &subject, guard::creation);
     if guarded.iter().any(Decision::rejects) {
         return rejections_ahead_of_backstop(snapshot, guarded);
     }
@@ -27,13 +33,27 @@ pub fn mutate<'p>(snapshot: &'p Snapshot, requester: Requester<'_>, pod: Pod<'_>
 }
 
 /// A pod is being created, in its final form.
-pub fn validate<'p>(snapshot: &'p Snapshot, requester: Requester<'_>, pod: Pod<'_>) -> Vec<Decision<'p>> {
-    judge(snapshot, &Subject::new(requester, pod), guard::creation).into_iter().map(guard::too_late_to_steer).collect()
+pub fn validate<'p>(
+    snapshot: &'p Snapshot,
+    effort: &Effort,
+    requester: Requester<'_>,
+    pod: Pod<'_>,
+) -> Vec<Decision<'p>> {
+    judge(snapshot, effort, &Subject::new(requester, pod), guard::creation)
+        .into_iter()
+        .map(guard::too_late_to_steer)
+        .collect()
 }
 
 /// A pod is being changed.
-pub fn update<'p>(snapshot: &'p Snapshot, requester: Requester<'_>, old: Pod<'_>, new: Pod<'_>) -> Vec<Decision<'p>> {
-    judge(snapshot, &Subject::update(requester, old, new), guard::update)
+pub fn update<'p>(
+    snapshot: &'p Snapshot,
+    effort: &Effort,
+    requester: Requester<'_>,
+    old: Pod<'_>,
+    new: Pod<'_>,
+) -> Vec<Decision<'p>> {
+    judge(snapshot, effort, &Subject::update(requester, old, new), guard::update)
 }
 
 /// Rejecting is left to validation, which sees the final pod. The backstop runs before it, though,
@@ -47,6 +67,7 @@ pub fn rejections_ahead_of_backstop<'p>(snapshot: &Snapshot, mut decisions: Vec<
 /// A workload is being applied. It is never rejected, only told what will happen to its pods.
 pub fn workload<'p>(
     snapshot: &'p Snapshot,
+    effort: &Effort,
     requester: Requester<'_>,
     kind: &str,
     template: Pod<'_>,
@@ -55,7 +76,7 @@ pub fn workload<'p>(
     let is_derived = snapshot.rules.identity.by_control_plane.holds(&Subject::new(requester, template));
     let Some(controller) = users::controller_of(kind).filter(|_| !is_derived) else { return Vec::new() };
     let groups: Vec<Text<'_>> = users::implied_groups(controller).into_iter().map(Text::from).collect();
-    let decisions = validate(snapshot, Requester { user: controller, groups: &groups, ..requester }, template);
+    let decisions = validate(snapshot, effort, Requester { user: controller, groups: &groups, ..requester }, template);
     let warnings = decisions.into_iter().filter(|decision| decision.action == Action::Reject).map(|rejection| {
         let fate = if rejection.is_applied() { "will be rejected" } else { "would be rejected in enforce mode" };
         let message = format!("the pods of this {kind} {fate}: {}", rejection.message);
@@ -66,26 +87,24 @@ pub fn workload<'p>(
 
 /// A request that holds too much to be read in full. Admitting it would make size a way past the guard.
 pub fn oversized<'p>(snapshot: &'p Snapshot, requester: Requester<'_>, pod: Pod<'_>) -> Vec<Decision<'p>> {
-    let is_free = snapshot.rules.identity.is_exempt.holds(&Subject::new(requester, pod))
-        || requester.user.starts_with(users::NODE_PREFIX);
+    let is_free = is_free(snapshot, &Subject::new(requester, pod));
     let guarding =
         snapshot.rules.pools().filter(|(pool, rules)| !is_free && (pool.has_nodes() || !rules.accounts.is_empty()));
     strictest(guarding.map(|(pool, _)| rejection::oversized(pool))).into_iter().collect()
 }
 
-/// Whether judging this pod takes a bounded time. Each term of its affinity repeats its selector.
-pub fn is_tractable(pod: Pod<'_>) -> bool {
-    pod.spec.node_selector.iter().len().saturating_mul(pod.spec.required_terms().map_or(1, <[Term]>::len))
-        <= MAX_ENTRIES
+/// Whether judging this pod stays within the effort.
+pub fn is_tractable(snapshot: &Snapshot, effort: &Effort, pod: Pod<'_>) -> bool {
+    effort.affords_reading(pod, snapshot.rules.marks)
 }
 
 fn judge<'p>(
     snapshot: &'p Snapshot,
+    effort: &Effort,
     subject: &Subject<'_>,
     guard: for<'s, 'r> fn(Reservation<'p, 's, 'r>) -> Option<Decision<'p>>,
 ) -> Vec<Decision<'p>> {
-    let identity = &snapshot.rules.identity;
-    if identity.is_exempt.holds(subject) || identity.goes_anywhere.holds(subject) {
+    if is_free(snapshot, subject) {
         return Vec::new();
     }
     let accounts = snapshot.rules.pools().filter_map(|(pool, rules)| {
@@ -93,7 +112,11 @@ fn judge<'p>(
             rules.accounts.iter().find(|offence| offence.says.holds(subject) && offence.counts.holds(subject))?;
         Some(rejection::of_account(pool, offence.reason, subject.pod.spec.account()))
     });
-    Reservation::against(snapshot, subject).filter_map(guard).chain(strictest(accounts)).collect()
+    Reservation::against(snapshot, subject, effort).filter_map(guard).chain(strictest(accounts)).collect()
+}
+
+fn is_free(snapshot: &Snapshot, subject: &Subject<'_>) -> bool {
+    snapshot.rules.identity.is_exempt.holds(subject) || snapshot.rules.identity.goes_anywhere.holds(subject)
 }
 
 fn strictest<'p>(rejections: impl Iterator<Item = Decision<'p>>) -> Option<Decision<'p>> {

@@ -2,6 +2,7 @@
 
 use super::constraints::ways;
 use super::decision::Decision;
+use super::effort::Effort;
 use super::rejection;
 use super::reservation::Reservation;
 use super::snapshot::Snapshot;
@@ -39,15 +40,17 @@ pub fn binding<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>, node_n
         node.taints.iter().filter(|taint| snapshot.rules.pools().any(|(pool, _)| pool.taints.contains(taint)));
     let was_let_in = reserving.all(|taint| taint.effect == Effect::PreferNoSchedule || pod.spec.tolerates(taint))
         && ways(&looks).any(|way| way.matches(node));
-    let reservations = Reservation::against(snapshot, if was_let_in { &looks } else { &stranger });
+    let effort = Effort::full();
+    let reservations = Reservation::against(snapshot, if was_let_in { &looks } else { &stranger }, &effort);
     reservations.filter(|each| each.holds(node)).map(|each| rejection::of_binding(each.pool, node_name)).collect()
 }
 
 pub fn lapses<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>) -> Vec<(Lapse, &'p Pool)> {
     let (rules, subject) = (&snapshot.rules, Subject::stored(namespace, pod));
+    let effort = Effort::full();
     let is_exempt = rules.identity.is_exempt_namespace.holds(&subject);
-    let stray =
-        Reservation::against(snapshot, &subject).find(|each| !is_exempt && each.holds_named(&pod.spec.node_name));
+    let stray = Reservation::against(snapshot, &subject, &effort)
+        .find(|each| !is_exempt && each.holds_named(&pod.spec.node_name));
     let uninjected =
         rules.injector(&subject).filter(|(_, pool)| pool.roles.job.holds(&subject) && pod.label(POOL_LABEL).is_none());
     let stray = stray.map(|reservation| (Lapse::Stray, reservation.pool));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::admission::{self, Route};
 use crate::cluster::facts::Facts;
 use crate::cluster::{DEFAULT_NAME, Projection};
-use crate::decide::{KnownAccounts, Snapshot};
+use crate::decide::{Effort, KnownAccounts, Snapshot};
 use crate::native::{backstop, filter};
 use crate::policy;
 use crate::rules::Rules;
@@ -25,7 +25,7 @@ impl Engine {
     /// Answers an AdmissionReview. `bound_pod` is the pod that a binding names.
     pub fn review(&self, route: Route, body: &[u8], bound_pod: Option<&[u8]>) -> anyhow::Result<Vec<u8>> {
         let request = admission::parse(body)?;
-        Ok(admission::review(&self.0, route, &request, bound_pod).to_json(&request.uid))
+        Ok(admission::review(&self.0, &Effort::full(), route, &request, bound_pod).to_json(&request.uid))
     }
 
     /// The routes of both ports. `bound_pod` is what a binding's lookup finds.
@@ -39,8 +39,7 @@ impl Engine {
 
     /// Everything that the policy compiles to.
     pub fn cel(&self) -> String {
-        let filters =
-            ["inject", "guard", "bindings", "workloads"].map(|webhook| filter::for_webhook(webhook, &self.0.rules));
+        let filters = filter::by_webhook(&self.0.rules);
         serde_json::json!({"filters": filters, "backstop": backstop::compile(&self.0.rules)}).to_string()
     }
 }

@@ -14,7 +14,7 @@ pub struct Backstop {
     match_conditions: Vec<Named>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     variables: Vec<Named>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    /// Written even when empty, which takes the list back from whoever edited it by hand.
     validations: Vec<Validation>,
 }
 
@@ -31,17 +31,25 @@ struct Validation {
     reason: &'static str,
 }
 
+/// What etcd stores by default, less room for the object's metadata.
+pub(super) const MAX_BYTES: usize = 1_400_000;
+
+/// One that would be too large leaves out updates, which halves it.
 pub fn compile(rules: &Rules) -> Backstop {
-    let (mut scope, mut validations) = (Scope::with_variables(), Vec::new());
+    let whole = render(rules, false);
+    if whole.bytes() <= MAX_BYTES { whole } else { render(rules, true) }
+}
+
+pub(super) fn render(rules: &Rules, is_for_creations: bool) -> Backstop {
+    let (mut scope, mut validations) = (Scope::with_variables(is_for_creations), Vec::new());
     let mut reject = |offences: &[Offence], lead: &str, is_certain: Condition| {
         for alike in offences.chunk_by(|a, b| (a.field, a.verb) == (b.field, b.verb)) {
             let committed = any(alike.iter().map(|offence| all([offence.says.clone(), offence.counts.clone()])));
             let expression = not(all([committed, is_certain.clone()])).to_cel(&mut scope);
             let Offence { field, verb, .. } = &alike[0];
             let objects = alike.iter().map(|offence| offence.object.as_str()).collect::<Vec<_>>().join(" or ");
-            let message = format!(
-                "runner-gate: {lead}{field} {verb} {objects}. Remove it, or have the namespace added to exempt.namespaces in the runner-gate policy."
-            );
+            let message =
+                format!("runner-gate: {lead}{field} {verb} {objects}. Remove it, or have the policy exempt this pod");
             validations.extend((expression != cel::TRUE).then_some(Validation {
                 expression,
                 message,
@@ -65,11 +73,19 @@ pub fn compile(rules: &Rules) -> Backstop {
     // Variables are evaluated on first use, so those that a request does not reach cost nothing.
     let variables =
         scope.variables.into_iter().flatten().map(|(name, expression)| Named { name, expression }).collect();
-    let match_conditions = vec![Named { name: "runner-gate".into(), expression: filter::guard(rules) }];
+    let operations = if is_for_creations { cel::IS_CREATE } else { cel::TRUE };
+    let match_conditions =
+        vec![Named { name: "runner-gate".into(), expression: cel::all([operations.into(), filter::guard(rules)]) }];
     Backstop { match_conditions, variables, validations }
 }
 
 impl Backstop {
+    /// About what it takes in etcd, with its managed fields.
+    pub(super) fn bytes(&self) -> usize {
+        let named = self.match_conditions.iter().chain(&self.variables).map(|each| each.expression.len() + 80);
+        named.chain(self.validations.iter().map(|each| each.expression.len() + each.message.len() + 20)).sum()
+    }
+
     pub fn is_off(&self) -> bool {
         self.validations.is_empty()
     }

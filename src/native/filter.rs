@@ -3,95 +3,144 @@
 //! The time that the API server takes to compile an expression grows with the square of its calls. So a
 //! large policy makes the lists in a filter longer, and never adds to its logic.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::pod::POOL_LABEL;
+use crate::policy::Pattern;
 use crate::rules::cel::{self, IS_CREATE, Scope};
 use crate::rules::{Condition, Field, Offence, PoolRules, Rules, all, any, names_nodes, not};
 
 /// A filter that hides nothing.
 pub const EVERYTHING: &str = cel::TRUE;
+/// An expression may have 100,000 characters, and during a rollout it holds the filters of two policies.
+pub const MAX_BYTES: usize = 49_000;
 
 /// Up to this many runners, the filter tells pools apart, which spares each job its validating call.
 const FEW_RUNNERS: usize = 8;
 const MAX_TOLERATIONS: usize = 64;
-const PLACEMENT_CHANGED: &str = "object.spec.?tolerations != oldObject.spec.?tolerations \
-    || object.spec.?nodeSelector != oldObject.spec.?nodeSelector || object.spec.?affinity != oldObject.spec.?affinity";
+const PLACEMENT_CHANGED: &str = "(object.spec.?tolerations != oldObject.spec.?tolerations \
+    || object.spec.?nodeSelector != oldObject.spec.?nodeSelector || object.spec.?affinity != oldObject.spec.?affinity \
+    || object.spec.?serviceAccountName != oldObject.spec.?serviceAccountName)";
 
-/// The expression for the webhook of this name, if it is one that has a filter.
-pub fn for_webhook(name: &str, rules: &Rules) -> Option<String> {
-    let identity = &rules.identity;
-    Some(match name.split('.').next()? {
-        "inject" => {
-            let is_job = all([identity.by_runner.widened(usize::MAX), identity.has_some_markers.clone()]);
-            let may_be_injected =
-                cel::all([IS_CREATE.into(), inline(&any([is_job, identity.has_pause_label.clone()]))]);
-            let updates_too = if rules.policy.backstop { cel::TRUE } else { IS_CREATE };
-            cel::all([updates_too.into(), cel::any([may_be_injected, guard(rules)])])
-        }
-        "guard" => guard(rules),
-        "bindings" => cel::all([guards_nodes(rules), inline(&not(identity.is_exempt.clone()))]),
-        "workloads" => {
-            let template = "(has(object.spec.jobTemplate) ? object.spec.jobTemplate.spec : object.spec).template";
-            let is_allowed_daemon =
-                cel::all([r#"request.kind.kind == "DaemonSet""#.into(), inline(&identity.allows_daemons)]);
-            let is_free = inline(&any([identity.by_control_plane.clone(), identity.is_exempt_namespace.clone()]));
-            let nodes = concerns_nodes(rules, "pod", Field::NodeName.is(["*"]), Condition::ALWAYS);
-            // Match conditions have no variables, but a one-item list names a value too.
-            cel::all([cel::not(cel::any([is_free, is_allowed_daemon])), format!("[{template}].exists(pod, {nodes})")])
-        }
-        _ => return None,
-    })
+/// Renders one filter, with no list longer than `max_list_bytes`.
+#[derive(Clone, Copy)]
+struct Filter<'r> {
+    rules: &'r Rules,
+    max_list_bytes: usize,
 }
 
-/// Whether the guard could have anything to say about this pod.
+/// By the first word of the webhook's name.
+pub fn by_webhook(rules: &Rules) -> BTreeMap<&'static str, String> {
+    let bindings =
+        |filter: Filter<'_>| cel::all([filter.guards_nodes(), filter.unless(rules.identity.is_exempt.clone())]);
+    BTreeMap::from([
+        ("inject", fitted(rules, Filter::inject)),
+        ("guard", guard(rules)),
+        ("bindings", fitted(rules, bindings)),
+        ("workloads", fitted(rules, Filter::workloads)),
+    ])
+}
+
 pub(super) fn guard(rules: &Rules) -> String {
-    let has_few_runners = rules.pools().map(|(pool, _)| pool.runners.len()).sum::<usize>() <= FEW_RUNNERS;
-    let as_outsider = rules.pools().map(|(_, pool)| all([said(node_offences(pool)), not(pool.roles.member.clone())]));
-    let is_bound = all([Field::NodeName.is(["*"]), Field::Operation.is(["CREATE"])]);
-    let nodes =
-        concerns_nodes(rules, "object", is_bound, if has_few_runners { any(as_outsider) } else { Condition::ALWAYS });
-    let accounts = inline(&said(rules.pools().flat_map(|(_, pool)| &pool.accounts)));
-    let is_free = any([rules.identity.is_exempt.clone(), rules.identity.goes_anywhere.clone()]);
-    cel::all([
-        cel::any([IS_CREATE.into(), PLACEMENT_CHANGED.into()]),
-        cel::any([nodes, accounts]),
-        inline(&not(is_free)),
-    ])
+    fitted(rules, Filter::guard)
 }
 
-/// Whether the pod's placement could have to do with a pool's nodes. `refinement` is asked last.
-fn concerns_nodes(rules: &Rules, pod: &'static str, is_bound: Condition, refinement: Condition) -> String {
-    let scope = &mut Scope::inline(pod);
-    let keys = rules.pools().flat_map(|(pool, _)| &pool.taints).map(|taint| taint.key.as_str()).chain([""]);
-    let many_tolerations = format!("size({pod}.spec.?tolerations.orValue([])) > {MAX_TOLERATIONS}");
-    // A cheap first test, which plain pods fail.
-    let says_anything = cel::any([
-        format!("has({pod}.spec.nodeName) || has({pod}.spec.nodeSelector) || has({pod}.spec.affinity)"),
-        many_tolerations.clone(),
-        Field::TolerationKey.is(keys).to_cel(scope),
-    ]);
-    // An expression that runs out of budget skips the webhook, so a large pod must not get that far.
-    let terms = scope.terms();
-    let is_large = format!(
-        "{many_tolerations} || size({pod}.spec.?nodeSelector.orValue({{}})) > 64 || size({terms}) > 16 \
-         || {terms}.exists(t, size(t.?matchExpressions.orValue([])) + size(t.?matchFields.orValue([])) > 16)"
-    );
-    let mentions = all([said(rules.pools().flat_map(|(_, pool)| node_offences(pool))), refinement]);
-    cel::all([
-        guards_nodes(rules),
-        says_anything,
-        cel::any([is_large, any([is_bound, names_nodes(), mentions]).to_cel(scope)]),
-    ])
+/// Gives up the longest lists until it fits. More pods then call the webhook, and plain ones still do not.
+fn fitted<'r>(rules: &'r Rules, render: impl Fn(Filter<'r>) -> String) -> String {
+    let mut attempts =
+        [MAX_BYTES, 16_000, 4000].into_iter().map(|max_list_bytes| render(Filter { rules, max_list_bytes }));
+    attempts.find(|expression| expression.len() <= MAX_BYTES).unwrap_or_else(|| EVERYTHING.into())
+}
+
+impl Filter<'_> {
+    fn inject(self) -> String {
+        let identity = &self.rules.identity;
+        let may_be_injected =
+            cel::all([IS_CREATE.into(), inline(&any([self.may_be_job(), identity.has_pause_label.clone()]))]);
+        let was_changed_by_us = cel::any([
+            "oldObject.spec.?affinity.?nodeAffinity.hasValue()".into(),
+            inline(&Condition::Label(POOL_LABEL.into(), Pattern::new("*")).before()),
+        ]);
+        let may_undo = cel::all([cel::not(IS_CREATE.into()), PLACEMENT_CHANGED.into(), was_changed_by_us]);
+        let updates_too = if self.rules.policy.backstop { cel::TRUE } else { IS_CREATE };
+        cel::any([may_be_injected, may_undo, cel::all([updates_too.into(), self.guard()])])
+    }
+
+    /// Whether the guard could have anything to say about this pod.
+    fn guard(self) -> String {
+        let (rules, identity) = (self.rules, &self.rules.identity);
+        let has_few_runners = rules.pools().map(|(pool, _)| pool.runners.len()).sum::<usize>() <= FEW_RUNNERS;
+        let as_outsider =
+            rules.pools().map(|(_, pool)| all([self.said(node_offences(pool)), not(pool.roles.member.clone())]));
+        let is_bound = all([Field::NodeName.is(["*"]), Condition::IsCreation]);
+        let nodes =
+            self.concerns_nodes("object", is_bound, if has_few_runners { any(as_outsider) } else { Condition::ALWAYS });
+        let accounts = inline(&all([self.said(rules.pools().flat_map(|(_, pool)| &pool.accounts)), self.may_be_job()]));
+        let is_free = any([identity.is_exempt.clone(), identity.goes_anywhere.clone()]);
+        cel::all([
+            cel::any([IS_CREATE.into(), PLACEMENT_CHANGED.into()]),
+            cel::any([nodes, accounts]),
+            self.unless(is_free),
+        ])
+    }
+
+    fn workloads(self) -> String {
+        let identity = &self.rules.identity;
+        let template = "(has(object.spec.jobTemplate) ? object.spec.jobTemplate.spec : object.spec).template";
+        let nodes = self.concerns_nodes("pod", Field::NodeName.is(["*"]), Condition::ALWAYS);
+        cel::all([
+            self.unless(any([identity.by_control_plane.clone(), identity.is_exempt_namespace.clone()])),
+            cel::any([r#"request.kind.kind != "DaemonSet""#.into(), self.unless(identity.allows_daemons.clone())]),
+            // Match conditions have no variables, but a one-item list names a value too.
+            format!("[{template}].exists(pod, {nodes})"),
+        ])
+    }
+
+    /// Whether the pod's placement could have to do with a pool's nodes. `refinement` is asked last.
+    fn concerns_nodes(self, pod: &'static str, is_bound: Condition, refinement: Condition) -> String {
+        let scope = &mut Scope::inline(pod);
+        let keys: BTreeSet<&str> =
+            self.rules.pools().flat_map(|(pool, _)| &pool.taints).map(|taint| &*taint.key).chain([""]).collect();
+        let many_tolerations = format!("size({pod}.spec.?tolerations.orValue([])) > {MAX_TOLERATIONS}");
+        // A cheap first test, which plain pods fail.
+        let says_anything = cel::any([
+            format!("has({pod}.spec.nodeName) || has({pod}.spec.nodeSelector) || has({pod}.spec.affinity)"),
+            many_tolerations.clone(),
+            Field::TolerationKey.is(keys).to_cel(scope),
+        ]);
+        // An expression that runs out of budget skips the webhook, so a large pod must not get that far.
+        let terms = scope.terms();
+        let is_large = format!(
+            "{many_tolerations} || size({pod}.spec.?nodeSelector.orValue({{}})) > 64 || size({terms}) > 16 \
+             || {terms}.exists(t, size(t.?matchExpressions.orValue([])) + size(t.?matchFields.orValue([])) > 16)"
+        );
+        let mentions = all([self.said(self.rules.pools().flat_map(|(_, pool)| node_offences(pool))), refinement]);
+        let concerns = any([is_bound, names_nodes(), mentions]).to_cel(scope);
+        cel::all([self.guards_nodes(), says_anything, cel::any([is_large, concerns])])
+    }
+
+    fn may_be_job(self) -> Condition {
+        let identity = &self.rules.identity;
+        all([identity.by_runner.widened(self.max_list_bytes), identity.has_some_markers.clone()])
+    }
+
+    fn said<'o>(self, offences: impl Iterator<Item = &'o Offence>) -> Condition {
+        any(offences.map(|offence| offence.says.clone())).widened(self.max_list_bytes)
+    }
+
+    fn unless(self, is_free: Condition) -> String {
+        Some(inline(&not(is_free)))
+            .filter(|expression| expression.len() <= self.max_list_bytes)
+            .unwrap_or_else(|| cel::TRUE.into())
+    }
+
+    fn guards_nodes(self) -> String {
+        self.rules.pools().any(|(pool, _)| pool.has_nodes()).to_string()
+    }
 }
 
 fn node_offences(pool: &PoolRules) -> impl Iterator<Item = &Offence> {
     pool.nodes.aims.iter().chain(&pool.nodes.tolerations)
-}
-
-fn said<'r>(offences: impl Iterator<Item = &'r Offence>) -> Condition {
-    any(offences.map(|offence| offence.says.clone())).widened(usize::MAX)
-}
-
-fn guards_nodes(rules: &Rules) -> String {
-    rules.pools().any(|(pool, _)| pool.has_nodes()).to_string()
 }
 
 fn inline(condition: &Condition) -> String {

@@ -6,3 +6,4 @@
 
 pub mod backstop;
 pub mod filter;
+pub mod limits;

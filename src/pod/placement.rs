@@ -63,6 +63,12 @@ impl Term<'_> {
         self.match_expressions.is_empty() && self.match_fields.is_empty()
     }
 
+    /// Whether it excludes the label in the way that steering does.
+    pub fn avoids(&self, label: &Label) -> bool {
+        let mut expressions = self.match_expressions.iter();
+        expressions.any(|each| *each.key == label.key && each.operator == "NotIn" && !each.accepts(Some(&label.value)))
+    }
+
     pub fn excludes(&self, label: &Label) -> bool {
         self.match_expressions.iter().any(|each| *each.key == label.key && !each.accepts(Some(&label.value)))
     }

@@ -167,7 +167,8 @@ pub fn read(bytes: &[u8]) -> Result<Policy, Problem> {
     if bytes.len() > MAX_BYTES {
         return Err(Problem { line: 1, cause: Invalid::TooLarge });
     }
-    let mut documents: Vec<Policy> = serde_saphyr::from_multiple(&decode(bytes)?).map_err(|error| explain(&error))?;
+    let mut documents: Vec<Policy> =
+        serde_saphyr::from_multiple_with_options(&decode(bytes)?, yaml::options()).map_err(|error| explain(&error))?;
     match documents.len() {
         0 => Err(Problem { line: 1, cause: Invalid::Empty }),
         1 => Ok(documents.remove(0)),

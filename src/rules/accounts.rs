@@ -1,7 +1,7 @@
 //! The accounts that a job may not name.
 
 use super::action::{Offence, Reason};
-use super::condition::{all, any, not};
+use super::condition::{Condition, all, any, not};
 use super::field::Field;
 use super::identity::{Roles, runs_jobs_here};
 use crate::policy::Pool;
@@ -13,7 +13,7 @@ pub fn offences(pools: &[Pool], roles: &[Roles]) -> Vec<Vec<Offence>> {
         let claims = pool.jobs.projects.iter().map(|project| format!("{}/{}", project.id, project.service_account));
         all([roles[pool.index].job.clone(), Field::Claim.is(claims)])
     }));
-    let has_no_claim = all([Field::Operation.is(["CREATE"]), is_job, not(is_its_own)]).shared("noClaim");
+    let has_no_claim = all([Condition::IsCreation, is_job, not(is_its_own)]).shared("noClaim");
     let of_pool = |pool: &Pool| {
         let reserved = (!pool.jobs.projects.is_empty()).then(|| Offence {
             reason: Reason::AccountReserved,

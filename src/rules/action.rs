@@ -13,6 +13,7 @@ pub enum Action {
     Steer,
     Reject,
     Warn,
+    Restore,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, AsRefStr, IntoStaticStr)]
@@ -31,6 +32,7 @@ pub enum Reason {
     Binding,
     Workload,
     Oversized,
+    Reapplied,
 }
 
 /// Something that a pool rejects a pod for.
@@ -53,7 +55,8 @@ impl Action {
         match self {
             Self::Inject | Self::Skip => mode != Mode::Audit,
             Self::Steer | Self::Reject => mode == Mode::Enforce,
-            Self::Warn => true,
+            // Restoring keeps a pod as it is stored.
+            Self::Warn | Self::Restore => true,
         }
     }
 }

@@ -12,6 +12,8 @@ use crate::policy::{Policy, Pool};
 pub struct Rules {
     pub policy: Policy,
     pub identity: Identity,
+    /// How many taints and labels a pod is held against.
+    pub marks: usize,
     pools: Vec<PoolRules>,
 }
 
@@ -35,7 +37,8 @@ impl Rules {
             nodes,
             accounts,
         });
-        Self { pools: pools.collect(), identity, policy }
+        let marks = policy.pools.iter().map(|pool| pool.taints.len() + 1).sum();
+        Self { pools: pools.collect(), marks, identity, policy }
     }
 
     pub fn pools(&self) -> impl Iterator<Item = (&Pool, &PoolRules)> + Clone {

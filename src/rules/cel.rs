@@ -18,6 +18,8 @@ pub struct Scope {
     pub pod: &'static str,
     /// Names and expressions, each after those that it uses. Match conditions have none.
     pub variables: Option<Vec<(String, String)>>,
+    /// It is never asked about an update.
+    pub is_for_creations: bool,
     by_expression: HashMap<String, String>,
     by_id: HashMap<(&'static str, usize), String>,
 }
@@ -32,11 +34,15 @@ pub(super) enum Source {
 
 impl Scope {
     pub fn inline(pod: &'static str) -> Self {
-        Self { pod, variables: None, by_expression: HashMap::new(), by_id: HashMap::new() }
+        Self { pod, variables: None, is_for_creations: false, by_expression: HashMap::new(), by_id: HashMap::new() }
     }
 
-    pub fn with_variables() -> Self {
-        Self { variables: Some(Vec::new()), ..Self::inline("object") }
+    pub fn with_variables(is_for_creations: bool) -> Self {
+        Self { variables: Some(Vec::new()), is_for_creations, ..Self::inline("object") }
+    }
+
+    pub(super) fn is_create(&mut self) -> String {
+        if self.is_for_creations { TRUE.into() } else { self.name("create", IS_CREATE.into()) }
     }
 
     pub fn terms(&mut self) -> String {
@@ -46,7 +52,7 @@ impl Scope {
 
     /// A variable for the expression, where there can be one and it is shorter.
     pub(super) fn name(&mut self, stem: &str, expression: String) -> String {
-        let Some(variables) = self.variables.as_mut().filter(|_| expression.len() > 40) else { return expression };
+        let Some(variables) = self.variables.as_mut().filter(|_| expression.len() > 28) else { return expression };
         let reference = self.by_expression.entry(expression).or_insert_with_key(|expression| {
             let name = format!("{stem}{}", variables.len());
             variables.push((name.clone(), expression.clone()));
@@ -95,9 +101,14 @@ impl Scope {
             Source::Each { list, word } if self.variables.is_none() => (Some(list), word),
             Source::Each { list, word } => (Some(self.name("words", format!("{list}.map(x, {word})"))), "x".into()),
         };
-        let test = |patterns: &[Pattern], _: &mut Self| match &list {
-            Some(list) => format!("{list}.exists(x, {})", glob(&word, patterns, star)),
-            None => glob(&word, patterns, star),
+        let test = |patterns: &[Pattern], scope: &mut Self| match (&list, &literals(patterns)[..]) {
+            (None, _) => glob(&word, patterns, star),
+            // These need no loop, which makes them shorter and quicker to compile.
+            (Some(list), [only]) if scope.variables.is_some() && !has_wildcard(patterns) => format!("{only} in {list}"),
+            (Some(list), few) if scope.variables.is_some() && !has_wildcard(patterns) && few.len() < 8 => {
+                format!("sets.intersects({list}, [{}])", few.join(", "))
+            }
+            (Some(list), _) => format!("{list}.exists(x, {})", glob(&word, patterns, star)),
         };
         self.join(patterns.chunks(if self.variables.is_some() { MAX_LISTED } else { usize::MAX }), test, any)
     }
@@ -118,13 +129,12 @@ pub fn string(text: &str) -> String {
 
 /// Whether `subject` matches one of the patterns, with `star` as the regular expression for `*`.
 pub(super) fn glob(subject: &str, patterns: &[Pattern], star: &str) -> String {
-    let (wild, exact): (BTreeSet<&str>, BTreeSet<&str>) =
-        patterns.iter().map(Pattern::as_str).partition(|pattern| pattern.contains('*'));
+    let wild: BTreeSet<&str> = patterns.iter().map(Pattern::as_str).filter(|pattern| pattern.contains('*')).collect();
     if wild.contains("*") {
         return format!(r#"{subject} != """#);
     }
     // The API server compiles a list of literals into one hash lookup.
-    let is_listed = match &exact.into_iter().map(string).collect::<Vec<_>>()[..] {
+    let is_listed = match &literals(patterns)[..] {
         [] => FALSE.to_owned(),
         [only] => format!("{subject} == {only}"),
         literals => format!("{subject} in [{}]", literals.join(", ")),
@@ -133,6 +143,15 @@ pub(super) fn glob(subject: &str, patterns: &[Pattern], star: &str) -> String {
         wild.iter().map(|pattern| pattern.split('*').map(regex_literal).collect::<Vec<_>>().join(star)).collect();
     let matches = format!("{subject}.matches({})", string(&format!("^(?:{})$", regexes.join("|"))));
     any([is_listed].into_iter().chain((!wild.is_empty()).then_some(matches)))
+}
+
+fn literals(patterns: &[Pattern]) -> Vec<String> {
+    let exact: BTreeSet<&str> = patterns.iter().map(Pattern::as_str).filter(|pattern| !pattern.contains('*')).collect();
+    exact.into_iter().map(string).collect()
+}
+
+fn has_wildcard(patterns: &[Pattern]) -> bool {
+    patterns.iter().any(|pattern| pattern.as_str().contains('*'))
 }
 
 fn regex_literal(text: &str) -> String {
@@ -162,6 +181,7 @@ pub fn not(expression: String) -> String {
     match expression.as_str() {
         TRUE => FALSE.to_owned(),
         FALSE => TRUE.to_owned(),
+        name if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'.') => format!("!{name}"),
         _ => format!("!({expression})"),
     }
 }

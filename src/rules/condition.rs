@@ -1,6 +1,7 @@
 //! A question about a request that needs no node. [`Condition::holds`] answers it, and
 //! [`Condition::to_cel`] lets the API server answer it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::cel::{self, Scope, string};
@@ -16,6 +17,7 @@ pub enum Condition {
     All(Vec<Self>),
     Any(Vec<Self>),
     Not(Box<Self>),
+    IsCreation,
     /// It is an update, and this held for the old pod.
     Before(Box<Self>),
     /// Used in many places and worked out once. In a policy it becomes a variable of this name.
@@ -27,7 +29,7 @@ pub enum Condition {
     /// The requester is a service account of the pod's own namespace.
     FromHome,
     /// A toleration's `Lt` or `Gt` on the taint's key holds for this value, in the taint's effect.
-    Compares(Taint, i64),
+    Compares(Box<Taint>, i64),
     SomeTerm(TermTest),
     /// There is a required affinity, and each of its terms is empty or passes one of the tests.
     EveryTerm(Vec<TermTest>),
@@ -62,7 +64,7 @@ pub fn any(parts: impl IntoIterator<Item = Condition>) -> Condition {
 }
 
 pub fn not(condition: Condition) -> Condition {
-    Condition::Not(Box::new(condition))
+    if let Condition::Not(inner) = condition { *inner } else { Condition::Not(Box::new(condition)) }
 }
 
 impl Field {
@@ -89,6 +91,7 @@ impl Condition {
             Self::All(parts) => parts.iter().all(|part| part.holds(subject)),
             Self::Any(parts) => parts.iter().any(|part| part.holds(subject)),
             Self::Not(inner) => !inner.holds(subject),
+            Self::IsCreation => subject.before.is_none(),
             Self::Before(inner) => subject.before.as_ref().is_some_and(|old| inner.holds(old)),
             Self::Shared(_, inner) => {
                 let id = Arc::as_ptr(inner).addr();
@@ -102,19 +105,28 @@ impl Condition {
             Self::Is(Field::Creator, _) | Self::FromHome if *is_creator_unknown => true,
             Self::Is(field, patterns) => {
                 let words = known.fields[*field as usize].get_or_init(|| field.read(subject));
-                words.iter().any(|word| Pattern::any_matches(patterns, word))
+                subject.in_focus(words).iter().any(|word| Pattern::any_matches(patterns, word))
             }
             Self::Label(key, pattern) => pod.label(key).is_some_and(|value| pattern.matches(value)),
             Self::SelectsBy(key) => subject.selected(key).is_some(),
             Self::FromHome => account_of(requester.user).is_some_and(|(home, _)| home == requester.namespace),
-            Self::Compares(taint, _) => {
-                subject.tolerations.iter().any(|each| matches!(&*each.operator, "Lt" | "Gt") && each.tolerates(taint))
-            }
+            Self::Compares(taint, _) => subject
+                .in_focus(&pod.spec.tolerations)
+                .iter()
+                .any(|each| matches!(&*each.operator, "Lt" | "Gt") && each.tolerates(taint)),
             Self::SomeTerm(test) => pod.spec.required_terms().unwrap_or_default().iter().any(|term| test.holds(term)),
             Self::EveryTerm(tests) => pod.spec.required_terms().is_some_and(|terms| {
                 terms.iter().all(|term| term.is_empty() || tests.iter().any(|test| test.holds(term)))
             }),
         }
+    }
+
+    /// For a condition that reads nothing but tolerations.
+    pub fn holds_for_toleration(&self, subject: &Subject<'_>, index: usize) -> bool {
+        subject.focus.set(Some(index));
+        let holds = self.holds(subject);
+        subject.focus.set(None);
+        holds
     }
 
     pub fn to_cel(&self, scope: &mut Scope) -> String {
@@ -123,43 +135,54 @@ impl Condition {
             Self::All(parts) => scope.join(parts.iter(), Self::to_cel, cel::all),
             Self::Any(parts) => scope.join(parts.iter(), Self::to_cel, cel::any),
             Self::Not(inner) => cel::not(inner.to_cel(scope)),
-            Self::Before(inner) => {
-                cel::all([cel::not(cel::IS_CREATE.into()), scope.of_old_pod(|old| inner.to_cel(old))])
-            }
+            Self::IsCreation => scope.is_create(),
+            Self::Before(_) if scope.is_for_creations => cel::FALSE.into(),
+            Self::Before(inner) => cel::all([cel::not(scope.is_create()), scope.of_old_pod(|old| inner.to_cel(old))]),
             Self::Shared(name, inner) => scope.shared(name, Arc::as_ptr(inner).addr(), |scope| inner.to_cel(scope)),
             Self::Is(field, patterns) => {
                 let source = field.source(scope);
                 scope.matches(source, patterns, field.star())
             }
             Self::Label(key, pattern) => {
-                let label = format!("{pod}.metadata.?labels[?{}]", string(key));
+                let label = scope.name("label", format!("{pod}.metadata.?labels[?{}]", string(key)));
                 let is_open = pattern.matches("") && pattern.as_str().contains('*');
                 let matches = cel::glob(&format!("{label}.value()"), std::slice::from_ref(pattern), "(?s:.*)");
                 cel::all([format!("{label}.hasValue()"), if is_open { cel::TRUE.into() } else { matches }])
             }
-            Self::SelectsBy(key) => format!("{pod}.spec.?nodeSelector[?{}].hasValue()", string(key)),
+            Self::SelectsBy(key) => {
+                scope.name("selects", format!("{pod}.spec.?nodeSelector[?{}].hasValue()", string(key)))
+            }
             Self::FromHome => {
                 let prefix = format!(r#"{} + request.namespace + ":""#, string(ACCOUNT_PREFIX));
                 scope.name("fromHome", format!("request.userInfo.username.startsWith({prefix})"))
             }
-            Self::Compares(Taint { key, effect, .. }, number) => format!(
+            Self::Compares(taint, number) => format!(
                 r#"{pod}.spec.tolerations.exists(t, t.?key.orValue("") == {} && t.?effect.orValue("") in ["", {}] && {})"#,
-                string(key),
-                string(effect.as_ref()),
+                string(&taint.key),
+                string(taint.effect.as_ref()),
                 compares(*number, r#"t.?operator.orValue("")"#, "t.value"),
             ),
             Self::SomeTerm(test) => format!("{}.exists(t, {})", scope.terms(), test.to_cel()),
             Self::EveryTerm(tests) => {
+                // What is the same for every pool is asked once.
+                let (own, common): (Vec<_>, Vec<_>) =
+                    tests.iter().partition(|test| matches!(test, TermTest::AsksFor(_) | TermTest::Excludes(_)));
                 let (terms, is_empty) = (scope.terms(), "!has(t.matchExpressions) && !has(t.matchFields)".to_owned());
-                let test = cel::any([is_empty].into_iter().chain(tests.iter().map(TermTest::to_cel)));
-                scope.name("everyTerm", format!("(size({terms}) > 0 && {terms}.all(t, {test}))"))
+                let passes = cel::any([is_empty].into_iter().chain(common.into_iter().map(TermTest::to_cel)));
+                let rest = scope.name("terms", format!("{terms}.filter(t, {})", cel::not(passes)));
+                let own = cel::any(own.into_iter().map(TermTest::to_cel));
+                scope.name("everyTerm", format!("(size({terms}) > 0 && {rest}.all(t, {own}))"))
             }
         }
     }
 
     /// A cheap condition that holds wherever this one does, with no list of over `max_bytes`.
     pub fn widened(&self, max_bytes: usize) -> Self {
-        let is_long = |part: &Self| matches!(part, Self::Is(_, list) if list.iter().map(|each| each.as_str().len() + 4).sum::<usize>() > max_bytes);
+        let is_long = |part: &Self| {
+            let Self::Is(_, list) = part else { return false };
+            list.iter().map(Pattern::as_str).collect::<BTreeSet<_>>().iter().map(|text| text.len() + 4).sum::<usize>()
+                > max_bytes
+        };
         match self {
             Self::All(parts) => parts.first().map_or(Self::ALWAYS, |first| first.widened(max_bytes)),
             Self::Any(parts) => match any(parts.iter().map(|part| part.widened(max_bytes))) {

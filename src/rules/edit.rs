@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use crate::pod::Pod;
 use crate::policy::{Label, Taint};
 use crate::text::OneLine;
 
@@ -15,6 +16,40 @@ pub enum Edit {
     Account(String),
     PullSecret(String),
     DropToken,
+}
+
+impl Edit {
+    pub fn list(edits: &[Self]) -> String {
+        edits.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Whether the pod looks as this edit would leave it.
+    pub fn is_in(&self, pod: Pod<'_>) -> bool {
+        let spec = pod.spec;
+        match self {
+            Self::Label(label) => pod.label(&label.key) == Some(&label.value),
+            Self::Tolerate(taint) => spec.tolerations.iter().any(|each| {
+                (&*each.key, &*each.value) == taint.pair()
+                    && each.effect == taint.effect.as_ref()
+                    && each.operator != "Exists"
+            }),
+            Self::Select(label) => spec.node_selector.get(&label.key) == Some(&label.value),
+            Self::Prefer(label) => {
+                let preferred = spec.node_affinity().into_iter().flat_map(|affinity| affinity.preferred.iter());
+                preferred
+                    .flat_map(|each| each.preference.match_expressions.iter())
+                    .any(|each| each.asks_for(&label.key, &label.value))
+            }
+            Self::Avoid(label) => {
+                let mut terms =
+                    spec.required_terms().unwrap_or_default().iter().filter(|term| !term.is_empty()).peekable();
+                terms.peek().is_some() && terms.all(|term| term.avoids(label))
+            }
+            Self::Account(name) => spec.account() == name,
+            Self::PullSecret(name) => spec.image_pull_secrets.iter().any(|each| *each.name == **name),
+            Self::DropToken => spec.token_volume().is_none(),
+        }
+    }
 }
 
 impl Display for Edit {

@@ -10,7 +10,6 @@ use crate::pod::{Requirement, Toleration, gitlab};
 /// Each gives any number of words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {
-    Operation,
     Namespace,
     User,
     Group,
@@ -42,9 +41,8 @@ impl Field {
         let (requester, pod) = (subject.requester, subject.pod);
         let one = |word: Option<&'r str>| word.map(Cow::from).into_iter().collect();
         let tolerations =
-            |word: fn(&Toleration<'_>) -> String| subject.tolerations.iter().map(|t| word(t).into()).collect();
+            |word: fn(&Toleration<'_>) -> String| pod.spec.tolerations.iter().map(|t| word(t).into()).collect();
         match self {
-            Self::Operation => one(Some(if subject.before.is_some() { "UPDATE" } else { "CREATE" })),
             Self::Namespace => one(Some(requester.namespace)),
             Self::User => one(Some(requester.user)),
             Self::Group => requester.groups.iter().map(|group| Cow::from(&**group)).collect(),
@@ -89,7 +87,6 @@ impl Field {
         let (key, value, operator) =
             (r#"x.?key.orValue("")"#, r#"x.?value.orValue("")"#, r#"x.?operator.orValue("Equal")"#);
         match self {
-            Self::Operation => text("request.operation"),
             Self::Namespace => text("request.namespace"),
             Self::User | Self::Creator => text("request.userInfo.username"),
             Self::Group => each("request.userInfo.?groups.orValue([])", "x"),

@@ -56,7 +56,7 @@ impl Identity {
             ]),
             by_controller: Field::User.is(controllers).shared("byController"),
             by_control_plane: Field::User.is([CONTROLLER_MANAGER, "system:serviceaccount:kube-system:*"]),
-            by_runner: any(runners.map(is_creator)),
+            by_runner: any(runners.map(std::slice::from_ref).map(is_creator)),
             has_gitlab_markers: gitlab_markers().shared("marked"),
             has_some_markers: any([gitlab_markers(), Field::LabelKey.is(first_keys)]),
             has_pause_label: Condition::Label(gitlab::PAUSE_LABEL.into(), Pattern::new("true")).shared("pauseLabel"),
@@ -70,15 +70,24 @@ impl Identity {
         let runners = pool.runners.iter();
         let markers =
             |runner: &Runner| if runner.is_gitlab() { self.has_gitlab_markers.clone() } else { job_markers(runner) };
-        let job = any(runners.clone().map(|runner| all([is_creator(runner), markers(runner)]))).shared("job");
-        let pauses_here = any(runners.clone().filter(|runner| runner.is_gitlab()).map(runs_jobs_here));
+        // Runners that differ only in their account share one test, which keeps the backstop small.
+        let alike = || {
+            pool.runners.chunk_by(|a, b| {
+                (&a.namespace, &a.job_namespaces, &a.pod_labels) == (&b.namespace, &b.job_namespaces, &b.pod_labels)
+            })
+        };
+        let job = any(alike().map(|alike| all([is_creator(alike), markers(&alike[0])]))).shared("job");
+        let pauses_here = any(runners.filter(|runner| runner.is_gitlab()).map(runs_jobs_here));
         let pause =
             all([self.has_pause_label.clone(), self.by_controller.clone(), not(self.is_daemon.clone()), pauses_here]);
         let pause = pause.shared("pause");
-        let runs_as = |runner: &Runner| {
-            all([Field::Namespace.is([&runner.namespace]), Field::Account.is([&runner.service_account])])
+        let runs_as = |alike: &[Runner]| {
+            all([
+                Field::Namespace.is([&alike[0].namespace]),
+                Field::Account.is(alike.iter().map(|each| &each.service_account)),
+            ])
         };
-        let manager = all([self.by_controller.clone(), any(runners.map(runs_as))]);
+        let manager = all([self.by_controller.clone(), any(alike().map(runs_as))]);
 
         // A pause pod does not say whose it is, but its runner gives it the placement of its jobs.
         let (selects, names) = (any(pool.label.iter().map(selects)), any(pool.taints.iter().map(names)));
@@ -102,9 +111,11 @@ pub fn runs_jobs_here(runner: &Runner) -> Condition {
     Field::Namespace.is(runner.job_namespace_patterns())
 }
 
-fn is_creator(runner: &Runner) -> Condition {
-    let account = format!("{ACCOUNT_PREFIX}{}:{}", runner.namespace.as_str(), runner.service_account.as_str());
+fn is_creator(alike: &[Runner]) -> Condition {
+    let user =
+        |runner: &Runner| format!("{ACCOUNT_PREFIX}{}:{}", runner.namespace.as_str(), runner.service_account.as_str());
+    let runner = &alike[0];
     let at_home =
         (runner.job_namespaces.is_none() && runner.namespace.as_str().contains('*')).then_some(Condition::FromHome);
-    all([Field::Creator.is([account]), runs_jobs_here(runner)].into_iter().chain(at_home))
+    all([Field::Creator.is(alike.iter().map(user)), runs_jobs_here(runner)].into_iter().chain(at_home))
 }

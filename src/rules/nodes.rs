@@ -5,7 +5,6 @@ use std::hash::Hash;
 
 use super::action::{Action, Offence, Reason};
 use super::condition::{Condition, TermTest, all, any, not};
-use super::field::Field;
 use super::identity::{Identity, Roles};
 use super::placement::{is_constrained, names, requires, selects, selects_a_host, tolerates, tolerates_by_key};
 use crate::pod::POOL_LABEL;
@@ -37,7 +36,7 @@ pub fn guards(pools: &[Pool], identity: &Identity, roles: &[Roles]) -> Vec<Guard
 
     // With the webhook up, a job would have been given selectors before it was judged.
     let injected = |pool: &Pool| any([roles[pool.index].job.clone(), roles[pool.index].pause.clone()]);
-    let at_creation = |injected: Vec<Condition>| all([Field::Operation.is(["CREATE"]), any(injected)]).shared("gains");
+    let at_creation = |injected: Vec<Condition>| all([Condition::IsCreation, any(injected)]).shared("gains");
     let gains = by_key(pools, selector_keys, injected, at_creation);
     let gains_any = at_creation(pools.iter().filter(|pool| !selector_keys(pool).is_empty()).map(injected).collect());
     let is_placed = any([is_constrained(), gains_any]).shared("placed");
@@ -91,20 +90,20 @@ impl Guard {
             // The DaemonSet controller pins a pod to every node that it tolerates, and steering needs a label.
             let is_unsteerable =
                 any([identity.is_daemon.clone(), all([not(held_label.clone()), tolerates_by_key(taint)])]);
-            let is_new = any([all([Field::Operation.is(["CREATE"]), is_unsteerable]), not(says.clone()).before()]);
+            let is_new = any([all([Condition::IsCreation, is_unsteerable]), not(says.clone()).before()]);
             let offence = aim("spec.tolerations", "tolerates its taint", taint.to_string(), says, all([held, is_new]));
             Offence { reason: Reason::ToleratesPool, ..offence }
         });
 
         let is_labelled = Condition::Label(POOL_LABEL.into(), Pattern::new(&pool.name));
         let was_its_job = all([is_labelled].into_iter().chain(pool.taints.iter().map(tolerates))).before();
-        let aimed = aims.iter().map(|aim| all([aim.says.clone().before(), aim.counts.clone()]));
         let tests = pool.label.iter().cloned().map(TermTest::AsksFor).chain([TermTest::NamesNodes]);
-        let named_nodes = any([selects_a_host(), Condition::EveryTerm(tests.collect())]).before();
+        let by_name = pool.taints.iter().map(names).chain(pool.label.iter().map(selects));
+        let aimed = any(by_name.chain([selects_a_host(), Condition::EveryTerm(tests.collect())])).before();
         Self {
             tolerations: tolerations.collect(),
             tolerates: any(taints().map(|(taint, held)| all([tolerates(taint), held]))),
-            may_have_aimed: any(aimed.chain([named_nodes, was_its_job.clone()])).shared("aimed"),
+            may_have_aimed: any([aimed, was_its_job.clone()]).shared("aimed"),
             held_taints,
             held_label,
             aims,

@@ -11,17 +11,18 @@ pub fn names(taint: &Taint) -> Condition {
 }
 
 pub fn tolerates(taint: &Taint) -> Condition {
-    any([tolerates_by_key(taint), in_effect("", taint)])
+    let by_value = all([names(taint), in_effect(&format!("{}={}", taint.key, taint.value), taint)]);
+    any([by_value, tolerates_by_key(taint), in_effect("", taint)])
 }
 
-/// Leaves out the keyless toleration that add-ons have.
+/// By the key without the value. The keyless toleration that add-ons have does not count.
 pub fn tolerates_by_key(taint: &Taint) -> Condition {
     let key = &taint.key;
     let by_number = taint
         .value
         .parse()
-        .map(|number| all([in_effect(&format!("{key}~"), taint), Condition::Compares(taint.clone(), number)]));
-    any([in_effect(&format!("{key}={}", taint.value), taint), in_effect(key, taint)].into_iter().chain(by_number))
+        .map(|number| all([in_effect(&format!("{key}~"), taint), Condition::Compares(taint.clone().into(), number)]));
+    any([in_effect(key, taint)].into_iter().chain(by_number))
 }
 
 fn in_effect(stem: &str, taint: &Taint) -> Condition {

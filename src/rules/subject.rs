@@ -1,11 +1,11 @@
 //! What conditions are asked about: a pod, and who sends it.
 
 use std::borrow::Cow;
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 
 use super::users::evident_creator;
-use crate::pod::{Pod, Text, Toleration};
+use crate::pod::{Pod, Text};
 use crate::policy::Label;
 
 /// Who asks, and where.
@@ -23,7 +23,8 @@ pub struct Subject<'r> {
     pub before: Option<Box<Subject<'r>>>,
     /// A stored pod does not say who created it, so it is taken at its looks.
     pub is_creator_unknown: bool,
-    pub(super) tolerations: &'r [Toleration<'r>],
+    /// Set while one toleration is looked at alone.
+    pub(super) focus: Cell<Option<usize>>,
     /// Selector entries that injection is about to add.
     selected: Vec<Label>,
     pub(super) known: Known<'r>,
@@ -38,8 +39,8 @@ pub(super) struct Known<'r> {
 
 impl<'r> Subject<'r> {
     pub fn new(requester: Requester<'r>, pod: Pod<'r>) -> Self {
-        let (tolerations, known) = (&*pod.spec.tolerations, Known::default());
-        Self { requester, pod, before: None, is_creator_unknown: false, tolerations, selected: Vec::new(), known }
+        let (focus, known) = (Cell::new(None), Known::default());
+        Self { requester, pod, before: None, is_creator_unknown: false, focus, selected: Vec::new(), known }
     }
 
     pub fn update(requester: Requester<'r>, old: Pod<'r>, new: Pod<'r>) -> Self {
@@ -52,9 +53,9 @@ impl<'r> Subject<'r> {
         Self { is_creator_unknown: creator.is_none(), ..Self::new(requester, pod) }
     }
 
-    /// The pod with each of its tolerations alone, to find those that a condition holds for.
-    pub fn by_toleration(&self) -> impl Iterator<Item = Self> {
-        self.tolerations.chunks(1).map(|tolerations| Self { tolerations, ..Self::new(self.requester, self.pod) })
+    /// Of a list with an item for each toleration, those that are being looked at.
+    pub(super) fn in_focus<'l, T>(&self, items: &'l [T]) -> &'l [T] {
+        self.focus.get().map_or(items, |index| items.get(index..=index).unwrap_or_default())
     }
 
     pub fn select(&mut self, label: Label) {

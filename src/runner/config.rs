@@ -127,7 +127,7 @@ impl Manager {
 
 fn chart_values(text: &str) -> Result<Value, Unreadable> {
     let documents =
-        yaml::documents(text).map_err(|error| Unreadable::Yaml(error.location().map_or(1, |at| at.line())))?;
+        yaml::documents::<Value>(text).map_err(|error| Unreadable::Yaml(error.location().map_or(1, |at| at.line())))?;
     // The chart alone, as a subchart, or inside a Flux HelmRelease.
     let candidates = documents
         .iter()

@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 use super::body::Budget;
 use super::state::State;
 use crate::admission::{self, Malformed, Route};
+use crate::decide::Effort;
 use crate::telemetry::Refusal;
 
 /// Half of the webhook's timeout, so that a slow API server still gets an answer with a warning.
@@ -29,13 +30,20 @@ struct Reviewer {
     state: Arc<State>,
     fetch_pod: FetchPod,
     budget: Budget,
-    /// Large bodies are judged one at a time, on a thread of their own, which bounds their memory and delays no other.
-    large_lane: Semaphore,
+    /// Large or costly reviews are judged one at a time, on a thread of their own, where they delay no other.
+    slow_lane: Semaphore,
     lookups: Semaphore,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Lane {
+    Quick,
+    Slow,
 }
 
 enum Judged {
     Answer(Vec<u8>),
+    NeedsTime,
     NeedsPod { namespace: String, name: String },
 }
 
@@ -51,7 +59,7 @@ pub fn router(state: Arc<State>, fetch_pod: FetchPod) -> Router {
         state,
         fetch_pod,
         budget: Budget::new(),
-        large_lane: Semaphore::new(1),
+        slow_lane: Semaphore::new(1),
         lookups: Semaphore::new(MAX_LOOKUPS),
     };
     let handler = |route: Route| {
@@ -80,12 +88,14 @@ impl Reviewer {
         };
         let is_large = body.is_large();
         let judge = async |pod: BoundPod<'_>| {
-            let judge = || self.judge(route, &body.bytes, pod, started);
-            if !is_large {
-                return judge();
+            let judge = |lane: Lane| self.judge(route, &body.bytes, pod, lane, started);
+            match if is_large { Ok(Judged::NeedsTime) } else { judge(Lane::Quick) } {
+                Ok(Judged::NeedsTime) => {
+                    let _turn = self.slow_lane.acquire().await;
+                    tokio::task::block_in_place(|| judge(Lane::Slow))
+                }
+                judged => judged,
             }
-            let _turn = self.large_lane.acquire().await;
-            tokio::task::block_in_place(judge)
         };
         let mut judged = judge(BoundPod::NotAsked).await;
         // A binding is parsed again afterwards, so that one waiting for its pod holds only its bytes.
@@ -97,13 +107,20 @@ impl Reviewer {
             Ok(Judged::Answer(json)) => {
                 ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], json).into_response()
             }
-            // Not reached once the pod was fetched. The failure policy admits on any status but 200.
-            Ok(Judged::NeedsPod { .. }) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+            // Not reached: it has had both. The failure policy admits on any status but 200.
+            Ok(Judged::NeedsTime | Judged::NeedsPod { .. }) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
             Err(malformed) => self.refuse(Refusal::Malformed, StatusCode::BAD_REQUEST, &malformed.to_string()),
         }
     }
 
-    fn judge(&self, route: Route, body: &[u8], pod: BoundPod<'_>, started: Instant) -> Result<Judged, Malformed> {
+    fn judge(
+        &self,
+        route: Route,
+        body: &[u8],
+        pod: BoundPod<'_>,
+        lane: Lane,
+        started: Instant,
+    ) -> Result<Judged, Malformed> {
         let snapshot = self.state.snapshot();
         let request = admission::parse(body)?;
         let fetched = match (pod, admission::pod_to_fetch(&snapshot, route, &request)) {
@@ -113,7 +130,11 @@ impl Reviewer {
             (BoundPod::NotAsked, None) => None,
             (BoundPod::Fetched(json), _) => json,
         };
-        let outcome = admission::review(&snapshot, route, &request, fetched);
+        let effort = if lane == Lane::Quick { Effort::quick() } else { Effort::full() };
+        let outcome = admission::review(&snapshot, &effort, route, &request, fetched);
+        if lane == Lane::Quick && effort.has_run_out() {
+            return Ok(Judged::NeedsTime);
+        }
         let answer = outcome.to_json(&request.uid);
         self.state.telemetry.record(route, &request, &outcome, started.elapsed());
         Ok(Judged::Answer(answer))

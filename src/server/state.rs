@@ -1,7 +1,9 @@
 //! What the server's tasks share. Readers take a snapshot; writers replace it whole.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
@@ -12,7 +14,8 @@ use crate::telemetry::Telemetry;
 
 pub struct State {
     snapshot: watch::Sender<Arc<Snapshot>>,
-    rules: watch::Sender<Arc<Rules>>,
+    /// When the API server last vouched for each kind of fact.
+    confirmed: watch::Sender<BTreeMap<&'static str, Instant>>,
     certificate: watch::Sender<Option<Pair>>,
     nodes_synced: AtomicBool,
     registered: AtomicBool,
@@ -23,7 +26,7 @@ pub struct State {
 impl State {
     pub fn new(snapshot: Snapshot, telemetry: Telemetry) -> Self {
         Self {
-            rules: watch::Sender::new(Arc::clone(&snapshot.rules)),
+            confirmed: watch::Sender::default(),
             snapshot: watch::Sender::new(Arc::new(snapshot)),
             certificate: watch::Sender::new(None),
             nodes_synced: AtomicBool::new(false),
@@ -37,17 +40,11 @@ impl State {
         Arc::clone(&self.snapshot.borrow())
     }
 
-    pub fn rules(&self) -> watch::Receiver<Arc<Rules>> {
-        self.rules.subscribe()
-    }
-
-    pub fn set_rules(&self, rules: Rules) {
-        let rules = Arc::new(rules);
+    pub fn set_rules(&self, rules: Arc<Rules>) {
         self.snapshot.send_modify(|snapshot| {
             *snapshot =
                 Arc::new(Snapshot::new(Arc::clone(&rules), Arc::clone(&snapshot.nodes), snapshot.accounts.clone()))
         });
-        self.rules.send_replace(rules);
     }
 
     pub fn set_nodes(&self, nodes: Arc<Nodes>) {
@@ -59,6 +56,14 @@ impl State {
 
     pub fn set_accounts(&self, accounts: Arc<Accounts>) {
         self.snapshot.send_modify(|snapshot| Arc::make_mut(snapshot).accounts = KnownAccounts::Listed(accounts));
+    }
+
+    pub fn confirm(&self, facts: &'static str) {
+        self.confirmed.send_modify(|confirmed| _ = confirmed.insert(facts, Instant::now()));
+    }
+
+    pub fn ages(&self) -> Vec<(&'static str, Duration)> {
+        self.confirmed.borrow().iter().map(|(facts, when)| (*facts, when.elapsed())).collect()
     }
 
     pub fn certificate(&self) -> Option<Pair> {

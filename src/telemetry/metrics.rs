@@ -25,6 +25,8 @@ pub struct Metrics {
     refused: Family<Labels<1>, Counter>,
     task_errors: Family<Labels<1>, Counter>,
     scan_findings: Family<Labels<1>, Gauge>,
+    facts_age: Family<Labels<1>, Gauge>,
+    unpublished: Family<Labels<1>, Gauge>,
     /// Has no series while the self-check is off.
     reachable: Family<Labels<0>, Gauge>,
     pub certificate_expiry: Gauge,
@@ -74,6 +76,12 @@ impl Metrics {
             refused: add(to, "refused_requests", "Requests and connections that got no review"),
             task_errors: add(to, "task_errors", "Failures of background tasks, which retry"),
             scan_findings: add(to, "scan_findings", "Pods that got past the webhook, at the last scan"),
+            facts_age: add(to, "facts_age_seconds", "Time since the API server last vouched for these facts"),
+            unpublished: add(
+                to,
+                "rules_unpublished",
+                "1 while the filters or the backstop are not what the policy asks for",
+            ),
             reachable: add(to, "reachable", "1 if the API server reached both routes at the last self-check"),
             certificate_expiry: add(to, "certificate_expiry_timestamp_seconds", "When the serving certificate expires"),
             policy_stale: add(to, "policy_stale", "1 while the policy file is broken and the last good one is in use"),
@@ -133,6 +141,18 @@ impl Metrics {
 
     pub fn reachable(&self) -> Gauge {
         self.reachable.get_or_create(&[]).clone()
+    }
+
+    pub fn facts_aged(&self, kind: &'static str, age: Duration) {
+        self.facts_age.get_or_create(&[("kind", kind)]).set(age.as_secs().try_into().unwrap_or(i64::MAX));
+    }
+
+    pub fn unpublished(&self, part: &'static str, is_so: bool) {
+        self.unpublished.get_or_create(&[("part", part)]).set(is_so.into());
+    }
+
+    pub fn forget_scan(&self) {
+        self.scan_findings.clear();
     }
 
     pub fn scan_found(&self, lapse: Lapse, count: usize) {

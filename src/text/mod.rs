@@ -5,6 +5,6 @@ mod one_line;
 mod words;
 pub mod yaml;
 
-pub use decode::decode;
+pub use decode::{NotText, decode};
 pub use one_line::{OneLine, clip};
 pub use words::{count, some_of};

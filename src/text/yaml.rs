@@ -1,23 +1,40 @@
 //! YAML, read as leniently as kubectl reads it.
 
-use serde_json::Value;
-use serde_saphyr::{DuplicateKeyPolicy, Error, RenderOptions, UserMessageFormatter};
+use serde::de::DeserializeOwned;
+use serde_saphyr::{DuplicateKeyPolicy, Error, NonFiniteFloatPolicy, Options, RenderOptions, UserMessageFormatter};
 
 use super::OneLine;
 
-pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
-    // Rendered charts repeat keys, and hold thousands of documents and deeply nested schemas.
+/// The size of a file is limited already, so only what aliases and nesting can multiply is limited here.
+pub fn options() -> Options {
     let budget = serde_saphyr::budget! {
-        max_documents: 100_000,
+        max_documents: usize::MAX,
+        max_events: usize::MAX,
+        max_nodes: usize::MAX,
+        max_aliases: usize::MAX,
+        max_merge_keys: usize::MAX,
+        max_total_comment_bytes: usize::MAX,
+        max_recorded_anchor_events: 200_000,
         max_depth: 120,
-        max_nodes: 5_000_000,
-        max_events: 10_000_000,
         enforce_alias_anchor_ratio: false,
     };
-    serde_saphyr::from_multiple_with_options(
-        text,
-        serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins, budget: budget },
-    )
+    serde_saphyr::options! {
+        budget: budget,
+        emit_comments: false,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        with_snippet: false,
+    }
+}
+
+/// Rendered charts repeat keys.
+pub fn lenient() -> Options {
+    let mut options = options();
+    options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+    options
+}
+
+pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Error> {
+    serde_saphyr::from_multiple_with_options(text, lenient())
 }
 
 /// What is wrong, without the line itself, which may hold a secret.

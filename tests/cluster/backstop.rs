@@ -13,18 +13,18 @@ use crate::support::{Cluster, Server, eventually, free_port, metric};
 const CLAIMED_PERCENT: usize = 80;
 const BY_BACKSTOP: &str = "ValidatingAdmissionPolicy 'runner-gate-backstop'";
 
-fn with_backstop(policy: Value) -> Value {
+pub fn with_backstop(policy: Value) -> Value {
     policy.with(json!({"backstop": true}))
 }
 
 /// A replica that keeps the backstop current, on a port where the API server does not look for it.
-fn unreachable_server(cluster: &Cluster, policy: &Value) -> Server {
+pub fn unreachable_server(cluster: &Cluster, policy: &Value) -> Server {
     let mut server = Server::spawn(cluster, &policy.to_string(), free_port(), &["--self-check-interval=0s"]);
     server.wait_until_ready();
     server
 }
 
-fn is_rejected(cluster: &Cluster, pod: &Value) -> bool {
+pub fn is_rejected(cluster: &Cluster, pod: &Value) -> bool {
     cluster.api.acting_as(DEVELOPER).try_pod("apps", pod).is_rejected_for("the nodes of pool")
 }
 
@@ -155,37 +155,31 @@ fn while_the_webhook_is_up_a_rejection_is_its_own_and_counted_once() {
 }
 
 #[test]
-fn fifty_pools_stay_inside_the_cost_budget_whatever_the_nodes() {
+fn at_the_stated_limits_the_filter_and_the_backstop_stay_on() {
     let cluster = cluster();
-    let pools: Vec<Value> = (0..50)
-        .map(|index| json!({
-            "name": format!("team-{index}"),
-            "runners": [{"namespace": format!("team-{index}-*"), "serviceAccount": "*gitlab-runner*"}],
-            "nodes": {"taints": [format!("team=t{index}:NoSchedule"), format!("team=t{index}:NoExecute")], "label": format!("team=t{index}"), "placement": "require"},
-            "jobs": {"arch": "amd64", "projects": [{"id": index, "serviceAccount": format!("deploy-{index}")}]},
-        }))
-        .collect();
-    let policy = json!({"version": 1, "backstop": true, "pools": pools});
+    let policy = large_policy(200, 5, 25);
+    ["default", "deploy-199-project-24"].iter().for_each(|name| cluster.add_account(&account("team-199", name)));
     let idle = unreachable_server(&cluster, &policy);
     // As heavy as a pod can be before the filter stops reading it, and offending only the last pool.
-    let tolerations: Vec<Value> = (0..61)
-        .map(|index| toleration("other", &format!("v{index}"), "NoSchedule"))
-        .chain([toleration("team", "t49", "NoSchedule")])
-        .collect();
-    let terms = vec![json!({"matchExpressions": vec![requirement("team", "NotIn", &["x", "y"]); 16]}); 16];
+    let others = (0..61).map(|index| toleration("other", &format!("v{index}"), "NoSchedule"));
+    let tolerations: Value = others.chain([toleration("example.com/team", "team-199", "NoSchedule")]).collect();
+    let terms = vec![json!({"matchExpressions": vec![requirement("example.com/team", "NotIn", &["x", "y"]); 16]}); 16];
     let heavy = nginx().with_spec(json!({"tolerations": tolerations})).with_spec(requiring(&terms));
-    eventually("the backstop", || is_rejected(&cluster, &tolerating("team", "t49")));
-    cluster.api.acting_as(DEVELOPER).try_pod("apps", &heavy).assert_rejected("pool \"team-49\"");
-    assert!(!idle.process.log().contains("too large"), "{}", idle.process.log());
-    drop(idle);
+    eventually("the backstop", || is_rejected(&cluster, &tolerating("example.com/team", "team-199")));
+    cluster.api.acting_as(DEVELOPER).try_pod("apps", &heavy).assert_rejected("pool \"team-199\"");
+    let runner = cluster.api.acting_as("system:serviceaccount:team-199:gitlab-runner-4");
+    let deploying = job().with_spec(json!({"serviceAccountName": "deploy-199-project-24"}));
+    runner.try_pod("team-199", &deploying).assert_rejected("reserves for another project");
+    runner.try_pod("team-199", &deploying.named("runner-a-project-4999-concurrent-0-x")).ok();
 
-    let compiled = cluster.api.get(Cluster::BACKSTOP).ok()["spec"].take();
-    (0..50).for_each(|index| {
-        cluster.add_node(&node(&format!("node-{index}"), "amd64", &["team=t1"], &["team=t1:NoSchedule"]))
-    });
-    let _server = Server::start(&cluster, &policy.to_string(), &[]);
-    assert_eq!(cluster.api.get(Cluster::BACKSTOP).ok()["spec"], compiled);
-    cluster.api.acting_as(DEVELOPER).try_pod("apps", &heavy).assert_rejected("spec.tolerations[61] names its taint");
+    let calls = cluster.webhook_calls();
+    cluster.api.acting_as(DEVELOPER).try_pod("apps", &nginx().with_spec(json!({"nodeSelector": {"zone": "a"}}))).ok();
+    assert_eq!(cluster.webhook_calls(), calls);
+    assert_eq!(idle.metric("runner_gate_rules_unpublished", &[]), 0.0);
+    // The program's own pages are left out, since a debug build has many.
+    let peak = (idle.process.memory("VmHWM") - idle.process.memory("RssFile")) >> 20;
+    println!("peak memory was {peak} MiB");
+    assert!(peak < 48);
 }
 
 #[test]

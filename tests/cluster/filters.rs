@@ -9,9 +9,9 @@ use crate::cases::offline::{self, binding};
 use crate::cases::{self, Seen, essentials};
 use crate::differential::{Tried, try_generated};
 use crate::support::fixtures::*;
-use crate::support::{Cluster, Server, eventually, free_port, shipped_policy, within_five_seconds};
+use crate::support::{Cluster, Server, shipped_policy, within_five_seconds};
 
-fn filter(cluster: &Cluster) -> String {
+pub fn filter(cluster: &Cluster) -> String {
     cluster.api.get(Cluster::VALIDATING).ok()["webhooks"][0]["matchConditions"][0]["expression"]
         .as_str()
         .unwrap_or_default()
@@ -143,39 +143,11 @@ fn the_server_owns_its_two_fields_and_nothing_else() {
 }
 
 #[test]
-fn replicas_that_hold_different_policies_do_not_fight() {
-    let cluster = cluster();
-    let with_taint = |value: &str| {
-        cases::policy(json!({"nodes": {"taints": [format!("team={value}:NoSchedule")]}}))
-            .with(json!({"backstop": true}))
-            .to_string()
-    };
-    let ahead = Server::start(&cluster, &with_taint("old"), &[]);
-    let mut behind = Server::spawn(&cluster, &with_taint("old"), free_port(), &[]);
-    behind.wait_until_in_use(&cluster);
-    let backstop_writes = || cluster.api.get(Cluster::BACKSTOP).ok()["metadata"]["generation"].as_u64().unwrap();
-    let before = backstop_writes();
-
-    ahead.set_policy(&cluster, &with_taint("new"));
-    // Every one of these rounds changes the registration, and so wakes both replicas.
-    for _ in 0..25 {
-        cluster.wait_for_admission();
-        assert!(filter(&cluster).contains("team=new"));
-    }
-    behind.set_policy(&cluster, &with_taint("new"));
-    assert_eq!(backstop_writes(), before + 1);
-
-    behind.set_policy(&cluster, &with_taint("old"));
-    eventually("a rollback to win in turn", || filter(&cluster).contains("team=old"));
-}
-
-#[test]
-fn a_policy_too_large_for_a_filter_hides_nothing() {
+fn a_policy_with_long_lists_gets_a_wider_filter_that_hides_nothing() {
     let cluster = cluster();
     let server = Server::start(&cluster, &shipped_policy(), &[]);
     let taints: Vec<String> = (0..1500).map(|index| format!("example.com/team-{index}=yes:NoSchedule")).collect();
     server.set_policy(&cluster, &cases::policy(json!({"nodes": {"taints": taints}})).to_string());
-    server.wait_for_log("too large for a filter");
     let pod = nginx().with_spec(json!({"tolerations": [toleration("example.com/team-1499", "yes", "NoSchedule")]}));
     cluster.api.acting_as(DEVELOPER).try_pod("apps", &pod).assert_rejected("names its taint example.com/team-1499");
 }

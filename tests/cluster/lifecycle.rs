@@ -109,6 +109,19 @@ fn an_undecodable_event_is_named_and_a_new_list_gets_past_it() {
 }
 
 #[test]
+fn a_watch_that_goes_silent_is_noticed_and_replaced() {
+    let cluster = cluster();
+    let link = Link::to(&cluster);
+    let server = Server::start(&cluster, &shipped_policy(), &[&link.flag]);
+    let age = || server.metric("runner_gate_facts_age_seconds", &["accounts"]);
+    link.silence_open_connections();
+    cluster.api.delete("/api/v1/namespaces/gitlab-runner/serviceaccounts/ci-job").ok();
+    eventually("the facts to age", || age() > 6.0);
+    server.wait_for_log("cannot follow serviceaccounts: the API server has been silent for 10s");
+    eventually("jobs to run again", || job_account(&cluster) == "default" && age() < 6.0);
+}
+
+#[test]
 fn a_missing_right_is_named_and_no_job_breaks_before_the_first_sync() {
     let cluster = cluster();
     let rules = cluster.api.get(CLUSTER_ROLE).ok()["rules"].take();

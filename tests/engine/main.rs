@@ -1,4 +1,4 @@
-//! Tests that need no cluster.
+//! Tests that need no cluster and start no process.
 
 #[path = "../cases/mod.rs"]
 mod cases;
@@ -6,11 +6,8 @@ mod cases;
 mod support;
 
 mod allocations;
-mod check;
-mod init;
 mod named_cases;
 mod policy_files;
 mod properties;
 mod reviews;
 mod router;
-mod tool_script;

@@ -95,6 +95,10 @@ fn an_untidy_policy_loads_like_the_clean_one() {
         ("BOM", format!("\u{feff}{CLEAN}").into_bytes()),
         ("CRLF", CLEAN.replace('\n', "\r\n").into_bytes()),
         ("comments", format!("# CI\n{}", CLEAN.replace('\n', "  # é\n")).into_bytes()),
+        (
+            "a long comment before an item",
+            CLEAN.replace("pools:\n", &format!("pools:\n{}", "  # - name: old\n".repeat(99))).into_bytes(),
+        ),
         ("document markers", format!("---\n{CLEAN}---\n").into_bytes()),
         ("no-break spaces", CLEAN.replace(' ', "\u{a0}").into_bytes()),
         ("no final newline", CLEAN.trim_end().into()),

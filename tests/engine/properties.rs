@@ -138,10 +138,9 @@ fn audit_mode_never_changes_or_rejects_but_says_what_it_would_do() {
                 assert!(seen.warnings.iter().any(|warning| warning.contains("audit mode, and would")), "{seen:?}");
             }
             let changed = arrived.clone().with_spec(generator.placement());
-            assert_eq!(
-                admit(&audit, review(&requester, namespace, &changed, Some(&arrived)), None).result,
-                Ok(changed)
-            );
+            let admitted = admit(&audit, review(&requester, namespace, &changed, Some(&arrived)), None).result.unwrap();
+            // It may only keep what the stored pod had.
+            assert!(admitted == changed || arrived["spec"]["affinity"].to_string().contains("NotIn"), "{admitted}");
         }
     }
 }
@@ -203,4 +202,16 @@ fn damage(generator: &mut Generator, value: &mut Value) {
         let index = generator.0.usize(..children.len());
         damage(generator, children.into_iter().nth(index).unwrap());
     }
+}
+
+#[test]
+fn applying_a_pod_again_keeps_what_it_was_given() {
+    for_each_sample(7, |sample @ Sample { before, after, .. }| {
+        let own = ["tolerations", "nodeSelector", "affinity", "serviceAccountName", "serviceAccount"];
+        let mut applied = after.clone();
+        own.iter().for_each(|field| applied["spec"][field] = before["spec"][field].clone());
+        let update = review(&sample.request.requester, sample.request.namespace, &applied, Some(after));
+        apply_patch(&ask(sample.engine, Route::Mutate, &update, None), &mut applied);
+        assert_eq!(own.map(|field| &applied["spec"][field]), own.map(|field| &after["spec"][field]), "{before}");
+    });
 }

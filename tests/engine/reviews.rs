@@ -3,7 +3,7 @@
 use runner_gate::harness::Route;
 use serde_json::{Value, json};
 
-use crate::cases::offline::{as_it_arrives, ask, binding, create, engine};
+use crate::cases::offline::{as_it_arrives, ask, binding, create, engine, engine_on};
 use crate::cases::{BREAK_GLASS, policy};
 use crate::support::fixtures::*;
 
@@ -120,4 +120,23 @@ fn a_numeric_toleration_is_judged_as_the_scheduler_would() {
         create(&engine, &DEVELOPER.into(), "apps", &pod).result.unwrap()["spec"]["affinity"].is_object()
     };
     assert_eq!((is_steered("Gt"), is_steered("Lt")), (true, false));
+}
+
+#[test]
+fn a_pod_that_costs_too_much_to_judge_is_never_let_in() {
+    let lacking_label =
+        (0..200).map(|index| node(&format!("n{index}"), "amd64", &[], &["dedicated=gitlab-runner:NoExecute"]));
+    let engine = engine_on(&policy(json!({})), &lacking_label.collect::<Vec<_>>()).unwrap();
+    let ruling_out = |requirements: usize| {
+        let mut expressions = vec![requirement("a", "DoesNotExist", &[]); requirements];
+        expressions.push(requirement("dedicated", "In", &["db"]));
+        let pod = intruder().with_spec(requiring(&[json!({"matchExpressions": expressions})]));
+        create(&engine, &DEVELOPER.into(), "apps", &pod).result.err()
+    };
+    assert_eq!(ruling_out(992), None);
+    assert!(ruling_out(5000).unwrap().contains("names its taint"));
+
+    let padded = nginx().with_spec(json!({"tolerations": vec![json!({"key": "a"}); 5000]}));
+    let among_many = create(&engine_on(&large_policy(200, 1, 1), &[]).unwrap(), &DEVELOPER.into(), "apps", &padded);
+    assert!(among_many.result.unwrap_err().contains("too large to check"));
 }

@@ -32,13 +32,16 @@ async fn response(router: &Router, path: &str, user: &str, object: &Value) -> Va
 async fn each_route_judges_and_counts_whatever_the_size() {
     let router = router(None);
     assert_eq!(response(&router, "/mutate?timeout=2s", RUNNER, &job()).await["patchType"], "JSONPatch");
-    for pod in [intruder(), intruder().with(json!({"status": {"message": "x".repeat(200_000)}}))] {
+    let large = intruder().with(json!({"status": {"message": "x".repeat(200_000)}}));
+    let tolerations = [vec![json!({}); 9000], vec![ci_toleration()]].concat();
+    let costly = nginx().with_spec(json!({"tolerations": tolerations}));
+    for pod in [intruder(), large, costly] {
         let status = response(&router, "/validate", DEVELOPER, &pod).await["status"].take();
         assert!(status["code"] == 403 && status["message"].as_str().unwrap().contains("names its taint"), "{status}");
     }
     let (_, metrics) = send(&router, "GET", "/metrics", String::new()).await;
     let reviews = |result: &str| metric(&metrics, "runner_gate_reviews_total", &[result]);
-    assert_eq!(["patched", "rejected", "admitted"].map(reviews), [Some(1.0), Some(2.0), Some(0.0)]);
+    assert_eq!(["patched", "rejected", "admitted"].map(reviews), [Some(1.0), Some(3.0), Some(0.0)]);
 }
 
 #[tokio::test]

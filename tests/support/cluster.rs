@@ -35,10 +35,15 @@ impl Cluster {
     pub const MUTATING: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/00-runner-gate";
     pub const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/runner-gate";
     pub const BACKSTOP: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/runner-gate-backstop";
+    pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/runner-gate/leases/runner-gate";
     pub const SECRET: &str = "/api/v1/namespaces/runner-gate/secrets/runner-gate-tls";
 
     /// etcd and the API server, with nothing installed.
     pub fn start(api_server_flags: &[&str]) -> Self {
+        Self::start_with(&[], api_server_flags)
+    }
+
+    pub fn start_with(etcd_flags: &[&str], api_server_flags: &[&str]) -> Self {
         let dir = Scratch::new();
         let write = |name: &str, text: &str| fs::write(dir.path().join(name), text).unwrap();
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
@@ -61,7 +66,7 @@ impl Cluster {
             "--advertise-client-urls",
             &store,
         ]);
-        etcd.args(["--listen-peer-urls", &peer]).current_dir(dir.path()).stdout(Stdio::null());
+        etcd.args(["--listen-peer-urls", &peer]).args(etcd_flags).current_dir(dir.path()).stdout(Stdio::null());
         let etcd = Process::spawn(&mut etcd, dir.path().join("etcd.log"));
 
         let mut command = Command::new(tool("kube-apiserver"));

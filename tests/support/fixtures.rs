@@ -201,7 +201,10 @@ pub fn cluster() -> Cluster {
 }
 
 pub fn cluster_of(nodes: &[Value], api_server_flags: &[&str]) -> Cluster {
-    let cluster = Cluster::start(api_server_flags);
+    populated(Cluster::start(api_server_flags), nodes)
+}
+
+pub fn populated(cluster: Cluster, nodes: &[Value]) -> Cluster {
     nodes.iter().for_each(|node| cluster.add_node(node));
     accounts().iter().for_each(|account| cluster.add_account(account));
     cluster.install();
@@ -246,3 +249,19 @@ pub const RUNNER_TOML: &str = r#"concurrent = 4
   [runners.cache.s3]
     SecretKey = "s3-do-not-print-me"
 "#;
+
+/// Team pools with the backstop on, each with two taints, a label, and this many runners and projects.
+pub fn large_policy(pools: usize, runners: usize, projects: usize) -> Value {
+    let pool = |index: usize| {
+        let runner = |number| json!({"namespace": format!("team-{index}"), "serviceAccount": format!("*gitlab-runner-{number}")});
+        let project = |number| json!({"id": index * projects + number, "serviceAccount": format!("deploy-{index}-project-{number}")});
+        let label = format!("example.com/team=team-{index}");
+        json!({
+            "name": format!("team-{index}"),
+            "runners": (0..runners).map(runner).collect::<Value>(),
+            "nodes": {"taints": [format!("{label}:NoSchedule"), format!("{label}:NoExecute")], "label": label, "placement": "require"},
+            "jobs": {"arch": "amd64", "projects": (0..projects).map(project).collect::<Value>()},
+        })
+    };
+    json!({"version": 1, "backstop": true, "pools": (0..pools).map(pool).collect::<Value>()})
+}

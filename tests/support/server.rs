@@ -65,8 +65,19 @@ impl Server {
         flags: &[&str],
         stdout: Option<Stdio>,
     ) -> Self {
+        Self::spawn_binary(&binary(), cluster, policy, port, flags, stdout)
+    }
+
+    pub fn spawn_binary(
+        binary: &Path,
+        cluster: &Cluster,
+        policy: &str,
+        port: u16,
+        flags: &[&str],
+        stdout: Option<Stdio>,
+    ) -> Self {
         let (mount, admin_port) = (Mount::new(&[("policy.yaml", policy)]), free_port());
-        let mut command = Command::new(binary());
+        let mut command = Command::new(binary);
         command.args(["serve", "--namespace=runner-gate", "--policy"]).arg(mount.path("policy.yaml")).args(flags);
         command.args([format!("--listen=127.0.0.1:{port}"), format!("--admin-listen=127.0.0.1:{admin_port}")]);
         command.env("KUBECONFIG", cluster.kubeconfig_of("runner-gate", "runner-gate"));

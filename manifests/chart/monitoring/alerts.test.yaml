@@ -10,6 +10,8 @@ tests:
       - {series: 'runner_gate_certificate_expiry_timestamp_seconds{pod="a"}', values: 2592000x60}
       - {series: 'runner_gate_certificate_expiry_timestamp_seconds{pod="starting"}', values: 0x60}
       - {series: 'runner_gate_policy_stale{pod="a"}', values: 0x60}
+      - {series: 'runner_gate_facts_age_seconds{kind="nodes"}', values: 4x10 45 4x48}
+      - {series: 'runner_gate_rules_unpublished{part="backstop"}', values: 0x10 1 1 0x47}
       - {series: 'runner_gate_scan_findings{kind="stray"}', values: 0x60}
       - {series: 'runner_gate_scan_findings{kind="uninjected"}', values: 1x60}
       - {series: 'apiserver_admission_webhook_fail_open_count{name="probe.runner-gate.internal"}', values: 1+1x60}
@@ -80,6 +82,17 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 5m, exp_samples: []}
       - {expr: *firing, eval_time: 6m, exp_samples: [{labels: '{alertname="RunnerGatePolicyStale"}', value: 1}]}
+
+  - name: a watch stays down, and the backstop stays lifted
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'runner_gate_facts_age_seconds{kind="accounts"}', values: 0+60x5 0x54}
+      - {series: 'runner_gate_rules_unpublished{part="backstop"}', values: 1x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m, exp_samples: []}
+      - {expr: *firing, eval_time: 3m, exp_samples: [{labels: '{alertname="RunnerGateFactsStale"}', value: 1}]}
+      - {expr: *firing, eval_time: 10m, exp_samples: [{labels: '{alertname="RunnerGateRulesUnpublished"}', value: 1}]}
 
   - name: both replicas report the same strays, which are counted once
     interval: 1m

@@ -60,6 +60,22 @@ groups:
           summary: runner-gate's policy file is broken.
           description: The last good policy is in use, but a restarted replica will not start. The log names the line.
 
+      - alert: RunnerGateFactsStale
+        expr: max by (namespace, job, kind) (runner_gate_facts_age_seconds) > 30
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: runner-gate is going by old {{ $labels.kind }}.
+          description: Its watch is down, so a job could be given an account that is gone. The log has the cause.
+
+      - alert: RunnerGateRulesUnpublished
+        expr: max by (namespace, job, part) (runner_gate_rules_unpublished) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: runner-gate has not published its {{ $labels.part }}.
+          description: The API server refuses the write, or replicas differ in their policy. The log has the cause.
+
       - alert: RunnerGateStrayPods
         expr: max by (namespace, job) (runner_gate_scan_findings{kind="stray"}) > 0
         for: 15m

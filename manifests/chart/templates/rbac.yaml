@@ -55,6 +55,11 @@ rules:
     resources: [configmaps]
     resourceNames: [{{ $name }}-probe]
     verbs: [create, patch]
+  # Replicas tell one another which policy they serve.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [create, patch]
   {{- if eq .Values.tls.mode "self" }}
   - apiGroups: [""]
     resources: [secrets]

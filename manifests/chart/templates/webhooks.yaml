@@ -14,7 +14,7 @@ webhooks:
     {{- include "runner-gate.namespaceSelector" . | nindent 4 }}
     reinvocationPolicy: IfNeeded
     rules:
-      # An update is never changed. It is sent here only to be rejected ahead of the backstop.
+      # An update is sent here to keep what was injected, or to be rejected ahead of the backstop.
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods], scope: Namespaced}
   {{- include "runner-gate.probe" (list . "mutate") | nindent 2 }}
     reinvocationPolicy: IfNeeded

@@ -1,54 +1,125 @@
-//! Kubernetes objects from YAML streams and JSON, read as leniently as kubectl reads them.
+//! Kubernetes objects from YAML streams and JSON, one at a time.
+//!
+//! A tree of `Value`s can take a hundred times the memory of its text, so objects stay text until one is judged.
 
-use anyhow::{anyhow, bail, ensure};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::de::{Error as _, IgnoredAny};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::text::{self, yaml};
+use crate::text::{self, NotText, yaml};
 
 pub const MAX_BYTES: usize = 64 << 20;
+/// In one object that is judged. A job with 700 variables has about 2,500.
+const MAX_VALUES: usize = 25_000;
 
-/// Every object in the input, with lists opened.
-pub fn objects(bytes: &[u8]) -> anyhow::Result<Vec<Value>> {
-    ensure!(bytes.len() <= MAX_BYTES, "it is larger than the limit of 64 MiB; split it");
-    let text = text::decode(bytes)?;
-    // Tools such as jq write JSON objects one after another, which is not YAML.
-    let documents: Vec<Value> = match serde_json::Deserializer::from_str(&text).into_iter().collect() {
-        Ok(documents) => documents,
-        Err(_) => yaml::documents(&text).map_err(|error| {
-            let hint = if text.contains("{{") {
-                "; if this is a Helm template, pipe `helm template` to `check -`"
-            } else {
-                ""
-            };
-            anyhow!("{}{hint}", yaml::cause(&error))
-        })?,
-    };
-    // To YAML, a stray line and the JSON below it are one long string.
-    if let Some(index) = documents.iter().position(Value::is_string) {
-        bail!("document {} is plain text, not an object; remove any line above it that is not a # comment", index + 1);
-    }
-    let mut objects = Vec::new();
-    documents.into_iter().for_each(|document| open_lists(document, &mut objects));
-    Ok(objects)
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("it is larger than the limit of 64 MiB; split it")]
+    TooLarge,
+    #[error(transparent)]
+    NotText(#[from] NotText),
+    #[error("{0}")]
+    Yaml(String),
+    #[error("{0}; if this is a Helm template, pipe `helm template` to `check -`")]
+    Template(String),
+    /// To YAML, a stray line and the JSON below it are one long string.
+    #[error("document {0} is plain text, not an object; remove any line above it that is not a # comment")]
+    PlainText(usize),
+    #[error("it holds over {MAX_VALUES} values, the limit for one object")]
+    TooManyValues,
+    #[error("it is nested too deeply")]
+    TooDeep,
 }
 
-fn open_lists(mut document: Value, objects: &mut Vec<Value>) {
-    let item_kind = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
-    let version = document["apiVersion"].clone();
-    let items = match (&mut document, item_kind.is_some()) {
-        (Value::Null, _) => Vec::new(),
-        (Value::Array(items), _) => std::mem::take(items),
-        (Value::Object(list), true) if list.get("items").is_some_and(Value::is_array) => {
-            serde_json::from_value(list["items"].take()).unwrap_or_default()
+/// The top level of an object, with its fields still as text.
+pub struct Object<'j> {
+    pub kind: String,
+    pub version: String,
+    json: &'j RawValue,
+}
+
+type Fields<'j> = BTreeMap<Cow<'j, str>, &'j RawValue>;
+
+/// A YAML document, rewritten as JSON.
+struct Json(Vec<u8>);
+
+/// Visits every object in the input, with lists opened.
+pub fn each_object(bytes: &[u8], visit: &mut impl FnMut(Object<'_>)) -> Result<(), Unreadable> {
+    if bytes.len() > MAX_BYTES {
+        return Err(Unreadable::TooLarge);
+    }
+    let text = text::decode(bytes)?;
+    let mut number = 0;
+    let mut document = |json: &str| {
+        number += 1;
+        match serde_json::from_str::<&RawValue>(json) {
+            Ok(json) if !json.get().starts_with('"') => open_lists(json, None, 0, visit),
+            _ => Err(Unreadable::PlainText(number)),
         }
-        _ => return objects.push(document),
     };
-    for mut item in items {
-        // The API server leaves the kind off the items of a typed list.
-        if let (Some(fields), Some(kind)) = (item.as_object_mut(), &item_kind) {
-            fields.entry("kind").or_insert(kind.as_str().into());
-            fields.entry("apiVersion").or_insert(version.clone());
+    // Tools such as jq write JSON objects one after another, which is not YAML.
+    let as_json = || serde_json::Deserializer::from_str(&text);
+    if as_json().into_iter::<IgnoredAny>().all(|parsed| parsed.is_ok()) {
+        return as_json().into_iter::<&RawValue>().flatten().try_for_each(|json| document(json.get()));
+    }
+    serde_saphyr::read_with_options(&mut text.as_bytes(), yaml::lenient()).try_for_each(|parsed| match parsed {
+        Ok(Json(json)) => document(&String::from_utf8_lossy(&json)),
+        Err(error) if text.contains("{{") => Err(Unreadable::Template(yaml::cause(&error))),
+        Err(error) => Err(Unreadable::Yaml(yaml::cause(&error))),
+    })
+}
+
+/// The API server leaves the kind off the items of a typed list, so `list` lends them its own.
+fn open_lists(
+    json: &RawValue,
+    list: Option<&Object<'_>>,
+    depth: u8,
+    visit: &mut impl FnMut(Object<'_>),
+) -> Result<(), Unreadable> {
+    let fields = fields_of(json);
+    let word = |key: &str| fields.get(key).and_then(|word| serde_json::from_str::<String>(word.get()).ok());
+    let kind = word("kind").or_else(|| Some(list?.kind.strip_suffix("List")?.into())).unwrap_or_default();
+    let object =
+        Object { kind, version: word("apiVersion").or_else(|| Some(list?.version.clone())).unwrap_or_default(), json };
+    let items = fields.get("items").copied().filter(|_| object.kind.ends_with("List")).unwrap_or(json);
+    match serde_json::from_str::<Option<Vec<&RawValue>>>(items.get()) {
+        Ok(_) if depth > 8 => Err(Unreadable::TooDeep),
+        Ok(items) => items.into_iter().flatten().try_for_each(|item| open_lists(item, Some(&object), depth + 1, visit)),
+        Err(_) => {
+            visit(object);
+            Ok(())
         }
-        open_lists(item, objects);
+    }
+}
+
+fn fields_of(json: &RawValue) -> Fields<'_> {
+    serde_json::from_str(json.get()).unwrap_or_default()
+}
+
+impl Object<'_> {
+    pub fn has(&self, path: &[&str]) -> bool {
+        path.iter().try_fold(self.json, |json, key| fields_of(json).get(*key).copied()).is_some()
+    }
+
+    pub fn value(&self) -> Result<Value, Unreadable> {
+        // With escapes gone, every second piece between quotes is structure.
+        let plain = self.json.get().replace(r"\\", "").replace(r#"\""#, "");
+        if plain.split('"').step_by(2).map(|piece| piece.matches([',', '{', '[']).count()).sum::<usize>() > MAX_VALUES {
+            return Err(Unreadable::TooManyValues);
+        }
+        serde_json::from_str(self.json.get()).map_err(|_| Unreadable::TooDeep)
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(yaml: D) -> Result<Self, D::Error> {
+        let mut json = Vec::new();
+        // The transcoder passes a syntax error on as text, with its line.
+        serde_transcode::transcode(yaml, &mut serde_json::Serializer::new(&mut json)).map_err(D::Error::custom)?;
+        Ok(Self(json))
     }
 }

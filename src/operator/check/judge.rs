@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::request::{Asked, text};
 use crate::admission::{self, Outcome, Request, Route};
-use crate::decide::Snapshot;
+use crate::decide::{Effort, Snapshot};
 use crate::pod::HOSTNAME_LABEL;
 use crate::rules::{Action, Edit, Reason, TermTest};
 use crate::text::OneLine;
@@ -56,7 +56,7 @@ pub fn judge(snapshot: &Snapshot, source: &str, asked: Asked) -> anyhow::Result<
     for route in [Route::Mutate, Route::Validate] {
         let body = serde_json::to_vec(&review)?;
         let request = admission::parse(&body)?;
-        let outcome = admission::review(snapshot, route, &request, None);
+        let outcome = admission::review(snapshot, &Effort::full(), route, &request, None);
         if let Some(fault) = outcome.fault {
             bail!("it cannot be judged, because {fault}");
         }
@@ -96,6 +96,7 @@ impl Judgement {
                 Action::Inject => (Verdict::Injected, format!("pool \"{}\" adds ", decision.pool.name)),
                 Action::Steer => (Verdict::Steered, "it gets a ".to_owned()),
                 Action::Reject => (Verdict::Rejected, String::new()),
+                Action::Restore => (Verdict::Injected, "it keeps its ".to_owned()),
                 Action::Skip | Action::Warn => continue,
             };
             self.verdict = self.verdict.max(verdict);

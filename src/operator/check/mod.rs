@@ -5,6 +5,6 @@ mod judge;
 mod report;
 mod request;
 
-pub use judge::Verdict;
-pub use report::{Report, check};
+pub use judge::{Judgement, Verdict};
+pub use report::{Summary, check};
 pub use request::Defaults;

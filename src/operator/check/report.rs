@@ -4,8 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
-use serde::Serialize;
+use anyhow::{Context, anyhow};
 use walkdir::WalkDir;
 
 use super::documents;
@@ -13,31 +12,33 @@ use super::judge::{self, Judgement};
 use super::request::{self, Defaults};
 use crate::control::reload;
 use crate::decide::{KnownAccounts, Snapshot};
-use crate::policy::Policy;
 use crate::rules::Rules;
 use crate::text::OneLine;
 
-#[derive(Default, Serialize)]
-pub struct Report {
-    pub policy: String,
-    pub results: Vec<Judgement>,
+const MAX_ERRORS_KEPT: usize = 100;
+
+/// What is left to say once each judgement has been handed over. Keeping those would take more memory than the input.
+#[derive(Default)]
+pub struct Summary {
+    pub judged: usize,
+    pub offenders: usize,
     /// Objects of kinds that make no pods.
     pub ignored: usize,
     pub errors: Vec<String>,
 }
 
-/// `source` names the policy.
-pub fn check(policy: Policy, source: String, inputs: &[PathBuf], defaults: &Defaults) -> anyhow::Result<Report> {
-    let snapshot = Snapshot::new(Arc::new(Rules::new(policy)), Arc::default(), KnownAccounts::Assumed);
-    let mut report = Report { policy: source, ..Report::default() };
+pub fn check(rules: Arc<Rules>, inputs: &[PathBuf], defaults: &Defaults, mut tell: impl FnMut(Judgement)) -> Summary {
+    let (snapshot, mut summary) = (Snapshot::new(rules, Arc::default(), KnownAccounts::Assumed), Summary::default());
     for file in inputs.iter().flat_map(|input| files_in(input)) {
-        if let Err(error) = file.and_then(|path| report.check_file(&snapshot, defaults, &path)) {
-            report.errors.push(format!("{error:#}"));
+        if let Err(error) = file.and_then(|path| summary.check_file(&snapshot, defaults, &path, &mut tell)) {
+            summary.failed(error);
         }
     }
     // A command that fails upstream of a pipe leaves it empty, and that must not look like a pass.
-    ensure!(report.results.len() + report.ignored + report.errors.len() > 0, "the input holds no Kubernetes objects");
-    Ok(report)
+    if summary.judged + summary.ignored + summary.errors.len() == 0 {
+        summary.failed(anyhow!("the input holds no Kubernetes objects"));
+    }
+    summary
 }
 
 fn files_in(input: &Path) -> Vec<anyhow::Result<PathBuf>> {
@@ -57,8 +58,14 @@ fn files_in(input: &Path) -> Vec<anyhow::Result<PathBuf>> {
         .collect()
 }
 
-impl Report {
-    fn check_file(&mut self, snapshot: &Snapshot, defaults: &Defaults, path: &Path) -> anyhow::Result<()> {
+impl Summary {
+    fn check_file(
+        &mut self,
+        snapshot: &Snapshot,
+        defaults: &Defaults,
+        path: &Path,
+        tell: &mut impl FnMut(Judgement),
+    ) -> anyhow::Result<()> {
         let (source, bytes) = if path == Path::new("-") {
             let mut bytes = Vec::new();
             io::stdin().take(documents::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
@@ -66,15 +73,28 @@ impl Report {
         } else {
             (OneLine(&path.display().to_string()).to_string(), reload::read(path, documents::MAX_BYTES)?)
         };
-        for (index, object) in documents::objects(&bytes).context(source.clone())?.into_iter().enumerate() {
-            match request::of(&snapshot.rules.policy, defaults, object)
-                .and_then(|asked| asked.map(|asked| judge::judge(snapshot, &source, asked)).transpose())
-            {
-                Ok(Some(judgement)) => self.results.push(judgement),
+        let mut number = 0;
+        let mut visit = |object: documents::Object<'_>| {
+            number += 1;
+            let asked = request::of(&snapshot.rules.policy, defaults, &object);
+            match asked.and_then(|asked| asked.map(|asked| judge::judge(snapshot, &source, asked)).transpose()) {
+                Ok(Some(judgement)) => {
+                    self.judged += 1;
+                    self.offenders += usize::from(judgement.offends);
+                    tell(judgement);
+                }
                 Ok(None) => self.ignored += 1,
-                Err(error) => self.errors.push(format!("{source}: object {}: {error:#}", index + 1)),
+                Err(error) => self.failed(error.context(format!("{source}: object {number}"))),
             }
+        };
+        documents::each_object(&bytes, &mut visit).context(source.clone())
+    }
+
+    fn failed(&mut self, error: anyhow::Error) {
+        match self.errors.len() {
+            ..MAX_ERRORS_KEPT => self.errors.push(format!("{error:#}")),
+            MAX_ERRORS_KEPT => self.errors.push("there are more errors, which are not listed".into()),
+            _ => {}
         }
-        Ok(())
     }
 }

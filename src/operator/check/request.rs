@@ -3,13 +3,15 @@
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
+use super::documents;
 use crate::pod::{Object, Pod};
 use crate::policy::Policy;
 use crate::rules::users::{self, ACCOUNT_PREFIX, NODE_PREFIX};
 use crate::rules::{Subject, gitlab_markers, job_markers};
 use crate::text::OneLine;
 
-const POD_SPECS: [&str; 3] = ["/spec/containers", "/spec/template/spec/containers", "/spec/jobTemplate"];
+const POD_SPECS: [&[&str]; 3] =
+    [&["spec", "containers"], &["spec", "template", "spec", "containers"], &["spec", "jobTemplate"]];
 
 /// What a file does not say about its objects.
 pub struct Defaults {
@@ -27,15 +29,15 @@ pub struct Asked {
 }
 
 /// `None` for a kind that makes no pods.
-pub fn of(policy: &Policy, defaults: &Defaults, mut object: Value) -> anyhow::Result<Option<Asked>> {
-    let (kind, version) = (text(&object["kind"]).to_owned(), text(&object["apiVersion"]));
+pub fn of(policy: &Policy, defaults: &Defaults, object: &documents::Object<'_>) -> anyhow::Result<Option<Asked>> {
+    let (kind, version) = (object.kind.clone(), &object.version);
     // A custom resource may call itself Job, too.
     let is_built_in = matches!(version.split_once('/'), None | Some(("apps" | "batch" | "extensions", _)));
     let (pod, controller) = match users::controller_of(&kind) {
-        _ if kind == "AdmissionReview" => return review(defaults, object["request"].take()).map(Some),
-        None if kind == "Pod" && is_built_in => (object, None),
-        Some(controller) if is_built_in => (pod_of_workload(&object)?, Some(controller)),
-        None if is_built_in && POD_SPECS.iter().any(|at| object.pointer(at).is_some()) => {
+        _ if kind == "AdmissionReview" => return review(defaults, object.value()?["request"].take()).map(Some),
+        None if kind == "Pod" && is_built_in => (object.value()?, None),
+        Some(controller) if is_built_in => (pod_of_workload(&object.value()?)?, Some(controller)),
+        None if is_built_in && POD_SPECS.iter().any(|at| object.has(at)) => {
             bail!("it holds a pod's spec, but its kind \"{}\" is not one that Kubernetes knows", OneLine(&kind))
         }
         _ => return Ok(None),

@@ -7,8 +7,9 @@ use crate::certs::Pair;
 use crate::cluster::registration::Registration;
 use crate::cluster::{ApiError, Cluster, installed};
 use crate::control::backstop::Installed;
+use crate::control::certificates;
+use crate::control::filters::Filters;
 use crate::control::self_check::{self, Failure, REMEDY};
-use crate::control::{certificates, filters};
 use crate::policy::Policy;
 use crate::rules::Rules;
 
@@ -121,7 +122,8 @@ pub fn policy(loaded: anyhow::Result<Policy>) -> (Option<Policy>, Checked) {
 }
 
 pub async fn filters(cluster: &Cluster, rules: &Rules) -> Checked {
-    let is_current = Registration::read(cluster).await?.webhooks().all(|webhook| filters::is_current(&webhook, rules));
+    let filters = Filters::new(rules);
+    let is_current = Registration::read(cluster).await?.webhooks().all(|webhook| filters.are_in(&webhook));
     Ok(vec![if is_current {
         ok("they follow the policy, so bystanders never call the webhook")
     } else {
@@ -133,6 +135,9 @@ pub async fn backstop(cluster: &Cluster, rules: &Rules) -> Checked {
     Ok(vec![match Installed::read(cluster).await? {
         None if rules.policy.backstop => {
             fail("the policy asks for it, but its ValidatingAdmissionPolicy or binding is missing", APPLY)
+        }
+        Some(installed) if !installed.is_current(rules) && !installed.is_on() => {
+            fail("it is lifted: replicas differ in their policy, or it could not be written", see_logs(cluster))
         }
         Some(installed) if !installed.is_current(rules) => {
             let emergency = format!(

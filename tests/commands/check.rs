@@ -220,3 +220,47 @@ fn completions_certs_and_a_missing_cluster() {
         run(&[command]).expect(2, &["no cluster found; set KUBECONFIG"]);
     }
 }
+
+#[test]
+fn ordinary_yaml_meets_no_limit_of_the_parser() {
+    let pod = intruder();
+    let merges: String = (0..12_000).map(|index| format!("  k{index}: {{<<: *base}}\n")).collect();
+    for text in [
+        format!("kind: List\nitems:\n{}- {pod}\n", "# retired\n".repeat(500)),
+        format!("{}--- {pod}\n", "--- {kind: Service}\n".repeat(2000)),
+        format!("kind: Values\nbase: &base {{a: 1}}\nlimit: .inf\nall:\n{merges}--- {pod}\n"),
+        format!("kind: Schema\nspec: {}1{}\n--- {pod}\n", "{a: ".repeat(100), "}".repeat(100)),
+    ] {
+        check(&[], text).expect(1, &["rejected  Pod default/nginx"]);
+    }
+    let doubling: String = (1..40).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1)).collect();
+    check(&[], format!("a0: &a0 x\n{doubling}")).expect(2, &["stdin: "]);
+}
+
+#[test]
+fn only_an_object_that_is_judged_has_a_limit_on_its_values() {
+    let padding = json!({"status": {"conditions": vec![json!({"type": "a"}); 20_000]}});
+    check(&[], nginx().with(padding.clone()).to_string()).expect(2, &["over 25000 values"]);
+    check(&[], padding.with(json!({"kind": "Report"})).to_string()).expect(0, &["Ignored 1"]);
+    let script = json!({"metadata": {"annotations": {"script": "\\\"{[,".repeat(20_000)}}});
+    check(&[], nginx().with(script).to_string()).expect(0, &["admitted"]);
+}
+
+#[test]
+fn a_no_break_space_in_a_value_stays() {
+    let name = "a\u{a0}b";
+    assert_eq!(check(&["-o=json"], nginx().named(name).to_string()).json()["results"][0]["name"], name);
+}
+
+#[test]
+fn a_policy_past_the_limits_loads_with_a_warning_of_what_is_lost() {
+    let dir = tempfile::tempdir().unwrap();
+    let warnings = |pools: usize| {
+        fs::write(dir.path().join("policy.json"), large_policy(pools, 1, 1).to_string()).unwrap();
+        run_in(dir.path(), &["check", "--policy=policy.json"], b"").expect(0, &["is valid"]).stderr
+    };
+    assert_eq!(warnings(200), "");
+    assert!(warnings(201).contains("201 pools, over the limit of 200"));
+    assert!(warnings(400).contains("its backstop is larger than etcd stores by default, so it will not judge updates"));
+    assert!(warnings(900).contains("so it will stay lifted"));
+}

@@ -1,0 +1,163 @@
+//! Which replicas are alive, and which rules each of them serves.
+//!
+//! Each keeps one annotation on a Lease ticking. A peer is dead when its annotation has stood still by our own
+//! clock, so the nodes' clocks need not agree.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, anyhow};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::ResourceExt;
+use kube::api::{Patch, PatchParams};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, watch};
+use tokio::time::{sleep, timeout};
+
+use crate::cluster::registration::Registration;
+use crate::cluster::{ApiError, Cluster, Retry};
+
+const PREFIX: &str = "runner-gate/replica-";
+const BEAT: Duration = Duration::from_secs(3);
+const DEAD_AFTER: Duration = Duration::from_secs(10);
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Checksums of what one policy compiles to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Version {
+    pub filters: String,
+    /// Empty while the replica is between two backstops.
+    pub backstop: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Replicas {
+    /// Ours included.
+    pub versions: BTreeSet<Version>,
+    pub are_we_oldest: bool,
+}
+
+pub struct Roster {
+    cluster: Cluster,
+    /// Sorts by age.
+    key: String,
+    book: Mutex<Book>,
+    /// `None` while the Lease cannot be reached.
+    pub replicas: watch::Sender<Option<Replicas>>,
+}
+
+#[derive(Default)]
+struct Book {
+    /// `None` before the first announcement.
+    own: Option<Version>,
+    beats: u64,
+    /// Each annotation, and since when it has had that value.
+    seen: BTreeMap<String, (String, Instant)>,
+    /// To be struck off at the next beat.
+    dead: Vec<String>,
+}
+
+impl Roster {
+    pub fn new(cluster: Cluster) -> Rc<Self> {
+        let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        Rc::new(Self {
+            cluster,
+            key: format!("{PREFIX}{started:x}"),
+            book: Mutex::default(),
+            replicas: watch::Sender::new(None),
+        })
+    }
+
+    /// Says what we serve, and returns who is alive as of now.
+    pub async fn announce(&self, version: Version) -> anyhow::Result<Replicas> {
+        let mut book = self.book.lock().await;
+        book.own = Some(version);
+        self.call(&mut book).await
+    }
+
+    pub async fn keep_beating(self: Rc<Self>, mut retry: Retry) {
+        loop {
+            sleep(BEAT).await;
+            let mut book = self.book.lock().await;
+            if book.own.is_some() {
+                match self.call(&mut book).await {
+                    Ok(_) => retry.succeeded(),
+                    Err(error) => retry.report(&error),
+                }
+            }
+        }
+    }
+
+    /// Spares the others the wait for our silence.
+    pub async fn leave(&self) {
+        let _ = timeout(Duration::from_secs(1), self.annotate(json!({&self.key: null}))).await;
+    }
+
+    async fn call(&self, book: &mut Book) -> anyhow::Result<Replicas> {
+        let called = timeout(CALL_TIMEOUT, self.exchange(book))
+            .await
+            .unwrap_or_else(|_| Err(anyhow!("the API server did not answer")));
+        if called.is_err() {
+            // Whatever kept us from the Lease may have kept the others from it.
+            book.seen.values_mut().for_each(|(_, since)| *since = Instant::now());
+        }
+        let replicas = called.as_ref().ok().cloned();
+        self.replicas.send_if_modified(|known| std::mem::replace(known, replicas.clone()) != replicas);
+        called.with_context(|| format!("cannot renew Lease {}", self.cluster.installation.name))
+    }
+
+    async fn exchange(&self, book: &mut Book) -> anyhow::Result<Replicas> {
+        book.beats += 1;
+        let is_dead = |since: &Instant| since.elapsed() > DEAD_AFTER;
+        // A replica that was only slow writes its annotation again.
+        let mut changes: Value = book.dead.drain(..).map(|key| (key, Value::Null)).collect();
+        let mut own = json!(book.own);
+        own["beat"] = json!(book.beats);
+        changes[&self.key] = json!(own.to_string());
+        let lease = match self.annotate(changes.clone()).await {
+            Err(ApiError::Refused { code: 404, .. }) => {
+                self.create().await?;
+                self.annotate(changes).await?
+            }
+            lease => lease?,
+        };
+        let entries = lease.annotations().iter().filter(|(key, _)| key.starts_with(PREFIX)).map(|(key, value)| {
+            let unchanged = book.seen.get(key).filter(|(earlier, _)| earlier == value);
+            (key.clone(), (value.clone(), unchanged.map_or_else(Instant::now, |(_, since)| *since)))
+        });
+        book.seen = entries.collect();
+        book.dead = book.seen.iter().filter(|(_, (_, since))| is_dead(since)).map(|(key, _)| key.clone()).collect();
+        let alive = || book.seen.iter().filter(|(_, (_, since))| !is_dead(since));
+        Ok(Replicas {
+            versions: alive().map(|(_, (value, _))| serde_json::from_str(value).unwrap_or_default()).collect(),
+            are_we_oldest: alive().next().is_none_or(|(key, _)| *key == self.key),
+        })
+    }
+
+    async fn annotate(&self, annotations: Value) -> Result<Lease, ApiError> {
+        let installation = &self.cluster.installation;
+        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+        Ok(self
+            .cluster
+            .within(&installation.namespace)
+            .patch(&installation.name, &PatchParams::default(), &patch)
+            .await?)
+    }
+
+    /// It belongs to the registration, so that uninstalling removes it.
+    async fn create(&self) -> anyhow::Result<()> {
+        let (installation, owner) = (&self.cluster.installation, Registration::read(&self.cluster).await?.owner());
+        let metadata = json!({"name": installation.name, "ownerReferences": [owner]});
+        let lease =
+            Patch::Apply(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}));
+        let leases = self.cluster.within::<Lease>(&installation.namespace);
+        leases
+            .patch(&installation.name, &PatchParams::apply("runner-gate").force(), &lease)
+            .await
+            .map_err(ApiError::from)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+//! Puts back what we added, when an update would take it away.
+//!
+//! Applying a manifest again replaces lists such as tolerations whole, and the API server refuses a pod that loses
+//! part of its placement.
+
+use super::decision::Decision;
+use super::snapshot::Snapshot;
+use crate::pod::{POOL_LABEL, Pod};
+use crate::policy::{ARCH_LABEL, Label};
+use crate::rules::{Action, Edit, Grant, PoolRules, Reason};
+
+pub fn restore<'p>(snapshot: &'p Snapshot, old: Pod<'_>, new: Pod<'_>) -> Vec<Decision<'p>> {
+    let of_pools = snapshot.rules.pools().filter_map(|(pool, rules)| {
+        let injected = (old.label(POOL_LABEL) == Some(&pool.name)).then(|| injected(rules, old, new));
+        let steered = pool.label.iter().filter(|_| pool.taints.iter().any(|taint| old.spec.tolerates(taint)));
+        let mut edits = Vec::new();
+        for edit in injected.into_iter().flatten().chain(steered.cloned().map(Edit::Avoid)) {
+            if edit.is_in(old) && !edit.is_in(new) && !edits.contains(&edit) {
+                edits.push(edit);
+            }
+        }
+        let message = Edit::list(&edits);
+        (!edits.is_empty())
+            .then(|| Decision { edits, ..Decision::new(pool, Action::Restore, Reason::Reapplied, message) })
+    });
+    of_pools.collect()
+}
+
+/// What the pool may have given the job, less what the update overrides on purpose.
+fn injected(rules: &PoolRules, old: Pod<'_>, new: Pod<'_>) -> Vec<Edit> {
+    let as_selected = |key: &str| old.spec.node_selector.get(key).map(|value| Edit::Select(Label::of(key, value)));
+    let edits = rules.injections.iter().flat_map(|injection| match &injection.grant {
+        Grant::Edit(edit) => vec![edit.clone()],
+        Grant::Architecture(_) => as_selected(ARCH_LABEL).into_iter().collect(),
+        Grant::Account(name) => vec![Edit::Account(name.clone())],
+    });
+    let is_restorable = |edit: &Edit| match edit {
+        // These may change.
+        Edit::Label(_) => false,
+        Edit::Select(label) => new.spec.node_selector.get(&label.key).is_none(),
+        Edit::Account(_) => new.spec.account() == "default",
+        _ => true,
+    };
+    edits.filter(is_restorable).collect()
+}
