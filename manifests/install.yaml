@@ -70,7 +70,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [""]
-    resources: [nodes, serviceaccounts]
+    resources: [namespaces, nodes, serviceaccounts]
     verbs: [list, watch]
   # A binding names its pod and nothing more (get); the periodic scan looks for strays (list).
   - apiGroups: [""]
@@ -205,9 +205,8 @@ spec:
               app.kubernetes.io/name: runner-gate
               app.kubernetes.io/instance: "runner-gate"
       securityContext:
+        # No user id: OpenShift assigns its own, and elsewhere the image's applies.
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: runner-gate

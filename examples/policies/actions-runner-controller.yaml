@@ -12,6 +12,20 @@ pools:
       - namespace: arc-runners
         serviceAccount: "*-gha-rs-kube-mode"
         podLabels: {runner-pod: "*"}
+      # Each scale set has a listener, which is often given the runners' placement.
+      - namespace: arc-systems
+        serviceAccount: "*-gha-rs-controller"
+        podLabels: {app.kubernetes.io/component: runner-scale-set-listener}
+      # A container step is a Job on the runner's node. Whoever can create a Job here gets the nodes.
+      - namespace: kube-system
+        serviceAccount: job-controller
+        jobNamespaces: [arc-runners]
+        podLabels: {runner-pod: "*"}
+      # Some versions of the hooks label only the Job, whose name its pods carry.
+      - namespace: kube-system
+        serviceAccount: job-controller
+        jobNamespaces: [arc-runners]
+        podLabels: {job-name: "*-step-*"}
     nodes:
       taints: ["dedicated=ci:NoSchedule"]
       label: dedicated=ci

@@ -8,3 +8,5 @@ pools:
         serviceAccount: "*gitlab-runner*"
     jobs:
       serviceAccount: ci-job
+      # No job may name another account, such as the manager's.
+      allowedAccounts: []

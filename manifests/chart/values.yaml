@@ -23,6 +23,8 @@ image:
   # sha256:..., to pin the tag.
   digest: ""
   pullPolicy: IfNotPresent
+  # What the image is built for, such as [amd64]. Its pods then keep off other nodes. Empty means any.
+  architectures: []
 imagePullSecrets: []
 
 # Names every object. Defaults to the release name, with "-runner-gate" added if it lacks it.
@@ -54,6 +56,8 @@ webhook:
   timeoutSeconds: 2
   # Never sent to the webhook, besides kube-system and the release's namespace.
   excludeNamespaces: []
+  # For both webhook configurations. On AKS: {admissions.enforcer/disabled: "true"}
+  annotations: {}
 
 tls:
   # self: the server issues and renews its own certificate.

@@ -22,13 +22,21 @@ struct Builder<'r> {
 pub fn build<'e>(pod: Pod<'_>, edits: impl Iterator<Item = &'e Edit>) -> Patch {
     let mut builder = Builder { pod, operations: Vec::new(), created: Vec::new() };
     // Kept for the end, so that fifty pools with one key cost the scheduler one requirement.
-    let mut avoided = Vec::new();
+    let (mut required, mut avoided) = (Vec::new(), Vec::new());
     let Pod { metadata, spec } = pod;
     for edit in edits {
         match edit {
             Edit::Label(label) => {
                 builder.ensure("metadata", metadata.is_some());
                 builder.set("metadata/labels", metadata.is_some_and(|metadata| metadata.labels.is_present()), label);
+            }
+            Edit::Annotation(entry) => {
+                builder.ensure("metadata", metadata.is_some());
+                builder.set(
+                    "metadata/annotations",
+                    metadata.is_some_and(|metadata| metadata.annotations.is_present()),
+                    entry,
+                );
             }
             Edit::Tolerate(Taint { key, value, effect }) => {
                 let toleration = json!({"key": key, "operator": "Equal", "value": value, "effect": effect});
@@ -45,6 +53,7 @@ pub fn build<'e>(pod: Pod<'_>, edits: impl Iterator<Item = &'e Edit>) -> Patch {
                     preferred,
                 );
             }
+            Edit::Require(key, values) => required.push(requirement(key, "In", values)),
             Edit::Avoid(label) => avoided.push(label),
             Edit::Account(name) => {
                 if !spec.service_account.is_empty() {
@@ -60,8 +69,8 @@ pub fn build<'e>(pod: Pod<'_>, edits: impl Iterator<Item = &'e Edit>) -> Patch {
     }
     avoided.sort_unstable();
     avoided.dedup();
-    if !avoided.is_empty() {
-        builder.require(|term| requirements_against(&avoided, term));
+    if !required.is_empty() || !avoided.is_empty() {
+        builder.require(|term| [required.clone(), requirements_against(&avoided, term)].concat());
     }
     Patch(builder.operations)
 }
@@ -141,15 +150,15 @@ fn pointer(path: &str) -> PointerBuf {
     PointerBuf::from_tokens(path.split('/'))
 }
 
-fn requirement(key: &str, operator: &str, values: &[&String]) -> Value {
+fn requirement(key: &str, operator: &str, values: &[&str]) -> Value {
     json!({"key": key, "operator": operator, "values": values})
 }
 
 /// One requirement for each key of the sorted `labels`, without what `term` says already.
 fn requirements_against(labels: &[&Label], term: &Term<'_>) -> Vec<Value> {
     let requirements = labels.chunk_by(|a, b| a.key == b.key).filter_map(|of_one_key| {
-        let values: Vec<&String> =
-            of_one_key.iter().filter(|label| !term.avoids(label)).map(|label| &label.value).collect();
+        let values: Vec<&str> =
+            of_one_key.iter().filter(|label| !term.avoids(label)).map(|label| &*label.value).collect();
         (!values.is_empty()).then(|| requirement(&of_one_key[0].key, "NotIn", &values))
     });
     requirements.collect()

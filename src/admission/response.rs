@@ -42,7 +42,7 @@ impl Outcome<'_> {
     pub fn rejection(&self) -> Option<String> {
         let reasons: Vec<&str> =
             self.decisions.iter().filter(|each| each.rejects()).map(|each| each.message.as_str()).collect();
-        (!reasons.is_empty()).then(|| format!("runner-gate: {}", reasons.join(" Also, ")))
+        (!reasons.is_empty()).then(|| format!("runner-gate: {}", reasons.join(". Also, ")))
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -64,7 +64,7 @@ fn held_back(decision: &Decision<'_>) -> Option<String> {
         Action::Inject => "inject",
         Action::Steer => "steer this pod with",
         Action::Reject => "reject this:",
-        Action::Skip | Action::Warn | Action::Restore => return None,
+        Action::Skip | Action::Warn | Action::Restore | Action::Except => return None,
     };
     let pool = decision.pool;
     Some(format!("pool \"{}\" is in {} mode, and would {verb} {}", pool.name, pool.mode.as_ref(), decision.message))

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::options;
 use super::output::{BAD, Exit, GOOD, NOTABLE, Output, painted};
-use crate::cluster::DEFAULT_NAME;
+use crate::cluster::{DEFAULT_NAME, today};
 use crate::control::reload;
 use crate::native::limits;
 use crate::operator::check::{Defaults, Judgement, Summary, Verdict, check};
@@ -45,7 +45,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         None => (policy::parse(policy::DEFAULT.as_bytes(), "", DEFAULT_NAME)?, "the default policy".to_owned()),
     };
     let rules = Arc::new(Rules::new(policy));
-    let warnings = limits::warnings(&rules);
+    let warnings: Vec<String> = limits::warnings(&rules).into_iter().chain(rules.policy.expiries(today())).collect();
     warnings.iter().try_for_each(|warning| writeln!(io::stderr(), "warning: {source}: {warning}"))?;
     if args.inputs.is_empty() {
         ensure!(

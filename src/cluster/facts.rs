@@ -1,4 +1,4 @@
-//! The engine's nodes and service accounts: read once, or kept current.
+//! The engine's nodes, service accounts and namespaces: read once, or kept current.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use super::client::Cluster;
 use super::follow::follow;
 use super::projection::Projection;
 use super::retry::Retry;
-use crate::decide::{Account, Accounts, Node, Nodes};
+use crate::decide::{Account, Accounts, AllowLists, Node, Nodes};
 use crate::policy::{Effect, Taint};
 use crate::server::State;
 
@@ -95,6 +95,24 @@ impl Facts for Accounts {
 
     fn publish(this: Arc<Self>, state: &State) {
         state.set_accounts(this);
+    }
+}
+
+impl Facts for AllowLists {
+    type Source = core::Namespace;
+    const TASK: &'static str = "namespaces";
+    const PAGE_SIZE: u32 = 8;
+
+    fn put(this: &mut Arc<Self>, object: &Projection) -> bool {
+        Arc::make_mut(this).set(&object.name_any(), object.annotations().get(Self::ANNOTATION).map(String::as_str))
+    }
+
+    fn delete(&mut self, object: &Projection) {
+        self.set(&object.name_any(), None);
+    }
+
+    fn publish(this: Arc<Self>, state: &State) {
+        state.set_allow_lists(this);
     }
 }
 

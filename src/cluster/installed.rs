@@ -8,6 +8,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::ListParams;
 
 use super::client::{Cluster, Installation};
+use super::clock::today;
 use super::error::ApiError;
 use super::registration::Configuration;
 use crate::policy::{self, Policy};
@@ -56,7 +57,7 @@ pub async fn policy(cluster: &Cluster) -> anyhow::Result<Policy> {
     let config_map = cluster.within::<ConfigMap>(namespace).get(&name).await.map_err(ApiError::from);
     let data = config_map.with_context(|| format!("cannot read {source}"))?.data.unwrap_or_default();
     let text = data.get("policy.yaml").with_context(|| format!("{source} has no key policy.yaml"))?;
-    Ok(policy::parse(text.as_bytes(), &format!("{source}: policy.yaml"), namespace)?)
+    Ok(policy::parse(text.as_bytes(), &format!("{source}: policy.yaml"), namespace)?.as_of(today()))
 }
 
 /// The Secret that the server's certificate comes from: the one that it mounts, or else its own.

@@ -1,6 +1,7 @@
 //! Reads the cluster.
 
 mod client;
+mod clock;
 mod error;
 pub mod facts;
 pub mod follow;
@@ -13,6 +14,7 @@ mod retry;
 pub mod scan;
 
 pub use client::{Cluster, DEFAULT_NAME, Installation};
+pub use clock::today;
 pub use error::ApiError;
 pub use projection::Projection;
 pub use retry::{Holdoff, Retry};

@@ -14,6 +14,7 @@ use tokio::sync::watch;
 
 use crate::certs::rotation::Stored;
 use crate::certs::{Bundle, Pair};
+use crate::cluster::today;
 use crate::policy::{self, Policy};
 use crate::rules::Rules;
 use crate::server::State;
@@ -29,7 +30,7 @@ pub fn read(path: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
 }
 
 pub fn load_policy(path: &Path, own_namespace: &str) -> anyhow::Result<Policy> {
-    Ok(policy::parse(&read(path, policy::MAX_BYTES)?, &path.display().to_string(), own_namespace)?)
+    Ok(policy::parse(&read(path, policy::MAX_BYTES)?, &path.display().to_string(), own_namespace)?.as_of(today()))
 }
 
 /// Notices when any of some files has new content.
@@ -71,7 +72,15 @@ pub async fn reload_policy(
     proposals: watch::Sender<Arc<Rules>>,
 ) {
     loop {
-        poller.changed().await;
+        let last_good = Arc::clone(&proposals.borrow());
+        tokio::select! {
+            () = poller.changed() => {}
+            () = an_exception_ends(&last_good.policy) => {
+                tracing::warn!("an exception has expired");
+                proposals.send_replace(Arc::new(Rules::new(last_good.policy.clone().as_of(today()))));
+                continue;
+            }
+        }
         let loaded = load_policy(&path, &own_namespace);
         state.telemetry.metrics.policy_stale.set(loaded.is_err().into());
         match loaded {
@@ -80,6 +89,15 @@ pub async fn reload_policy(
                 tracing::error!(error = format!("{error:#}"), "the new policy is refused; keeping the last good one")
             }
         }
+    }
+}
+
+/// It polls, since a long sleep would miss a clock that is set or a machine that was suspended.
+async fn an_exception_ends(policy: &Policy) {
+    let last_days = policy.exceptions.iter().filter(|each| !each.has_expired).filter_map(|each| each.expires);
+    let first_to_end = last_days.min();
+    while first_to_end.is_none_or(|last| today() <= last) {
+        tokio::time::sleep(POLL).await;
     }
 }
 

@@ -22,7 +22,7 @@ use super::tasks::Tasks;
 use super::{scan, self_check};
 use crate::cluster::follow::follow;
 use crate::cluster::{Cluster, Projection, Retry, facts};
-use crate::decide::{Accounts, Nodes};
+use crate::decide::{Accounts, AllowLists, Nodes};
 use crate::rules::Rules;
 use crate::server::State;
 
@@ -63,6 +63,7 @@ pub fn start(
     let Starter { tasks, changes, .. } = starter;
     tasks.spawn("nodes", facts::watch::<Nodes>(cluster.clone(), Arc::clone(state)));
     tasks.spawn("accounts", facts::watch::<Accounts>(cluster.clone(), Arc::clone(state)));
+    tasks.spawn("namespaces", facts::watch::<AllowLists>(cluster.clone(), Arc::clone(state)));
     let roster = Roster::new(cluster.clone());
     tasks.spawn("roster", Rc::clone(&roster).keep_beating(Retry::new(state, "roster")));
     tasks.spawn(

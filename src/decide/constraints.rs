@@ -5,6 +5,9 @@ use crate::pod::{HOSTNAME_LABEL, Requirement, Term};
 use crate::policy::Label;
 use crate::rules::Subject;
 
+/// A requirement is added to every term, and a patch too large to send in time would let the pod through.
+pub const MAX_PATCHED_TERMS: usize = 256;
+
 /// The selector together with one term of the affinity: one way for the pod to be placed.
 #[derive(Clone, Copy)]
 pub struct Way<'s, 'r> {

@@ -1,14 +1,12 @@
 //! Keeps a pod off the nodes of a pool that it may not use.
 
-use super::constraints::{excludes, is_open, ways};
+use super::constraints::{MAX_PATCHED_TERMS, excludes, is_open, ways};
 use super::decision::Decision;
 use super::rejection;
 use super::reservation::Reservation;
 use crate::rules::{Action, Edit, Reason};
 use crate::text::OneLine;
 
-/// Steering patches every term, and a patch too large to send in time would let the pod through.
-const MAX_STEERED_TERMS: usize = 256;
 const STEPS_A_STEERED_TERM: usize = 25;
 
 pub fn creation<'p>(reservation: Reservation<'p, '_, '_>) -> Option<Decision<'p>> {
@@ -53,7 +51,7 @@ fn tolerant<'p>(reservation: Reservation<'p, '_, '_>) -> Decision<'p> {
         return warn(Reason::UnlabelledNode, &format!(" that lack the label {label}, such as {node}; label them"));
     }
     let terms = ways(subject).count();
-    if terms > MAX_STEERED_TERMS || (terms > 1 && !effort.affords(terms * STEPS_A_STEERED_TERM)) {
+    if terms > MAX_PATCHED_TERMS || (terms > 1 && !effort.affords(terms * STEPS_A_STEERED_TERM)) {
         let terms = format!("spec.affinity.nodeAffinity has {terms} terms, too many to steer");
         return rejection::of_creation(
             reservation,
@@ -64,6 +62,15 @@ fn tolerant<'p>(reservation: Reservation<'p, '_, '_>) -> Decision<'p> {
     let edit = Edit::Avoid(label.clone());
     let message = format!("{edit}, because the pod {tolerates}");
     Decision { edits: vec![edit], ..Decision::new(pool, Action::Steer, Reason::ToleratesPool, message) }
+}
+
+/// An exception turns whatever the pool would have done into a line in the log.
+pub fn unless_excepted<'p>(reservation: Reservation<'p, '_, '_>, decision: Decision<'p>) -> Decision<'p> {
+    let Reservation { snapshot, pool, subject, .. } = reservation;
+    let Some(exception) = snapshot.rules.exceptions(pool, subject).next() else { return decision };
+    let message =
+        format!("an exception lets it use the nodes of pool \"{}\": {}", pool.name, OneLine(&exception.reason));
+    Decision::new(pool, Action::Except, Reason::Exception, message)
 }
 
 /// At validation, a pod that still needs steering is admitted with a warning.
@@ -80,16 +87,16 @@ pub fn too_late_to_steer(decision: Decision<'_>) -> Decision<'_> {
 
 /// Only what an update adds counts, so that an old offender can always be labelled or deleted.
 pub fn update<'p>(reservation: Reservation<'p, '_, '_>) -> Option<Decision<'p>> {
-    let Reservation { pool, rules, subject, .. } = reservation;
+    let Reservation { rules, subject, .. } = reservation;
     let old = subject.before.as_ref().filter(|_| !rules.nodes.was_its_job.holds(subject))?;
     let node_name = &subject.pod.spec.node_name;
     let is_on_pool = reservation.holds_named(node_name);
 
     let aims = reservation.aims(subject);
     if !aims.is_empty() && reservation.aims(old).is_empty() && (is_on_pool || !reservation.is_ruled_out()) {
-        return Some(rejection::of_update(pool, Reason::AimsAtPool, &aims));
+        return Some(rejection::of_update(reservation, Reason::AimsAtPool, &aims));
     }
     let added = reservation.describe(&rules.nodes.tolerations, subject);
     let could_get_there = || is_on_pool || (node_name.is_empty() && !reservation.is_ruled_out());
-    (!added.is_empty() && could_get_there()).then(|| rejection::of_update(pool, Reason::ToleratesPool, &added))
+    (!added.is_empty() && could_get_there()).then(|| rejection::of_update(reservation, Reason::ToleratesPool, &added))
 }

@@ -1,34 +1,41 @@
 //! Goes through a pool's injections, leaving out what would break the job. What the pod already says wins.
 
-use super::constraints::conflicts_with;
+use super::account;
+use super::constraints::{conflicts_with, is_open};
 use super::decision::Decision;
+use super::effort::Effort;
+use super::platform::{self, Choice, Needs};
+use super::reach::Reach;
 use super::snapshot::Snapshot;
-use super::{account, architecture};
-use crate::pod::gitlab;
-use crate::policy::Pool;
+use crate::pod::{POOL_LABEL, gitlab};
+use crate::policy::{Label, Pool};
 use crate::rules::{Action, Edit, Grant, PoolRules, Reason, Subject};
 
-struct Injector<'p, 'r> {
+/// The API server refuses a pod whose annotations are larger.
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
+struct Injector<'p, 'a, 'r> {
     snapshot: &'p Snapshot,
+    effort: &'a Effort,
+    own: &'a Subject<'r>,
+    /// The pod with the selectors added so far.
     subject: Subject<'r>,
     decision: Decision<'p>,
 }
 
-/// `None` if the pod already has everything.
+/// `None` if the pod needs nothing.
 pub fn decide<'p>(
     snapshot: &'p Snapshot,
-    pool: &'p Pool,
-    rules: &PoolRules,
-    subject: &Subject<'_>,
+    effort: &Effort,
+    (pool, rules): (&'p Pool, &PoolRules),
+    own: &Subject<'_>,
 ) -> Option<Decision<'p>> {
-    let is_job = rules.roles.job.holds(subject);
-    let helper = gitlab::helper_arch(subject.pod)
-        .filter(|_| is_job && snapshot.rules.identity.has_gitlab_markers.holds(subject));
-    let decision = Decision::new(pool, Action::Inject, if is_job { Reason::Job } else { Reason::Pause }, String::new());
-    let mut injector = Injector { snapshot, subject: Subject::new(subject.requester, subject.pod), decision };
+    let reason = if rules.roles.job.holds(own) { Reason::Job } else { Reason::Pause };
+    let decision = Decision::new(pool, Action::Inject, reason, String::new());
+    let mut injector = Injector { snapshot, effort, own, subject: Subject::new(own.requester, own.pod), decision };
     for injection in &rules.injections {
         if injection.when.holds(&injector.subject) {
-            injector.grant(&injection.grant, helper);
+            injector.grant(&injection.grant);
         }
     }
     let decision = injector.decision;
@@ -39,15 +46,20 @@ pub fn decide<'p>(
     Some(Decision { message: Edit::list(&decision.edits), ..decision })
 }
 
-impl Injector<'_, '_> {
-    fn grant(&mut self, grant: &Grant, helper: Option<&str>) {
+impl<'r> Injector<'_, '_, 'r> {
+    fn grant(&mut self, grant: &Grant) {
         match grant {
-            Grant::Edit(edit) => self.add(edit.clone()),
-            Grant::Architecture(wanted) => {
-                architecture::edit(&self.subject, helper.unwrap_or(wanted)).into_iter().for_each(|edit| self.add(edit));
-                let warning = architecture::warning(&self.subject, wanted, helper);
-                self.decision.skipped.extend(warning.map(|warning| (Reason::Conflict, warning)));
+            Grant::Edit(edit @ (Edit::Select(label) | Edit::Prefer(label)))
+                if self.depends_on_lost_toleration(label) =>
+            {
+                self.skip(
+                    edit,
+                    Reason::TolerationForbidden,
+                    "the pod could not get onto such a node without that toleration",
+                );
             }
+            Grant::Edit(edit) => self.add(edit.clone()),
+            Grant::Platform(arch) => self.place(arch),
             Grant::Account(name) => match account::edits(self.snapshot, &self.subject, name) {
                 Ok(edits) => edits.into_iter().for_each(|edit| self.add(edit)),
                 Err(why) => {
@@ -57,16 +69,72 @@ impl Injector<'_, '_> {
         }
     }
 
-    fn add(&mut self, edit: Edit) {
-        match &edit {
-            _ if self.decision.edits.contains(&edit) || edit.is_in(self.subject.pod) => return,
-            Edit::Select(label) | Edit::Prefer(label) if conflicts_with(&self.subject, label, &self.snapshot.nodes) => {
-                let why = format!("{edit} was not added: the pod's own placement rules it out");
-                return self.decision.skipped.push((Reason::Conflict, why));
+    fn place(&mut self, wanted: &'static str) {
+        let pod = self.own.pod;
+        let is_job = self.decision.reason == Reason::Job;
+        let has_helper = is_job && self.snapshot.rules.identity.has_gitlab_markers.holds(self.own);
+        let needs = Needs {
+            os: pod.spec.os.as_ref().map(|os| &*os.name).or((has_helper || !is_job).then(|| gitlab::helper_os(pod))),
+            helper_arch: gitlab::helper_arch(pod).filter(|_| has_helper),
+            is_ours_to_place: is_open(self.own) && !self.has_lost_toleration(),
+        };
+        platform::os(self.reach(), needs).into_iter().for_each(|edit| self.add(edit));
+        match platform::arch(self.reach(), self.own, needs, wanted) {
+            Choice::Add(edit) => self.add(edit),
+            Choice::Withhold(edit) => {
+                self.skip(&edit, Reason::Conflict, "the pod can reach only nodes of another architecture")
             }
-            Edit::Select(label) => self.subject.select(label.clone()),
-            _ => {}
+            Choice::Nothing => {}
+        }
+        let warning = platform::warning(&self.subject, needs, wanted);
+        self.decision.skipped.extend(warning.map(|warning| (Reason::Conflict, warning)));
+    }
+
+    fn add(&mut self, edit: Edit) {
+        if self.decision.edits.contains(&edit) || edit.is_in(self.own.pod) {
+            return;
+        }
+        if let Some((reason, why)) = self.obstacle(&edit) {
+            return self.skip(&edit, reason, why);
+        }
+        if let Edit::Select(label) = &edit {
+            self.subject.select(label.clone());
         }
         self.decision.edits.push(edit);
+    }
+
+    fn obstacle(&self, edit: &Edit) -> Option<(Reason, &'static str)> {
+        let (pod, has_its_own) = (self.own.pod, (Reason::Conflict, "the pod has its own"));
+        match edit {
+            Edit::Label(label) => (label.key != POOL_LABEL && pod.label(&label.key).is_some()).then_some(has_its_own),
+            Edit::Annotation(entry) if pod.annotation(&entry.key).is_some() => Some(has_its_own),
+            Edit::Annotation(_) => {
+                let own = pod.metadata.iter().flat_map(|metadata| metadata.annotations.iter());
+                let ours = self.decision.pool.jobs.annotations.iter().map(|entry| (&*entry.key, &*entry.value));
+                let bytes: usize = own.chain(ours).map(|(key, value)| key.len() + value.len()).sum();
+                (bytes > MAX_ANNOTATION_BYTES).then_some((Reason::Conflict, "the pod's annotations would pass 256 KiB"))
+            }
+            Edit::Tolerate(taint) => (!self.snapshot.allow_lists.allows(self.own.requester.namespace, taint))
+                .then_some((Reason::TolerationForbidden, "the namespace's tolerationsWhitelist annotation forbids it")),
+            Edit::Select(label) | Edit::Prefer(label) => conflicts_with(&self.subject, label, &self.snapshot.nodes)
+                .then_some((Reason::Conflict, "the pod's own placement rules it out")),
+            _ => None,
+        }
+    }
+
+    fn skip(&mut self, edit: &Edit, reason: Reason, why: &str) {
+        self.decision.skipped.push((reason, format!("{edit} was not added: {why}")));
+    }
+
+    fn reach(&self) -> Reach<'_, 'r> {
+        Reach { snapshot: self.snapshot, effort: self.effort, subject: &self.subject, edits: &self.decision.edits }
+    }
+
+    fn has_lost_toleration(&self) -> bool {
+        self.decision.skipped.iter().any(|(reason, _)| *reason == Reason::TolerationForbidden)
+    }
+
+    fn depends_on_lost_toleration(&self, label: &Label) -> bool {
+        self.has_lost_toleration() && !self.reach().includes_node(|_| true, |node| node.has(label))
     }
 }

@@ -1,13 +1,15 @@
 //! The engine: rules, cluster facts and a request in; decisions out. What needs the nodes is here, as plain Rust.
 
 mod account;
-mod architecture;
+mod allow_list;
 mod constraints;
 mod decision;
 mod effort;
 mod facts;
 mod guard;
 mod inject;
+mod platform;
+mod reach;
 mod rejection;
 mod reservation;
 mod restore;
@@ -15,6 +17,7 @@ mod snapshot;
 mod stages;
 pub mod stored;
 
+pub use allow_list::AllowLists;
 pub use decision::Decision;
 pub use effort::Effort;
 pub use facts::{Account, Accounts, Node, Nodes};

@@ -1,4 +1,6 @@
 //! The words of a rejection: the pool, every offending field, and the way out.
+//!
+//! None ends in a full stop, because GitLab's job log adds its own.
 
 use super::decision::Decision;
 use super::effort::MAX_STEPS;
@@ -6,7 +8,7 @@ use super::reservation::Reservation;
 use crate::pod::MAX_ENTRIES;
 use crate::policy::{Pool, is_account_name, is_namespace};
 use crate::rules::users::account_of;
-use crate::rules::{Action, Reason, Subject, gitlab_markers, job_markers};
+use crate::rules::{Action, Reason, Requester, Subject, gitlab_markers, job_markers, names_nodes};
 use crate::text::OneLine;
 
 const EXEMPTION: &str = "have the namespace added to exempt.namespaces in the runner-gate policy";
@@ -18,24 +20,31 @@ pub fn of_creation<'p>(reservation: Reservation<'p, '_, '_>, reason: Reason, fie
     } else {
         lines_to_trust(pool, subject).unwrap_or_else(|| format!("Remove {}, or {EXEMPTION}", these(fields)))
     };
-    reserved(pool, reason, fields, &way_out)
+    reserved(reservation, reason, fields, &way_out)
 }
 
-pub fn of_update<'p>(pool: &'p Pool, reason: Reason, fields: &[String]) -> Decision<'p> {
-    reserved(pool, reason, fields, &format!("Leave {} out of the update, or {EXEMPTION}", these(fields)))
+pub fn of_update<'p>(reservation: Reservation<'p, '_, '_>, reason: Reason, fields: &[String]) -> Decision<'p> {
+    reserved(reservation, reason, fields, &format!("Leave {} out of the update, or {EXEMPTION}", these(fields)))
 }
 
-pub fn of_binding<'p>(pool: &'p Pool, node: &str) -> Decision<'p> {
+pub fn of_binding<'p>(reservation: Reservation<'p, '_, '_>, node: &str) -> Decision<'p> {
     let field = format!("target.name is its node {}", OneLine(node));
-    reserved(pool, Reason::Binding, &[field], &format!("Bind the pod to another node, or {EXEMPTION}"))
+    reserved(reservation, Reason::Binding, &[field], &format!("Bind the pod to another node, or {EXEMPTION}"))
 }
 
 pub fn of_account<'p>(pool: &'p Pool, reason: Reason, account: &str) -> Decision<'p> {
-    let owner =
-        pool.jobs.projects.iter().find(|project| project.service_account == account).map_or("", |project| &project.id);
+    let owner = pool
+        .jobs
+        .projects
+        .iter()
+        .find(|project| reason == Reason::AccountReserved && project.service_account == account);
+    let (why, remedy) = match owner {
+        Some(project) => (format!("reserves for project {}", project.id), "this project listed under jobs.projects"),
+        None => ("does not allow its jobs".to_owned(), "it added to jobs.allowedAccounts"),
+    };
     let message = format!(
-        "spec.serviceAccountName is {account}, which pool \"{}\" reserves for project {owner}. Leave the account unset, or have this \
-         project listed under jobs.projects in the runner-gate policy.",
+        "spec.serviceAccountName is {}, which pool \"{}\" {why}. Leave the account unset, or have {remedy} in the runner-gate policy",
+        OneLine(account),
         pool.name
     );
     Decision::new(pool, Action::Reject, reason, message)
@@ -44,19 +53,46 @@ pub fn of_account<'p>(pool: &'p Pool, reason: Reason, account: &str) -> Decision
 pub fn oversized(pool: &Pool) -> Decision<'_> {
     let message = format!(
         "this pod is too large to check against pool \"{}\": the limit is {MAX_ENTRIES} labels, tolerations, affinity values, \
-         containers and mounts in all, and {MAX_STEPS} pairs of a placement rule and a taint or label of the policy. Remove some, or {EXEMPTION}.",
+         containers and mounts in all, and {MAX_STEPS} pairs of a placement rule and a taint or label of the policy. Remove some, or {EXEMPTION}",
         pool.name
     );
     Decision::new(pool, Action::Reject, Reason::Oversized, message)
 }
 
-fn reserved<'p>(pool: &'p Pool, reason: Reason, fields: &[String], way_out: &str) -> Decision<'p> {
-    let message = format!(
-        "the nodes of pool \"{}\" are reserved for its CI jobs, but {}. {way_out}.",
+fn reserved<'p>(
+    reservation: Reservation<'p, '_, '_>,
+    reason: Reason,
+    fields: &[String],
+    way_out: &str,
+) -> Decision<'p> {
+    let Reservation { pool, subject, .. } = reservation;
+    let mut message = format!(
+        "the nodes of pool \"{}\" are reserved for its CI jobs, but {}. {way_out}",
         pool.name,
         fields.join(" and ")
     );
+    if reason == Reason::Binding || !subject.pod.spec.node_name.is_empty() || names_nodes().holds(subject) {
+        message += &format!(
+            ". If the pod must run on that node, add this under exceptions: `{}`",
+            exception_for(pool, subject)
+        );
+    }
     Decision::new(pool, Action::Reject, reason, message)
+}
+
+/// Labels are left out, since those of the next such pod may differ.
+fn exception_for(pool: &Pool, subject: &Subject<'_>) -> String {
+    let Requester { namespace, user, .. } = subject.requester;
+    let fields = [("namespace", namespace), ("requester", user), ("serviceAccount", subject.pod.spec.account())];
+    let known = fields
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(key, value)| format!("{key}: {}, ", quoted(value)));
+    format!("- {{{}pools: [{}], reason: \"It works on that node\"}}", known.collect::<String>(), quoted(&pool.name))
+}
+
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(OneLine(text).to_string()).to_string()
 }
 
 fn these(fields: &[String]) -> &'static str {

@@ -5,8 +5,9 @@
 
 use super::decision::Decision;
 use super::snapshot::Snapshot;
+use crate::pod::gitlab::hosts_of;
 use crate::pod::{POOL_LABEL, Pod};
-use crate::policy::{ARCH_LABEL, Label};
+use crate::policy::{ARCH_LABEL, Label, OS_LABEL};
 use crate::rules::{Action, Edit, Grant, PoolRules, Reason};
 
 pub fn restore<'p>(snapshot: &'p Snapshot, old: Pod<'_>, new: Pod<'_>) -> Vec<Decision<'p>> {
@@ -31,12 +32,16 @@ fn injected(rules: &PoolRules, old: Pod<'_>, new: Pod<'_>) -> Vec<Edit> {
     let as_selected = |key: &str| old.spec.node_selector.get(key).map(|value| Edit::Select(Label::of(key, value)));
     let edits = rules.injections.iter().flat_map(|injection| match &injection.grant {
         Grant::Edit(edit) => vec![edit.clone()],
-        Grant::Architecture(_) => as_selected(ARCH_LABEL).into_iter().collect(),
+        Grant::Platform(arch) => {
+            let by_affinity =
+                [Edit::Require(ARCH_LABEL, hosts_of(&"arm").to_vec()), Edit::Prefer(Label::of(ARCH_LABEL, arch))];
+            [OS_LABEL, ARCH_LABEL].into_iter().filter_map(as_selected).chain(by_affinity).collect()
+        }
         Grant::Account(name) => vec![Edit::Account(name.clone())],
     });
     let is_restorable = |edit: &Edit| match edit {
         // These may change.
-        Edit::Label(_) => false,
+        Edit::Label(_) | Edit::Annotation(_) => false,
         Edit::Select(label) => new.spec.node_selector.get(&label.key).is_none(),
         Edit::Account(_) => new.spec.account() == "default",
         _ => true,

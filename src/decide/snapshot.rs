@@ -1,8 +1,11 @@
 //! Rules and facts together: immutable, and cheap to share.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::allow_list::AllowLists;
 use super::facts::{Accounts, Node, Nodes};
+use crate::policy::{ARCH_LABEL, OS_LABEL};
 use crate::rules::Rules;
 
 /// A policy and the cluster that it is applied to.
@@ -11,6 +14,9 @@ pub struct Snapshot {
     pub rules: Arc<Rules>,
     pub nodes: Arc<Nodes>,
     pub accounts: KnownAccounts,
+    pub allow_lists: Arc<AllowLists>,
+    /// So that asking for another OS costs nothing where there is none.
+    pub(super) platforms: Arc<[Platform]>,
     /// By pool index, so that a decision never walks the whole cluster.
     tainted: Arc<[TaintedNodes]>,
 }
@@ -22,6 +28,14 @@ pub enum KnownAccounts {
     Listed(Arc<Accounts>),
     /// There is no cluster to ask, and every account is taken to exist.
     Assumed,
+}
+
+/// The nodes of one OS and architecture. Either is empty where a node lacks the label.
+#[derive(Debug)]
+pub struct Platform {
+    pub os: String,
+    pub arch: String,
+    pub nodes: Vec<Arc<Node>>,
 }
 
 #[derive(Debug)]
@@ -40,7 +54,22 @@ impl Snapshot {
             let lacks_label = |node: &&Arc<Node>| !node.has_label_of(pool);
             TaintedNodes { unlabelled: all.iter().filter(lacks_label).cloned().collect(), all }
         });
-        Self { tainted: tainted.collect(), rules, nodes, accounts }
+        let mut platforms = BTreeMap::<_, Vec<Arc<Node>>>::new();
+        for node in nodes.iter() {
+            platforms
+                .entry([OS_LABEL, ARCH_LABEL].map(|key| node.label(key).unwrap_or_default()))
+                .or_default()
+                .push(Arc::clone(node));
+        }
+        let platforms = platforms
+            .into_iter()
+            .map(|([os, arch], nodes)| Platform { os: os.into(), arch: arch.into(), nodes })
+            .collect();
+        Self { tainted: tainted.collect(), platforms, rules, nodes, accounts, allow_lists: Arc::default() }
+    }
+
+    pub fn with(&self, rules: Arc<Rules>, nodes: Arc<Nodes>) -> Self {
+        Self { allow_lists: Arc::clone(&self.allow_lists), ..Self::new(rules, nodes, self.accounts.clone()) }
     }
 
     pub fn tainted(&self, pool_index: usize) -> &TaintedNodes {

@@ -16,8 +16,7 @@ pub fn mutate<'p>(
     pod: Pod<'_>,
 ) -> Vec<Decision<'p>> {
     let mut subject = Subject::new(requester, pod);
-    let injection =
-        snapshot.rules.injector(&subject).and_then(|(pool, rules)| inject::decide(snapshot, pool, rules, &subject));
+    let injection = snapshot.rules.injector(&subject).and_then(|pool| inject::decide(snapshot, effort, pool, &subject));
     // The guard must see the pod as validation will: with what injection selects.
     for edit in injection.iter().filter(|injection| injection.is_applied()).flat_map(|injection| &injection.edits) {
         if let Edit::Select(label) = edit {
@@ -112,7 +111,10 @@ fn judge<'p>(
             rules.accounts.iter().find(|offence| offence.says.holds(subject) && offence.counts.holds(subject))?;
         Some(rejection::of_account(pool, offence.reason, subject.pod.spec.account()))
     });
-    Reservation::against(snapshot, subject, effort).filter_map(guard).chain(strictest(accounts)).collect()
+    Reservation::against(snapshot, subject, effort)
+        .filter_map(|reservation| Some(guard::unless_excepted(reservation, guard(reservation)?)))
+        .chain(strictest(accounts))
+        .collect()
 }
 
 fn is_free(snapshot: &Snapshot, subject: &Subject<'_>) -> bool {

@@ -7,7 +7,7 @@ use super::rejection;
 use super::reservation::Reservation;
 use super::snapshot::Snapshot;
 use crate::pod::{POOL_LABEL, Pod};
-use crate::policy::{Effect, Pool};
+use crate::policy::{Effect, Exception, Pool};
 use crate::rules::users::SCHEDULER;
 use crate::rules::{Requester, Subject};
 
@@ -42,15 +42,26 @@ pub fn binding<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>, node_n
         && ways(&looks).any(|way| way.matches(node));
     let effort = Effort::full();
     let reservations = Reservation::against(snapshot, if was_let_in { &looks } else { &stranger }, &effort);
-    reservations.filter(|each| each.holds(node)).map(|each| rejection::of_binding(each.pool, node_name)).collect()
+    reservations
+        .filter(|each| each.holds(node) && !each.rules.is_excepted.holds(each.subject))
+        .map(|each| rejection::of_binding(each, node_name))
+        .collect()
 }
 
 pub fn lapses<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>) -> Vec<(Lapse, &'p Pool)> {
     let (rules, subject) = (&snapshot.rules, Subject::stored(namespace, pod));
     let effort = Effort::full();
     let is_exempt = rules.identity.is_exempt_namespace.holds(&subject);
+    // An entry with nothing but a requester would vouch for every pod whose creator is unknown.
+    let is_evident = |each: &Exception| {
+        !subject.is_creator_unknown
+            || each.namespace.is_some()
+            || each.service_account.is_some()
+            || !each.pod_labels.is_empty()
+    };
+    let is_excepted = |pool: &Pool| rules.exceptions(pool, &subject).any(is_evident);
     let stray = Reservation::against(snapshot, &subject, &effort)
-        .find(|each| !is_exempt && each.holds_named(&pod.spec.node_name));
+        .find(|each| !is_exempt && each.holds_named(&pod.spec.node_name) && !is_excepted(each.pool));
     let uninjected =
         rules.injector(&subject).filter(|(_, pool)| pool.roles.job.holds(&subject) && pod.label(POOL_LABEL).is_none());
     let stray = stray.map(|reservation| (Lapse::Stray, reservation.pool));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::admission::{self, Route};
 use crate::cluster::facts::Facts;
-use crate::cluster::{DEFAULT_NAME, Projection};
+use crate::cluster::{DEFAULT_NAME, Projection, today};
 use crate::decide::{Effort, KnownAccounts, Snapshot};
 use crate::native::{backstop, filter};
 use crate::policy;
@@ -18,8 +18,13 @@ pub struct Engine(Snapshot);
 impl Engine {
     /// `nodes` and `accounts` are JSON arrays of Kubernetes objects.
     pub fn new(policy: &[u8], nodes: &str, accounts: &str) -> anyhow::Result<Self> {
-        let rules = Rules::new(policy::parse(policy, "policy.yaml", DEFAULT_NAME)?);
+        let rules = Rules::new(policy::parse(policy, "policy.yaml", DEFAULT_NAME)?.as_of(today()));
         Ok(Self(Snapshot::new(Arc::new(rules), facts(nodes)?, KnownAccounts::Listed(facts(accounts)?))))
+    }
+
+    pub fn with_namespaces(mut self, namespaces: &str) -> anyhow::Result<Self> {
+        self.0.allow_lists = facts(namespaces)?;
+        Ok(self)
     }
 
     /// Answers an AdmissionReview. `bound_pod` is the pod that a binding names.

@@ -62,7 +62,7 @@ pub(super) fn render(rules: &Rules, is_for_creations: bool) -> Backstop {
     {
         let (guard, lead) =
             (&of_pool.nodes, format!("the nodes of pool \"{}\" are reserved for its CI jobs, but ", pool.name));
-        let could_get_there = not(guard.may_be_ruled_out.clone());
+        let could_get_there = not(any([guard.may_be_ruled_out.clone(), of_pool.is_excepted.clone()]));
         reject(&guard.aims, &lead, all([could_get_there.clone(), not(guard.may_have_aimed.clone())]));
         reject(&guard.tolerations, &lead, all([could_get_there, not(Field::NodeName.is(["*"]))]));
         reject(&of_pool.accounts, "", Condition::ALWAYS);

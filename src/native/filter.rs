@@ -75,7 +75,12 @@ impl Filter<'_> {
         let is_bound = all([Field::NodeName.is(["*"]), Condition::IsCreation]);
         let nodes =
             self.concerns_nodes("object", is_bound, if has_few_runners { any(as_outsider) } else { Condition::ALWAYS });
-        let accounts = inline(&all([self.said(rules.pools().flat_map(|(_, pool)| &pool.accounts)), self.may_be_job()]));
+        let offences = || rules.pools().flat_map(|(_, pool)| &pool.accounts);
+        let accounts = match has_few_runners && self.max_list_bytes == MAX_BYTES {
+            true => any(offences().map(|offence| all([offence.says.clone(), offence.counts.clone()]))),
+            false => self.said(offences()),
+        };
+        let accounts = inline(&all([self.may_be_job(), accounts]));
         let is_free = any([identity.is_exempt.clone(), identity.goes_anywhere.clone()]);
         cel::all([
             cel::any([IS_CREATE.into(), PLACEMENT_CHANGED.into()]),

@@ -33,16 +33,41 @@ pub fn project_in(name: &str) -> Option<&str> {
 
 /// The architecture that the helper image's tag names, as Kubernetes spells it.
 pub fn helper_arch(pod: Pod<'_>) -> Option<&'static str> {
-    // With the bootstrap container there is no helper, and a job's service may take that name.
-    let image =
-        image_of(&pod.spec.init_containers, "init-steps-bootstrap").or(image_of(&pod.spec.containers, "helper"))?;
-    let reference = image.split('@').next()?;
-    let (_, tag) = reference.rsplit('/').next()?.split_once(':')?;
-    tag.split('-').find_map(|part| match part {
+    arch_of_image(helper_image(pod)?)
+}
+
+pub fn helper_os(pod: Pod<'_>) -> &'static str {
+    helper_image(pod).map_or("linux", os_of_image)
+}
+
+pub fn arch_of_image(image: &str) -> Option<&'static str> {
+    tag_parts(image).find_map(|part| match part {
         "x86_64" => Some("amd64"),
         "aarch64" => Some("arm64"),
         _ => ARCHITECTURES.into_iter().find(|arch| *arch == part),
     })
+}
+
+pub fn os_of_image(image: &str) -> &'static str {
+    let is_windows = tag_parts(image)
+        .any(|part| ["servercore", "nanoserver", "windows"].iter().any(|start| part.starts_with(start)));
+    if is_windows { "windows" } else { "linux" }
+}
+
+/// The architectures of the nodes that can run a helper that is built for `arch`.
+pub fn hosts_of<'a>(arch: &'a &'static str) -> &'a [&'static str] {
+    if *arch == "arm" { &["arm", "arm64"] } else { std::slice::from_ref(arch) }
+}
+
+/// Registries are often mirrored, so only the tag is telling.
+fn tag_parts(image: &str) -> impl Iterator<Item = &str> {
+    let name = image.split('@').next().and_then(|reference| reference.rsplit('/').next());
+    name.and_then(|name| name.split_once(':')).into_iter().flat_map(|(_, tag)| tag.split('-'))
+}
+
+fn helper_image(pod: Pod<'_>) -> Option<&str> {
+    // With the bootstrap container there is no helper, and a job's service may take that name.
+    image_of(&pod.spec.init_containers, "init-steps-bootstrap").or(image_of(&pod.spec.containers, "helper"))
 }
 
 fn image_of<'r>(containers: &'r [Container<'r>], name: &str) -> Option<&'r str> {

@@ -63,6 +63,10 @@ impl Term<'_> {
         self.match_expressions.is_empty() && self.match_fields.is_empty()
     }
 
+    pub fn requires(&self, key: &str, values: &[&str]) -> bool {
+        self.match_expressions.iter().any(|each| each.lists(key) && *each.values == *values)
+    }
+
     /// Whether it excludes the label in the way that steering does.
     pub fn avoids(&self, label: &Label) -> bool {
         let mut expressions = self.match_expressions.iter();

@@ -34,6 +34,7 @@ views! {
 
     pub struct Spec<'a> {
         pub node_name: Text<'a>,
+        pub os: Option<Named<'a>>,
         pub node_selector: Map<'a>,
         pub affinity: Option<Affinity<'a>>,
         pub tolerations: List<Toleration<'a>>,

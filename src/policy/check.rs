@@ -1,12 +1,17 @@
 //! Turns the file into a valid policy, or names the first thing wrong with it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::error::{Flaw, Invalid, PolicyError, Problem};
 use super::file::{self, At, Word};
-use super::model::{ARCH_LABELS, ARCHITECTURES, Exempt, Jobs, Mode, Placement, Policy, Pool, Project, Runner};
-use super::overlap;
-use super::syntax::{Label, Pattern, Taint, choice, is_account_name, is_label_word, is_namespace};
+use super::model::{
+    ARCH_LABELS, ARCHITECTURES, Exception, Exempt, Jobs, Mode, Placement, Policy, Pool, Project, Runner,
+};
+use super::syntax::{Label, Pattern, Taint, choice, is_label_word};
+use super::words::{
+    account, account_pattern, each, entries, label_pattern, namespace_pattern, non_empty, optional, user_pattern, valid,
+};
+use super::{extras, overlap};
 
 /// Reads a policy file. `source` names it in errors; `own_namespace` is where runner-gate runs.
 pub fn parse(bytes: &[u8], source: &str, own_namespace: &str) -> Result<Policy, PolicyError> {
@@ -22,54 +27,72 @@ fn policy(file: file::Policy) -> Result<Policy, Problem> {
     }
     let default_mode = optional(&file.mode, mode)?.unwrap_or(Mode::Enforce);
     let written = non_empty(&file.pools, "pools")?;
-    let pools = written.iter().enumerate().map(|(index, each)| pool(index, each, default_mode));
+    let identifying = extras::identifying_labels(&file);
+    let pools = written.iter().enumerate().map(|(index, each)| pool(index, each, default_mode, &identifying));
     let pools = pools.collect::<Result<Vec<_>, _>>()?;
     distinct(pools.iter().zip(written).map(|(pool, file)| (format!("pool \"{}\"", pool.name), &file.name)))?;
     if let Some((index, cause)) = overlap::find(&pools) {
         return Err(written[index].name.problem(cause));
     }
-    Ok(Policy { pools, exempt: exempt(file.exempt.unwrap_or_default())?, backstop: file.backstop.unwrap_or(false) })
+    let exceptions = file.exceptions.iter().flatten().map(|each| exception(each, &pools)).collect::<Result<_, _>>()?;
+    Ok(Policy {
+        pools,
+        exceptions,
+        exempt: exempt(file.exempt.unwrap_or_default())?,
+        backstop: file.backstop.unwrap_or(false),
+    })
 }
 
-fn pool(index: usize, file: &file::Pool, default_mode: Mode) -> Result<Pool, Problem> {
+fn pool(index: usize, file: &file::Pool, default_mode: Mode, identifying: &HashSet<&str>) -> Result<Pool, Problem> {
     let no_nodes = file::Nodes::default();
     let nodes = file.nodes.as_ref().unwrap_or(&no_nodes);
     let label = optional(&nodes.label, Label::parse)?;
     let placement = optional(&nodes.placement, |text| {
-        let options = [("allow", Placement::Allow), ("prefer", Placement::Prefer), ("require", Placement::Require)];
+        let options = [
+            ("allow", Placement::Allow),
+            ("prefer", Placement::Prefer),
+            ("require", Placement::Require),
+            ("manual", Placement::Manual),
+        ];
         match choice("placement", text, &options)? {
             Placement::Require if label.is_none() => Err(Invalid::RequireWithoutLabel),
             placement => Ok(placement),
         }
     })?
     .unwrap_or(Placement::Prefer);
-    let sought = label.as_ref().filter(|_| placement != Placement::Allow);
+    let sought = label.as_ref().filter(|_| matches!(placement, Placement::Prefer | Placement::Require));
     Ok(Pool {
         index,
         name: file.name.parse(|name| valid("pool name", name, is_label_word(name), Flaw::NotLabelWord))?,
         mode: optional(&file.mode, mode)?.unwrap_or(default_mode),
         runners: non_empty(&file.runners, "runners")?.iter().map(runner).collect::<Result<_, _>>()?,
         taints: each(&nodes.taints, dedicating_taint)?,
-        jobs: file.jobs.as_ref().map(|file| jobs(file, sought)).transpose()?.unwrap_or_default(),
+        jobs: file.jobs.as_ref().map(|file| jobs(file, sought, identifying)).transpose()?.unwrap_or_default(),
         label,
         placement,
     })
 }
 
-fn runner(file: &file::Runner) -> Result<Runner, Problem> {
+fn runner(written: &At<file::Runner>) -> Result<Runner, Problem> {
+    let file = &written.value;
+    let name = match (&file.namespace, &file.service_account, &file.user) {
+        (Some(_), Some(account), None) => account.parse(account_pattern)?,
+        (None, None, Some(user)) if file.job_namespaces.is_some() => user.parse(user_pattern)?,
+        _ => return Err(written.problem(Invalid::RunnerForm)),
+    };
     let job_namespaces = file
         .job_namespaces
         .as_ref()
         .map(|list| non_empty(list, "jobNamespaces")?.iter().map(|word| word.parse(namespace_pattern)).collect());
     Ok(Runner {
-        namespace: file.namespace.parse(namespace_pattern)?,
-        service_account: file.service_account.parse(account_pattern)?,
+        namespace: optional(&file.namespace, namespace_pattern)?,
+        name,
         job_namespaces: job_namespaces.transpose()?,
         pod_labels: entries(&file.pod_labels, label_pattern)?,
     })
 }
 
-fn jobs(file: &file::Jobs, sought: Option<&Label>) -> Result<Jobs, Problem> {
+fn jobs(file: &file::Jobs, sought: Option<&Label>, identifying: &HashSet<&str>) -> Result<Jobs, Problem> {
     let node_selector = entries(&file.node_selector, |key, value| {
         let entry = Label::new(key, value).map_err(|flaw| Invalid::Bad("nodeSelector entry", key.into(), flaw))?;
         match sought {
@@ -87,6 +110,13 @@ fn jobs(file: &file::Jobs, sought: Option<&Label>) -> Result<Jobs, Problem> {
         arch: optional(&file.arch, arch)?,
         service_account: optional(&file.service_account, account)?,
         tolerations: each(&file.tolerations, Taint::parse)?,
+        allowed_accounts: file
+            .allowed_accounts
+            .is_some()
+            .then(|| each(&file.allowed_accounts, account_pattern))
+            .transpose()?,
+        labels: entries(&file.labels, |key, value| extras::label(key, value, identifying))?,
+        annotations: entries(&file.annotations, extras::annotation)?,
         node_selector,
         projects,
     })
@@ -99,6 +129,33 @@ fn project(file: &file::Project) -> Result<Project, Problem> {
         .service_account
         .parse(|name| if name == "default" { Err(Invalid::DefaultReserved) } else { account(name) })?;
     Ok(Project { id: id.to_string(), service_account })
+}
+
+fn exception(written: &At<file::Exception>, pools: &[Pool]) -> Result<Exception, Problem> {
+    let file = &written.value;
+    if file.namespace.is_none() && file.requester.is_none() {
+        return Err(written.problem(Invalid::OpenException));
+    }
+    let index = |name: &str| {
+        let unknown = || Invalid::Bad("pool", name.into(), Flaw::Form("the name of one of the policy's pools"));
+        pools.iter().position(|pool| pool.name == name).ok_or_else(unknown)
+    };
+    let indexes =
+        file.pools.as_ref().map(|list| non_empty(list, "pools")?.iter().map(|name| name.parse(index)).collect());
+    Ok(Exception {
+        namespace: optional(&file.namespace, namespace_pattern)?,
+        requester: optional(&file.requester, user_pattern)?,
+        service_account: optional(&file.service_account, account_pattern)?,
+        pod_labels: entries(&file.pod_labels, label_pattern)?,
+        pools: indexes.transpose()?,
+        reason: file
+            .reason
+            .parse(|text| valid("reason", text, !text.is_empty(), Flaw::Form("why the pod needs the nodes")))?,
+        expires: optional(&file.expires, |text| {
+            text.parse().map_err(|_| Invalid::Bad("date", text.into(), Flaw::Form("a day such as 2027-03-31")))
+        })?,
+        has_expired: false,
+    })
 }
 
 fn exempt(file: file::Exempt) -> Result<Exempt, Problem> {
@@ -129,35 +186,6 @@ fn dedicating_taint(text: &str) -> Result<Taint, Invalid> {
     valid("taint", text, !taint.key.starts_with("node.kubernetes.io/"), Flaw::BuiltInTaint).map(|_| taint)
 }
 
-fn account(name: &str) -> Result<String, Invalid> {
-    valid("service account", name, is_account_name(name), Flaw::NotName)
-}
-
-fn account_pattern(text: &str) -> Result<Pattern, Invalid> {
-    pattern("service account", text, is_account_name, Flaw::NotName)
-}
-
-fn namespace_pattern(text: &str) -> Result<Pattern, Invalid> {
-    pattern("namespace", text, is_namespace, Flaw::NotName)
-}
-
-fn user_pattern(text: &str) -> Result<Pattern, Invalid> {
-    pattern("user or group", text, |name| !name.is_empty() && !name.contains(char::is_control), Flaw::NotPrintable)
-}
-
-fn label_pattern(key: &str, value: &str) -> Result<(String, Pattern), Invalid> {
-    let label = Label::new(key, if value == "*" { "" } else { value });
-    Ok((label.map_err(|flaw| Invalid::Bad("podLabels entry", key.into(), flaw))?.key, Pattern::new(value)))
-}
-
-fn pattern(what: &'static str, text: &str, is_valid: fn(&str) -> bool, flaw: Flaw) -> Result<Pattern, Invalid> {
-    valid(what, text, is_valid(&text.replace('*', "x")), flaw).map(|text| Pattern::new(&text))
-}
-
-fn valid(what: &'static str, text: &str, is_valid: bool, flaw: Flaw) -> Result<String, Invalid> {
-    if is_valid { Ok(text.into()) } else { Err(Invalid::Bad(what, text.into(), flaw)) }
-}
-
 fn distinct<'f>(named: impl Iterator<Item = (String, &'f Word)>) -> Result<(), Problem> {
     let mut lines = HashMap::new();
     for (name, word) in named {
@@ -166,23 +194,4 @@ fn distinct<'f>(named: impl Iterator<Item = (String, &'f Word)>) -> Result<(), P
         }
     }
     Ok(())
-}
-
-fn non_empty<'a, T>(list: &'a At<Vec<T>>, key: &'static str) -> Result<&'a [T], Problem> {
-    if list.value.is_empty() { Err(list.problem(Invalid::NoEntry(key))) } else { Ok(&list.value) }
-}
-
-fn optional<T>(word: &Option<Word>, parser: impl FnOnce(&str) -> Result<T, Invalid>) -> Result<Option<T>, Problem> {
-    word.as_ref().map(|word| word.parse(parser)).transpose()
-}
-
-fn each<T>(words: &Option<Vec<Word>>, parser: impl Fn(&str) -> Result<T, Invalid>) -> Result<Vec<T>, Problem> {
-    words.iter().flatten().map(|word| word.parse(&parser)).collect()
-}
-
-fn entries<T>(
-    map: &Option<file::Entries>,
-    parser: impl Fn(&str, &str) -> Result<T, Invalid>,
-) -> Result<Vec<T>, Problem> {
-    map.iter().flatten().map(|(key, value)| value.parse(|value| parser(key, value))).collect()
 }

@@ -51,6 +51,10 @@ pub enum Invalid {
     ArchSelector(String),
     #[error("the selector {selector} contradicts nodes.label {label}")]
     Contradiction { selector: String, label: String },
+    #[error("a runner needs namespace and serviceAccount, or else user and jobNamespaces")]
+    RunnerForm,
+    #[error("an exception needs a namespace or a requester, since anyone can write labels and name an account")]
+    OpenException,
     #[error("the account \"default\" cannot be reserved for a project")]
     DefaultReserved,
     #[error(
@@ -80,6 +84,10 @@ pub enum Flaw {
     NotProjectId,
     #[error("it is empty or holds a control character")]
     NotPrintable,
+    #[error("who a pod is depends on it")]
+    Identifying,
+    #[error("the API server may refuse a pod for it")]
+    Checked,
     #[error("Kubernetes manages node.kubernetes.io taints itself")]
     BuiltInTaint,
     #[error("{0}")]

@@ -31,6 +31,8 @@ pub struct Policy {
     pub pools: At<Vec<Pool>>,
     /// Pods that are never rejected or steered.
     pub exempt: Option<Exempt>,
+    /// Narrow ways onto the nodes, for pods such as a storage helper.
+    pub exceptions: Option<Vec<At<Exception>>>,
     /// Keep rejecting inside the API server while the webhook is down.
     pub backstop: Option<bool>,
 }
@@ -44,7 +46,7 @@ pub struct Pool {
     #[schemars(extend("enum" = ["audit", "warn", "enforce"]))]
     pub mode: Option<Word>,
     /// The runner managers that this pool trusts.
-    pub runners: At<Vec<Runner>>,
+    pub runners: At<Vec<At<Runner>>>,
     /// Leave out where no node is dedicated.
     pub nodes: Option<Nodes>,
     /// What job pods get besides the pool's nodes.
@@ -55,12 +57,14 @@ pub struct Pool {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Runner {
     /// The manager's namespace; * is a wildcard.
-    pub namespace: Word,
+    pub namespace: Option<Word>,
     /// The manager's service account; * is a wildcard.
-    pub service_account: Word,
+    pub service_account: Option<Word>,
+    /// Instead of those two, a manager that is no service account; * is a wildcard. Needs jobNamespaces.
+    pub user: Option<Word>,
     /// Where its job pods run; * is a wildcard. Defaults to the manager's namespace.
     pub job_namespaces: Option<At<Vec<Word>>>,
-    /// Recognise job pods by all of these labels ("*" is any value) instead of GitLab's markers.
+    /// Recognise job pods by all of these labels (* is a wildcard in values) instead of GitLab's markers.
     pub pod_labels: Option<Entries>,
 }
 
@@ -71,8 +75,8 @@ pub struct Nodes {
     pub taints: Option<Vec<Word>>,
     /// The nodes' label, as key=value.
     pub label: Option<Word>,
-    /// Whether jobs may use, prefer (the default) or require nodes with the label.
-    #[schemars(extend("enum" = ["allow", "prefer", "require"]))]
+    /// Whether jobs may use, prefer (the default) or require nodes with the label. With manual, the runner sends them there.
+    #[schemars(extend("enum" = ["allow", "prefer", "require", "manual"]))]
     pub placement: Option<Word>,
 }
 
@@ -88,6 +92,12 @@ pub struct Jobs {
     pub node_selector: Option<Entries>,
     /// More tolerations, spelled like taints. They reserve nothing.
     pub tolerations: Option<Vec<Word>>,
+    /// If set, a job may name only these accounts, default, or the one that the policy gives it; * is a wildcard.
+    pub allowed_accounts: Option<Vec<Word>>,
+    /// Labels to add. The pod's own win.
+    pub labels: Option<Entries>,
+    /// Annotations to add. The pod's own win.
+    pub annotations: Option<Entries>,
     /// Accounts reserved for single GitLab projects.
     pub projects: Option<Vec<Project>>,
 }
@@ -113,6 +123,26 @@ pub struct Exempt {
     pub groups: Option<Vec<Word>>,
     /// Whose DaemonSet pods may run on dedicated nodes. Defaults to ["*"].
     pub daemon_set_namespaces: Option<Vec<Word>>,
+}
+
+/// A pod that matches all that is given is neither rejected nor steered. It needs namespace or requester.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Exception {
+    /// The pod's namespace; * is a wildcard.
+    pub namespace: Option<Word>,
+    /// The user who creates the pod; * is a wildcard.
+    pub requester: Option<Word>,
+    /// The pod's own service account; * is a wildcard.
+    pub service_account: Option<Word>,
+    /// Labels that the pod has; * is a wildcard in values.
+    pub pod_labels: Option<Entries>,
+    /// Whose nodes it may use. Defaults to every pool's.
+    pub pools: Option<At<Vec<Word>>>,
+    /// Why. It is logged with each use.
+    pub reason: Word,
+    /// The last day on which it holds, in UTC, such as 2027-03-31.
+    pub expires: Option<Word>,
 }
 
 /// A value and the line that it stands on.

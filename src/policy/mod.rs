@@ -2,12 +2,16 @@
 
 mod check;
 mod error;
+mod extras;
 mod file;
 mod model;
 mod overlap;
 mod syntax;
+mod words;
 
 pub use check::parse;
 pub use file::{DEFAULT, MAX_BYTES, schema};
-pub use model::{ARCH_LABEL, ARCH_LABELS, ARCHITECTURES, Mode, Placement, Policy, Pool, Runner};
+pub use model::{
+    ARCH_LABEL, ARCH_LABELS, ARCHITECTURES, Exception, Mode, OS_LABEL, OS_LABELS, Placement, Policy, Pool, Runner,
+};
 pub use syntax::{Effect, Label, Pattern, Taint, is_account_name, is_namespace};

@@ -1,24 +1,28 @@
 //! The checked policy.
 
+use jiff::civil::Date;
 use serde::Serialize;
 use strum::{AsRefStr, IntoStaticStr};
 
 use super::syntax::{Label, Pattern, Taint};
-use crate::text::count;
+use crate::text::{OneLine, count};
 
 pub const ARCHITECTURES: [&str; 6] = ["amd64", "arm", "arm64", "ppc64le", "riscv64", "s390x"];
+pub const OS_LABEL: &str = "kubernetes.io/os";
 pub const ARCH_LABEL: &str = "kubernetes.io/arch";
 /// The kubelet still sets the second, and runners' selectors still use it.
 pub const ARCH_LABELS: [&str; 2] = [ARCH_LABEL, "beta.kubernetes.io/arch"];
+pub const OS_LABELS: [&str; 2] = [OS_LABEL, "beta.kubernetes.io/os"];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Policy {
     pub pools: Vec<Pool>,
     pub exempt: Exempt,
+    pub exceptions: Vec<Exception>,
     pub backstop: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Pool {
     /// Its position in [`Policy::pools`].
     pub index: usize,
@@ -31,33 +35,52 @@ pub struct Pool {
     pub jobs: Jobs,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Runner {
-    pub namespace: Pattern,
-    pub service_account: Pattern,
+    /// `None` for a manager that is no service account.
+    pub namespace: Option<Pattern>,
+    /// The service account's name, or else the user's.
+    pub name: Pattern,
     /// `None` means the manager's own namespace.
     pub job_namespaces: Option<Vec<Pattern>>,
     /// Empty means GitLab's markers.
     pub pod_labels: Vec<(String, Pattern)>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Jobs {
     pub arch: Option<&'static str>,
     pub service_account: Option<String>,
     pub node_selector: Vec<Label>,
     pub tolerations: Vec<Taint>,
     pub projects: Vec<Project>,
+    pub allowed_accounts: Option<Vec<Pattern>>,
+    pub labels: Vec<Label>,
+    pub annotations: Vec<Label>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Project {
     /// In decimal, as a pod's name spells it.
     pub id: String,
     pub service_account: String,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
+pub struct Exception {
+    pub namespace: Option<Pattern>,
+    pub requester: Option<Pattern>,
+    pub service_account: Option<Pattern>,
+    pub pod_labels: Vec<(String, Pattern)>,
+    /// By index. `None` means all.
+    pub pools: Option<Vec<usize>>,
+    pub reason: String,
+    pub expires: Option<Date>,
+    /// Set by [`Policy::as_of`].
+    pub has_expired: bool,
+}
+
+#[derive(Clone, Debug)]
 pub struct Exempt {
     pub namespaces: Vec<Pattern>,
     pub users: Vec<Pattern>,
@@ -79,9 +102,24 @@ pub enum Placement {
     Allow,
     Prefer,
     Require,
+    Manual,
 }
 
 impl Policy {
+    pub fn as_of(mut self, today: Date) -> Self {
+        self.exceptions.iter_mut().for_each(|each| each.has_expired = each.expires.is_some_and(|last| last < today));
+        self
+    }
+
+    /// Warns of each exception that has ended, or will within two weeks.
+    pub fn expiries(&self, today: Date) -> impl Iterator<Item = String> {
+        self.exceptions.iter().filter_map(move |exception| {
+            let last = exception.expires.filter(|last| (*last - today).get_days() <= 14)?;
+            let ends = if last < today { "ended on" } else { "ends after" };
+            Some(format!("the exception \"{}\" {ends} {last}", OneLine(&exception.reason)))
+        })
+    }
+
     /// "2 pools: ci (enforce), gpu (audit)".
     pub fn summary(&self) -> String {
         let pools: Vec<String> =
@@ -108,7 +146,7 @@ impl Pool {
 
 impl Runner {
     pub fn is_account(&self, namespace: &str, name: &str) -> bool {
-        self.namespace.matches(namespace) && self.service_account.matches(name)
+        self.namespace.as_ref().is_some_and(|own| own.matches(namespace)) && self.name.matches(name)
     }
 
     /// Whether this account may create job pods in `job_namespace`.
@@ -117,13 +155,17 @@ impl Runner {
         self.job_namespaces.as_deref().map_or(namespace == job_namespace, listed) && self.is_account(namespace, name)
     }
 
-    pub fn is_gitlab(&self) -> bool {
-        self.pod_labels.is_empty()
+    /// The pattern of the user names that it stands for.
+    pub fn user(&self) -> String {
+        let name = self.name.as_str();
+        self.namespace
+            .as_ref()
+            .map_or(name.to_owned(), |home| format!("system:serviceaccount:{}:{name}", home.as_str()))
     }
 
     /// Every namespace in which some manager of this entry may run jobs.
     pub fn job_namespace_patterns(&self) -> &[Pattern] {
-        self.job_namespaces.as_deref().unwrap_or(std::slice::from_ref(&self.namespace))
+        self.job_namespaces.as_deref().unwrap_or(self.namespace.as_slice())
     }
 
     pub fn runs_jobs_in(&self, namespace: &str) -> bool {

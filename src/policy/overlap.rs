@@ -58,6 +58,6 @@ fn covers(wider: &Runner, narrower: &Runner) -> bool {
         }
     };
     namespaces_covered
-        && wider.is_account(narrower.namespace.as_str(), narrower.service_account.as_str())
+        && Pattern::new(&wider.user()).matches(&narrower.user())
         && wider.pod_labels == narrower.pod_labels
 }

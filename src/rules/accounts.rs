@@ -8,12 +8,18 @@ use crate::policy::Pool;
 
 /// By pool.
 pub fn offences(pools: &[Pool], roles: &[Roles]) -> Vec<Vec<Offence>> {
-    let is_job = any(roles.iter().map(|roles| roles.job.clone()));
+    let is_job = any(roles.iter().flat_map(|roles| [roles.job.clone(), roles.by_labelled_runner.clone()]));
     let is_its_own = any(pools.iter().filter(|pool| !pool.jobs.projects.is_empty()).map(|pool| {
         let claims = pool.jobs.projects.iter().map(|project| format!("{}/{}", project.id, project.service_account));
         all([roles[pool.index].job.clone(), Field::Claim.is(claims)])
     }));
-    let has_no_claim = all([Condition::IsCreation, is_job, not(is_its_own)]).shared("noClaim");
+    let is_its_own = is_its_own.shared("ownAccount");
+    let has_no_claim = all([Condition::IsCreation, is_job, not(is_its_own.clone())]).shared("noClaim");
+    let is_listed = any(pools.iter().map(|pool| {
+        let allowed = pool.jobs.allowed_accounts.iter().flatten().map(|pattern| pattern.as_str());
+        all([Field::Account.is(allowed.chain(pool.jobs.service_account.as_deref())), roles[pool.index].job.clone()])
+    }));
+    let is_unlisted = all([Condition::IsCreation, not(is_listed), not(is_its_own)]).shared("unlisted");
     let of_pool = |pool: &Pool| {
         let reserved = (!pool.jobs.projects.is_empty()).then(|| Offence {
             reason: Reason::AccountReserved,
@@ -23,7 +29,15 @@ pub fn offences(pools: &[Pool], roles: &[Roles]) -> Vec<Vec<Offence>> {
             says: Field::Account.is(pool.jobs.projects.iter().map(|project| &project.service_account)),
             counts: all([any(pool.runners.iter().map(runs_jobs_here)), has_no_claim.clone()]),
         });
-        reserved.into_iter().collect()
+        let not_allowed = pool.jobs.allowed_accounts.as_ref().map(|_| Offence {
+            reason: Reason::AccountNotAllowed,
+            field: "spec.serviceAccountName",
+            verb: "is not among the jobs.allowedAccounts of",
+            object: format!("pool \"{}\"", pool.name),
+            says: not(Field::Account.is(["default"])),
+            counts: all([roles[pool.index].job.clone(), is_unlisted.clone()]),
+        });
+        reserved.into_iter().chain(not_allowed).collect()
     };
     pools.iter().map(of_pool).collect()
 }

@@ -14,6 +14,7 @@ pub enum Action {
     Reject,
     Warn,
     Restore,
+    Except,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, AsRefStr, IntoStaticStr)]
@@ -25,6 +26,9 @@ pub enum Reason {
     AccountMissing,
     AccountUnusable,
     AccountReserved,
+    AccountNotAllowed,
+    TolerationForbidden,
+    Exception,
     NodeName,
     AimsAtPool,
     ToleratesPool,
@@ -56,7 +60,7 @@ impl Action {
             Self::Inject | Self::Skip => mode != Mode::Audit,
             Self::Steer | Self::Reject => mode == Mode::Enforce,
             // Restoring keeps a pod as it is stored.
-            Self::Warn | Self::Restore => true,
+            Self::Warn | Self::Restore | Self::Except => true,
         }
     }
 }

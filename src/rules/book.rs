@@ -1,12 +1,13 @@
 //! Every rule of one policy.
 
-use super::accounts;
 use super::action::Offence;
+use super::condition::{Condition, any};
 use super::identity::{Identity, Roles};
 use super::injection::{self, Injection};
 use super::nodes::{self, Guard};
 use super::subject::Subject;
-use crate::policy::{Policy, Pool};
+use super::{accounts, exceptions};
+use crate::policy::{Exception, Policy, Pool};
 
 #[derive(Debug)]
 pub struct Rules {
@@ -15,6 +16,7 @@ pub struct Rules {
     /// How many taints and labels a pod is held against.
     pub marks: usize,
     pools: Vec<PoolRules>,
+    exceptions: Vec<Condition>,
 }
 
 #[derive(Debug)]
@@ -23,6 +25,8 @@ pub struct PoolRules {
     pub injections: Vec<Injection>,
     pub nodes: Guard,
     pub accounts: Vec<Offence>,
+    /// Exceptions open the nodes, and never an account.
+    pub is_excepted: Condition,
 }
 
 impl Rules {
@@ -31,18 +35,35 @@ impl Rules {
         let roles: Vec<Roles> = policy.pools.iter().map(|pool| identity.roles(pool)).collect();
         let guards =
             nodes::guards(&policy.pools, &identity, &roles).into_iter().zip(accounts::offences(&policy.pools, &roles));
+        let exceptions: Vec<Condition> = policy.exceptions.iter().map(exceptions::matches).collect();
+        let scoped = || policy.exceptions.iter().zip(exceptions.iter().cloned());
+        let everywhere =
+            any(scoped().filter(|(each, _)| each.pools.is_none()).map(|(_, matches)| matches)).shared("excepted");
+        let mut by_pool = vec![vec![everywhere]; policy.pools.len()];
+        for (exception, matches) in scoped() {
+            exception.pools.iter().flatten().for_each(|index| by_pool[*index].push(matches.clone()));
+        }
         let pools = policy.pools.iter().zip(roles).zip(guards).map(|((pool, roles), (nodes, accounts))| PoolRules {
             injections: injection::list(pool, &roles),
+            is_excepted: any(std::mem::take(&mut by_pool[pool.index])),
             roles,
             nodes,
             accounts,
         });
         let marks = policy.pools.iter().map(|pool| pool.taints.len() + 1).sum();
-        Self { pools: pools.collect(), marks, identity, policy }
+        Self { pools: pools.collect(), exceptions, marks, identity, policy }
     }
 
     pub fn pools(&self) -> impl Iterator<Item = (&Pool, &PoolRules)> + Clone {
         self.policy.pools.iter().zip(&self.pools)
+    }
+
+    /// The exceptions that let this pod onto the pool's nodes.
+    pub fn exceptions(&self, pool: &Pool, subject: &Subject<'_>) -> impl Iterator<Item = &Exception> {
+        let covers = |exception: &Exception| exception.pools.as_ref().is_none_or(|pools| pools.contains(&pool.index));
+        let all = self.policy.exceptions.iter().zip(&self.exceptions);
+        all.filter(move |(exception, matches)| covers(exception) && matches.holds(subject))
+            .map(|(exception, _)| exception)
     }
 
     /// The pool that injects this pod.

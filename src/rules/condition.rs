@@ -102,7 +102,7 @@ impl Condition {
                     answer
                 })
             }
-            Self::Is(Field::Creator, _) | Self::FromHome if *is_creator_unknown => true,
+            Self::Is(Field::Creator | Field::CreatorAccount, _) | Self::FromHome if *is_creator_unknown => true,
             Self::Is(field, patterns) => {
                 let words = known.fields[*field as usize].get_or_init(|| field.read(subject));
                 subject.in_focus(words).iter().any(|word| Pattern::any_matches(patterns, word))

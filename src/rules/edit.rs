@@ -2,16 +2,19 @@
 
 use std::fmt::{self, Display};
 
-use crate::pod::Pod;
+use crate::pod::{Pod, Term};
 use crate::policy::{Label, Taint};
 use crate::text::OneLine;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Edit {
     Label(Label),
+    Annotation(Label),
     Tolerate(Taint),
     Select(Label),
     Prefer(Label),
+    /// A required affinity for one of these values of a label.
+    Require(&'static str, Vec<&'static str>),
     Avoid(Label),
     Account(String),
     PullSecret(String),
@@ -28,6 +31,7 @@ impl Edit {
         let spec = pod.spec;
         match self {
             Self::Label(label) => pod.label(&label.key) == Some(&label.value),
+            Self::Annotation(entry) => pod.annotation(&entry.key) == Some(&entry.value),
             Self::Tolerate(taint) => spec.tolerations.iter().any(|each| {
                 (&*each.key, &*each.value) == taint.pair()
                     && each.effect == taint.effect.as_ref()
@@ -40,11 +44,8 @@ impl Edit {
                     .flat_map(|each| each.preference.match_expressions.iter())
                     .any(|each| each.asks_for(&label.key, &label.value))
             }
-            Self::Avoid(label) => {
-                let mut terms =
-                    spec.required_terms().unwrap_or_default().iter().filter(|term| !term.is_empty()).peekable();
-                terms.peek().is_some() && terms.all(|term| term.avoids(label))
-            }
+            Self::Require(key, values) => every_term(pod, |term| term.requires(key, values)),
+            Self::Avoid(label) => every_term(pod, |term| term.avoids(label)),
             Self::Account(name) => spec.account() == name,
             Self::PullSecret(name) => spec.image_pull_secrets.iter().any(|each| *each.name == **name),
             Self::DropToken => spec.token_volume().is_none(),
@@ -56,6 +57,8 @@ impl Display for Edit {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Label(label) => write!(out, "label {label}"),
+            Self::Annotation(entry) => write!(out, "annotation {}", entry.key),
+            Self::Require(key, values) => write!(out, "required affinity for {key}={}", values.join(" or ")),
             Self::Tolerate(taint) => write!(out, "toleration {taint}"),
             Self::Select(label) => write!(out, "node selector {label}"),
             Self::Prefer(label) => write!(out, "preferred affinity for {label}"),
@@ -65,4 +68,9 @@ impl Display for Edit {
             Self::DropToken => out.write_str("no API token"),
         }
     }
+}
+
+fn every_term(pod: Pod<'_>, test: impl Fn(&Term<'_>) -> bool) -> bool {
+    let mut terms = pod.spec.required_terms().unwrap_or_default().iter().filter(|term| !term.is_empty()).peekable();
+    terms.peek().is_some() && terms.all(test)
 }

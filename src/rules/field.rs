@@ -13,8 +13,10 @@ pub enum Field {
     Namespace,
     User,
     Group,
-    /// The user, if it is a service account. A stored pod's unknown creator matches any pattern.
+    /// The user. A stored pod's unknown creator matches any pattern.
     Creator,
+    /// The same, if it is a service account.
+    CreatorAccount,
     OwnerKind,
     LabelKey,
     Account,
@@ -44,9 +46,9 @@ impl Field {
             |word: fn(&Toleration<'_>) -> String| pod.spec.tolerations.iter().map(|t| word(t).into()).collect();
         match self {
             Self::Namespace => one(Some(requester.namespace)),
-            Self::User => one(Some(requester.user)),
+            Self::User | Self::Creator => one(Some(requester.user)),
             Self::Group => requester.groups.iter().map(|group| Cow::from(&**group)).collect(),
-            Self::Creator => one(account_of(requester.user).map(|_| requester.user)),
+            Self::CreatorAccount => one(account_of(requester.user).map(|_| requester.user)),
             Self::OwnerKind => pod.owners().iter().map(|owner| Cow::from(&*owner.kind)).collect(),
             Self::LabelKey => {
                 pod.metadata.iter().flat_map(|each| each.labels.iter()).map(|(key, _)| key.into()).collect()
@@ -88,7 +90,7 @@ impl Field {
             (r#"x.?key.orValue("")"#, r#"x.?value.orValue("")"#, r#"x.?operator.orValue("Equal")"#);
         match self {
             Self::Namespace => text("request.namespace"),
-            Self::User | Self::Creator => text("request.userInfo.username"),
+            Self::User | Self::Creator | Self::CreatorAccount => text("request.userInfo.username"),
             Self::Group => each("request.userInfo.?groups.orValue([])", "x"),
             Self::OwnerKind => each(&format!("{pod}.metadata.?ownerReferences.orValue([])"), "x.kind"),
             Self::LabelKey => each(&format!("{pod}.metadata.?labels.orValue({{}})"), "x"),
@@ -121,7 +123,7 @@ impl Field {
 
     /// The regular expression for a pattern's `*`.
     pub(super) fn star(self) -> &'static str {
-        if self == Self::Creator { "[^:]*" } else { "(?s:.*)" }
+        if self == Self::CreatorAccount { "[^:]*" } else { "(?s:.*)" }
     }
 }
 

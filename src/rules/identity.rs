@@ -2,10 +2,10 @@
 
 use super::condition::{Condition, all, any, not};
 use super::field::Field;
-use super::placement::{names, selects};
-use super::users::{ACCOUNT_PREFIX, CONTROLLER_MANAGER, CONTROLLERS, DAEMON_SET_CONTROLLER, NODE_PREFIX};
-use crate::pod::gitlab;
-use crate::policy::{Pattern, Policy, Pool, Runner};
+use super::placement::{names, requires, selects};
+use super::users::{CONTROLLER_MANAGER, CONTROLLERS, DAEMON_SET_CONTROLLER, NODE_PREFIX};
+use crate::pod::{POOL_LABEL, gitlab};
+use crate::policy::{Pattern, Placement, Policy, Pool, Runner};
 
 /// What holds for the whole policy.
 #[derive(Debug)]
@@ -29,6 +29,8 @@ pub struct Identity {
 pub struct Roles {
     pub job: Condition,
     pub pause: Condition,
+    /// A GitLab job of one of its runners, whether or not it has the labels that the entry asks for.
+    pub by_labelled_runner: Condition,
     /// A job, a pause pod or a manager: it may use the nodes.
     pub member: Condition,
     /// Ways to be injected by the pool. Among pools the earliest way wins, and then the first pool.
@@ -68,8 +70,9 @@ impl Identity {
 
     pub fn roles(&self, pool: &Pool) -> Roles {
         let runners = pool.runners.iter();
-        let markers =
-            |runner: &Runner| if runner.is_gitlab() { self.has_gitlab_markers.clone() } else { job_markers(runner) };
+        let markers = |runner: &Runner| {
+            if runner.pod_labels.is_empty() { self.has_gitlab_markers.clone() } else { job_markers(runner) }
+        };
         // Runners that differ only in their account share one test, which keeps the backstop small.
         let alike = || {
             pool.runners.chunk_by(|a, b| {
@@ -77,24 +80,53 @@ impl Identity {
             })
         };
         let job = any(alike().map(|alike| all([is_creator(alike), markers(&alike[0])]))).shared("job");
-        let pauses_here = any(runners.filter(|runner| runner.is_gitlab()).map(runs_jobs_here));
+        let pauses_here = any(runners.map(|runner| {
+            if runner.pod_labels.is_empty() {
+                runs_jobs_here(runner)
+            } else {
+                all([runs_jobs_here(runner), job_markers(runner)])
+            }
+        }));
         let pause =
             all([self.has_pause_label.clone(), self.by_controller.clone(), not(self.is_daemon.clone()), pauses_here]);
         let pause = pause.shared("pause");
         let runs_as = |alike: &[Runner]| {
-            all([
-                Field::Namespace.is([&alike[0].namespace]),
-                Field::Account.is(alike.iter().map(|each| &each.service_account)),
-            ])
+            all([Field::Namespace.is(&alike[0].namespace), Field::Account.is(alike.iter().map(|each| &each.name))])
         };
         let manager = all([self.by_controller.clone(), any(alike().map(runs_as))]);
-
-        // A pause pod does not say whose it is, but its runner gives it the placement of its jobs.
-        let (selects, names) = (any(pool.label.iter().map(selects)), any(pool.taints.iter().map(names)));
-        let fits = [all([selects.clone(), names.clone()]), selects, names, Condition::ALWAYS];
-        let claims = [job.clone()].into_iter().chain(fits.map(|fits| all([pause.clone(), fits]))).collect();
-        Roles { member: any([job.clone(), pause.clone(), manager]).shared("member"), job, pause, claims }
+        let labelled = any(alike().filter(|alike| !alike[0].pod_labels.is_empty()).map(is_creator));
+        Roles {
+            member: any([job.clone(), pause.clone(), manager]).shared("member"),
+            by_labelled_runner: all([labelled, self.has_gitlab_markers.clone()]),
+            claims: claims(pool, &job, &pause),
+            job,
+            pause,
+        }
     }
+}
+
+fn claims(pool: &Pool, job: &Condition, pause: &Condition) -> Vec<Condition> {
+    let by_label = any(pool.label.iter().flat_map(|label| [selects(label), requires(label)]));
+    let by_taint = any(pool.taints.iter().map(names));
+    let labelled = |name: &str| Condition::Label(POOL_LABEL.into(), Pattern::new(name));
+    let (manual, automatic) = match pool.placement {
+        // What another pool has injected is not the job's own asking.
+        Placement::Manual => (any([not(labelled("*")), labelled(&pool.name)]), Condition::NEVER),
+        _ => (Condition::NEVER, Condition::ALWAYS),
+    };
+    let of_job = [
+        all([manual.clone(), by_label.clone()]),
+        all([manual, by_taint.clone()]),
+        automatic.clone(),
+        Condition::ALWAYS,
+    ];
+    // A pause pod does not say whose it is, but its runner gives it the placement of its jobs.
+    let of_pause = [all([by_label.clone(), by_taint.clone()]), by_label, by_taint, automatic, Condition::ALWAYS];
+    of_job
+        .map(|fits| all([job.clone(), fits]))
+        .into_iter()
+        .chain(of_pause.map(|fits| all([pause.clone(), fits])))
+        .collect()
 }
 
 pub fn gitlab_markers() -> Condition {
@@ -103,8 +135,11 @@ pub fn gitlab_markers() -> Condition {
 }
 
 pub fn job_markers(runner: &Runner) -> Condition {
-    let labels = runner.pod_labels.iter().map(|(key, value)| Condition::Label(key.clone(), value.clone()));
-    if runner.is_gitlab() { gitlab_markers() } else { all(labels) }
+    if runner.pod_labels.is_empty() { gitlab_markers() } else { has_labels(&runner.pod_labels) }
+}
+
+pub fn has_labels(labels: &[(String, Pattern)]) -> Condition {
+    all(labels.iter().map(|(key, value)| Condition::Label(key.clone(), value.clone())))
 }
 
 pub fn runs_jobs_here(runner: &Runner) -> Condition {
@@ -112,10 +147,9 @@ pub fn runs_jobs_here(runner: &Runner) -> Condition {
 }
 
 fn is_creator(alike: &[Runner]) -> Condition {
-    let user =
-        |runner: &Runner| format!("{ACCOUNT_PREFIX}{}:{}", runner.namespace.as_str(), runner.service_account.as_str());
     let runner = &alike[0];
-    let at_home =
-        (runner.job_namespaces.is_none() && runner.namespace.as_str().contains('*')).then_some(Condition::FromHome);
-    all([Field::Creator.is(alike.iter().map(user)), runs_jobs_here(runner)].into_iter().chain(at_home))
+    let field = if runner.namespace.is_some() { Field::CreatorAccount } else { Field::Creator };
+    let has_many_homes = runner.namespace.as_ref().is_some_and(|home| home.as_str().contains('*'));
+    let at_home = (has_many_homes && runner.job_namespaces.is_none()).then_some(Condition::FromHome);
+    all([field.is(alike.iter().map(Runner::user)), runs_jobs_here(runner)].into_iter().chain(at_home))
 }

@@ -18,8 +18,8 @@ pub struct Injection {
 #[derive(Debug)]
 pub enum Grant {
     Edit(Edit),
-    /// The helper image's architecture, or else this one.
-    Architecture(&'static str),
+    /// The helper image's OS and architecture, or else this architecture.
+    Platform(&'static str),
     /// The account with its pull secrets and its say on the token, where it exists.
     Account(String),
 }
@@ -33,21 +33,22 @@ pub fn list(pool: &Pool, roles: &Roles) -> Vec<Injection> {
     };
     let is_labelled = Condition::Label(POOL_LABEL.into(), Pattern::new(&pool.name));
     let preferred = pool.label.iter().filter(|_| pool.placement == Placement::Prefer);
+    let dedicating = pool.taints.iter().filter(|_| pool.placement != Placement::Manual);
+    let for_jobs = |edit: Edit| Injection { grant: Grant::Edit(edit), when: roles.job.clone() };
     let has_no_project = not(Field::Project.is(jobs.projects.iter().map(|project| &project.id)));
 
     let mut list = vec![unless(is_labelled, Edit::Label(Label::of(POOL_LABEL, &pool.name)))];
     list.extend(
-        pool.taints
-            .iter()
-            .chain(&jobs.tolerations)
-            .map(|taint| unless(tolerates(taint), Edit::Tolerate(taint.clone()))),
+        dedicating.chain(&jobs.tolerations).map(|taint| unless(tolerates(taint), Edit::Tolerate(taint.clone()))),
     );
     list.extend(pool.selectors().map(|label| unless(selects(label), Edit::Select(label.clone()))));
-    list.extend(jobs.arch.map(|arch| Injection { grant: Grant::Architecture(arch), when: Condition::ALWAYS }));
+    list.extend(jobs.arch.map(|arch| Injection { grant: Grant::Platform(arch), when: Condition::ALWAYS }));
     list.extend(preferred.map(|label| unless(selects(label), Edit::Prefer(label.clone()))));
     list.extend(
         jobs.projects.iter().map(|project| account(&project.service_account, Field::Project.is([&project.id]))),
     );
     list.extend(jobs.service_account.as_ref().map(|name| account(name, has_no_project)));
+    list.extend(jobs.labels.iter().cloned().map(Edit::Label).map(for_jobs));
+    list.extend(jobs.annotations.iter().cloned().map(Edit::Annotation).map(for_jobs));
     list
 }

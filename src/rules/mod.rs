@@ -6,6 +6,7 @@ mod book;
 pub mod cel;
 mod condition;
 mod edit;
+mod exceptions;
 mod field;
 mod identity;
 mod injection;

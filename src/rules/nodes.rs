@@ -8,7 +8,7 @@ use super::condition::{Condition, TermTest, all, any, not};
 use super::identity::{Identity, Roles};
 use super::placement::{is_constrained, names, requires, selects, selects_a_host, tolerates, tolerates_by_key};
 use crate::pod::POOL_LABEL;
-use crate::policy::{ARCH_LABEL, Label, Pattern, Pool, Taint};
+use crate::policy::{ARCH_LABEL, Label, OS_LABEL, Pattern, Pool, Taint};
 
 /// One pool's hold on its nodes.
 #[derive(Debug)]
@@ -114,7 +114,10 @@ impl Guard {
 }
 
 fn selector_keys(pool: &Pool) -> Vec<&str> {
-    let keys = pool.selectors().map(|label| label.key.as_str()).chain(pool.jobs.arch.map(|_| ARCH_LABEL));
+    let keys = pool
+        .selectors()
+        .map(|label| label.key.as_str())
+        .chain(pool.jobs.arch.iter().flat_map(|_| [ARCH_LABEL, OS_LABEL]));
     keys.filter(|_| Action::Inject.is_taken_in(pool.mode)).collect()
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 use crate::certs::Pair;
-use crate::decide::{Accounts, KnownAccounts, Nodes, Snapshot};
+use crate::decide::{Accounts, AllowLists, KnownAccounts, Nodes, Snapshot};
 use crate::rules::Rules;
 use crate::telemetry::Telemetry;
 
@@ -17,7 +17,6 @@ pub struct State {
     /// When the API server last vouched for each kind of fact.
     confirmed: watch::Sender<BTreeMap<&'static str, Instant>>,
     certificate: watch::Sender<Option<Pair>>,
-    nodes_synced: AtomicBool,
     registered: AtomicBool,
     draining: AtomicBool,
     pub telemetry: Telemetry,
@@ -29,7 +28,6 @@ impl State {
             confirmed: watch::Sender::default(),
             snapshot: watch::Sender::new(Arc::new(snapshot)),
             certificate: watch::Sender::new(None),
-            nodes_synced: AtomicBool::new(false),
             registered: AtomicBool::new(false),
             draining: AtomicBool::new(false),
             telemetry,
@@ -41,17 +39,15 @@ impl State {
     }
 
     pub fn set_rules(&self, rules: Arc<Rules>) {
-        self.snapshot.send_modify(|snapshot| {
-            *snapshot =
-                Arc::new(Snapshot::new(Arc::clone(&rules), Arc::clone(&snapshot.nodes), snapshot.accounts.clone()))
-        });
+        self.snapshot.send_modify(|snapshot| *snapshot = Arc::new(snapshot.with(rules, Arc::clone(&snapshot.nodes))));
     }
 
     pub fn set_nodes(&self, nodes: Arc<Nodes>) {
-        self.snapshot.send_modify(|snapshot| {
-            *snapshot = Arc::new(Snapshot::new(Arc::clone(&snapshot.rules), nodes, snapshot.accounts.clone()))
-        });
-        self.nodes_synced.store(true, Ordering::Release);
+        self.snapshot.send_modify(|snapshot| *snapshot = Arc::new(snapshot.with(Arc::clone(&snapshot.rules), nodes)));
+    }
+
+    pub fn set_allow_lists(&self, allow_lists: Arc<AllowLists>) {
+        self.snapshot.send_modify(|snapshot| Arc::make_mut(snapshot).allow_lists = allow_lists);
     }
 
     pub fn set_accounts(&self, accounts: Arc<Accounts>) {
@@ -92,13 +88,14 @@ impl State {
 
     /// Why the server should get no traffic. Losing the API server later is no reason: old facts beat none.
     pub fn unready(&self) -> Option<&'static str> {
+        let lacks = |facts: &str| !self.confirmed.borrow().contains_key(facts);
+        // The right to read namespaces is optional, so one failed attempt is enough.
+        let awaits_namespaces = lacks("namespaces") && self.telemetry.metrics.task_errors("namespaces").get() == 0;
         let reasons = [
             (self.is_draining(), "shutting down"),
-            (!self.nodes_synced.load(Ordering::Acquire), "waiting for the list of nodes"),
-            (
-                matches!(self.snapshot.borrow().accounts, KnownAccounts::NotYet),
-                "waiting for the list of service accounts",
-            ),
+            (lacks("nodes"), "waiting for the list of nodes"),
+            (lacks("accounts"), "waiting for the list of service accounts"),
+            (awaits_namespaces, "waiting for the list of namespaces"),
             (self.certificate.borrow().is_none(), "waiting for a certificate that the webhook configurations trust"),
             (!self.registered.load(Ordering::Acquire), "publishing the webhooks' filters"),
         ];

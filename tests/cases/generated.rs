@@ -64,7 +64,8 @@ impl Generator {
 
     pub fn any_policy(&mut self) -> Value {
         let pools: Vec<Value> = (0..self.0.usize(1..=3)).map(|index| self.pool(index)).collect();
-        json!({"version": 1, "pools": pools}).with(json!({"exempt": {
+        let exceptions = self.sometimes(3, |this| this.several(2, Self::exception));
+        json!({"version": 1, "pools": pools}).with(json!({"exceptions": exceptions, "exempt": {
             "users": [BREAK_GLASS, "é🙂*", self.pick(&[ODD_USER.to_owned(), format!("*{}", &ODD_USER[1..])])],
             "namespaces": self.sometimes(3, |_| json!(["monitor*"])),
             "groups": self.sometimes(2, |_| json!(["oncall*"])),
@@ -85,14 +86,30 @@ impl Generator {
         json!({"name": format!("pool-{index}")}).with(json!({
             "mode": self.pick(&["enforce", "enforce", "enforce", "enforce", "warn", "audit"]),
             "runners": self.runners(),
-            "nodes": {"taints": taints, "label": label, "placement": self.pick(&["allow", "prefer", "require"])},
+            "nodes": {"taints": taints, "label": label, "placement": self.pick(&["allow", "prefer", "require", "manual"])},
             "jobs": {
                 "arch": self.sometimes(2, |_| json!("amd64")),
                 "serviceAccount": self.pick(&[json!("ci-job"), json!("private"), json!("absent"), Value::Null]),
                 "nodeSelector": self.sometimes(4, |this| this.pick(&[json!({"zone": "b"}), json!({"accel": "gpu"}), json!({"example.com/a": ""})])),
                 "tolerations": self.sometimes(4, |this| json!([this.pick(&["spot:NoSchedule", TAINTS[1]])])),
+                "allowedAccounts": self.sometimes(4, |this| this.pick(&[json!([]), json!(["deploy*"])])),
                 "projects": self.sometimes(3, |this| json!([{"id": this.pick(&[42, 158]), "serviceAccount": "deployer"}])),
             },
+        }))
+    }
+
+    fn exception(&mut self) -> Value {
+        let who = self.pick(&[
+            json!({"namespace": "app*"}),
+            json!({"requester": DEVELOPER}),
+            json!({"namespace": "gitlab-runner", "requester": "system:*"}),
+        ]);
+        who.with(json!({
+            "reason": "A test",
+            "serviceAccount": self.sometimes(2, |_| json!("gitlab-*")),
+            "podLabels": self.sometimes(4, |_| json!({"pod": "*"})),
+            "pools": self.sometimes(2, |_| json!(["pool-0"])),
+            "expires": self.sometimes(4, |this| json!(this.pick(&["2020-01-01", "2999-01-01"]))),
         }))
     }
 
@@ -108,11 +125,14 @@ impl Generator {
     }
 
     fn runner(&mut self) -> Value {
+        if self.one_in(10) {
+            return json!({"user": self.pick(&["dev*", ODD_USER]), "jobNamespaces": ["gitlab-runner"]});
+        }
         json!({}).with(json!({
             "namespace": self.pick(&["gitlab-runner", "gitlab-runner", "gpu-runner", "*-runner"]),
             "serviceAccount": self.pick(&["gitlab-runner", "*gitlab-runner*", "*"]),
             "jobNamespaces": self.sometimes(4, |this| json!(["ci-job-*", this.pick(&["gitlab-runner", "apps"])])),
-            "podLabels": self.sometimes(5, |this| json!({"jenkins/label": this.pick(&["*", "maven"])})),
+            "podLabels": self.sometimes(5, |this| this.pick(&[json!({"jenkins/label": "*"}), json!({"jenkins/label": "ma*"}), json!({"pod": "runner-*"})])),
         }))
     }
 
@@ -120,11 +140,8 @@ impl Generator {
     pub fn request(&mut self) -> Request {
         let gpu_runner = "system:serviceaccount:gpu-runner:gitlab-runner";
         let agent = nginx().with(json!({"metadata": {"labels": {"jenkins/label": self.pick(&["maven", "go"])}}}));
-        let some_job = job_with_helper(self.pick(&["x86_64-v17.9.1", "arm64-v17.9.1", "v19.2.0"])).named(self.pick(&[
-            JOB_NAME,
-            "runner-a-project-42-concurrent-1-x",
-            "renamed",
-        ]));
+        let some_job = job_with_helper(self.pick(&["x86_64-v17.9.1", "arm64-v17.9.1", "arm-v17.9.1", "v19.2.0"]))
+            .named(self.pick(&[JOB_NAME, "runner-a-project-42-concurrent-1-x", "renamed"]));
         let (mut user, mut namespace, pod) = match self.0.u32(..12) {
             0..=2 => (RUNNER, "gitlab-runner", some_job),
             3 => (gpu_runner, "gpu-runner", some_job),

@@ -135,10 +135,6 @@ fn exemptions() -> Vec<Case> {
 }
 
 fn other_systems() -> Vec<Case> {
-    let example = |name: &str| -> Value {
-        let path = crate::support::repository().join(format!("examples/policies/{name}.yaml"));
-        serde_saphyr::from_str(&std::fs::read_to_string(path).unwrap()).unwrap()
-    };
     let labelled = |key: &str, value: &str| nginx().with(json!({"metadata": {"labels": {key: value}}}));
     let tolerating = json!({"tolerations": [toleration("dedicated", "ci", "NoSchedule")]});
     let other = |name: &str, policy: &str, user: &str, namespace: &'static str, pod: Value| {
@@ -169,6 +165,45 @@ fn other_systems() -> Vec<Case> {
             labelled("actions-ephemeral-runner", "False"),
         ),
         placed(other("a Jenkins agent", "jenkins", jenkins, "jenkins", labelled("jenkins/label", "maven")), "jenkins"),
+        placed(
+            other(
+                "an Actions listener",
+                actions,
+                arc,
+                "arc-systems",
+                labelled("app.kubernetes.io/component", "runner-scale-set-listener"),
+            ),
+            "actions",
+        ),
+        placed(
+            other("an Actions container step", actions, JOBS, "arc-runners", labelled("runner-pod", "linux-abc")),
+            "actions",
+        ),
+        placed(
+            other(
+                "an Actions step with only its Job's labels",
+                actions,
+                JOBS,
+                "arc-runners",
+                labelled("job-name", "linux-abc-step-1f"),
+            ),
+            "actions",
+        ),
+        other("another Job beside the Actions runners", actions, JOBS, "arc-runners", labelled("job-name", "backup")),
+        placed(
+            other(
+                "Tekton's affinity assistant",
+                "tekton",
+                STATEFUL_SETS,
+                "ci-job-7",
+                labelled("app.kubernetes.io/component", "affinity-assistant"),
+            ),
+            "tekton",
+        ),
+        placed(
+            other("a buildx builder", "docker-buildx", REPLICA_SETS, "gitlab-runner", labelled("app", "buildx-ci0")),
+            "buildx",
+        ),
         other("GitLab's markers mean nothing to Jenkins", "jenkins", jenkins, "jenkins", job()),
         placed(
             other("a Tekton task", "tekton", tekton, "ci-job-7", labelled("tekton.dev/taskRun", "build-1")),

@@ -5,12 +5,13 @@ use super::*;
 const ARCH: &str = "kubernetes.io/arch";
 
 pub fn cases() -> Vec<Case> {
-    [placement, architecture, service_account, projects, modes].iter().flat_map(|cases| cases()).collect()
+    [placement, metadata, architecture, service_account, projects, modes].iter().flat_map(|cases| cases()).collect()
 }
 
 fn placement() -> Vec<Case> {
     let tolerating = |toleration: Value| json!({"tolerations": [toleration]});
     let keeps = |name: &str, spec: Value| job_case(name, job().with_spec(spec.clone())).then(spec);
+    let linux = json!({"nodeSelector": {"kubernetes.io/os": "linux"}});
     let require = policy(json!({"nodes": {"placement": "require"}}));
     let extras = policy(
         json!({"jobs": {"nodeSelector": {"example.com/pigz": "true"}, "tolerations": ["spot:NoSchedule", "dedicated=gitlab-runner:NoExecute"]}}),
@@ -22,7 +23,7 @@ fn placement() -> Vec<Case> {
     let ours = prefers("dedicated", "gitlab-runner")["affinity"]["nodeAffinity"][PREFERRED][0].take();
     vec![
         keeps("a job that already tolerates the taint", tolerating(ci_toleration())),
-        keeps("a job that tolerates everything", tolerating(json!({"operator": "Exists"}))),
+        keeps("a job that tolerates everything", tolerating(json!({"operator": "Exists"}))).then(linux),
         job_case("a toleration of another effect", job().with_spec(tolerating(other_effect.clone()))).then(json!({"tolerations": [other_effect, ci_toleration()]})),
         job_case("a job with no affinity field", job().with_spec(no_affinity.clone())),
         job_case("a job's own preference stays first", job().with_spec(json!({"affinity": {"nodeAffinity": {PREFERRED: [zone]}}})))
@@ -52,6 +53,27 @@ fn placement() -> Vec<Case> {
     ]
 }
 
+fn metadata() -> Vec<Case> {
+    let extras =
+        json!({"labels": {"sidecar.istio.io/inject": "false"}, "annotations": {"karpenter.sh/do-not-disrupt": "true"}});
+    let own =
+        json!({"labels": {"sidecar.istio.io/inject": "true"}, "annotations": {"karpenter.sh/do-not-disrupt": "false"}});
+    let full = json!({"metadata": {"annotations": {"a": "x".repeat((256 << 10) - 150)}}});
+    let cases = [
+        job_case("labels and annotations", job()).then_metadata(extras.clone()),
+        job_case("annotations where there are none", job().with(json!({"metadata": {"annotations": null}})))
+            .then_metadata(extras.clone()),
+        job_case("the job's own labels and annotations win", job().with(json!({"metadata": own})))
+            .warned("label sidecar.istio.io/inject=false was not added")
+            .warned("annotation karpenter.sh/do-not-disrupt was not added"),
+        job_case("no room for another annotation", job().with(full))
+            .then_metadata(json!({"labels": extras["labels"]}))
+            .warned("256 KiB"),
+        runner_case("a pause pod may be disrupted", pause_pod()).by(REPLICA_SETS).placed(),
+    ];
+    cases.map(|case| case.under(&policy(json!({"jobs": extras})))).into()
+}
+
 fn architecture() -> Vec<Case> {
     let by_tag = [
         ("x86_64-v17.9.1", "amd64"),
@@ -63,7 +85,6 @@ fn architecture() -> Vec<Case> {
         ("@sha256:0000000000000000000000000000000000000000000000000000000000000000", "amd64"),
         ("alpine3.21-arm64-latest", "arm64"),
         ("arm64-v17.9.1-pwsh@sha256:0000000000000000000000000000000000000000000000000000000000000000", "arm64"),
-        ("arm-v17.9.1", "arm"),
         ("ubuntu-ppc64le-v17.9.1", "ppc64le"),
         ("riscv64-v17.9.1", "riscv64"),
         ("s390x-v17.9.1", "s390x"),

@@ -3,13 +3,17 @@
 // The two test programs that share the cases each use a different part.
 #![allow(dead_code)]
 
+mod accounts;
 mod changes;
+mod exceptions;
 pub mod generated;
 mod guarding;
 mod identity;
 mod injection;
 pub mod offline;
+mod platforms;
 mod pools;
+pub mod untidy;
 
 use serde_json::{Value, json};
 
@@ -49,9 +53,18 @@ pub struct Seen {
 /// With `CASE` set, only those whose name holds that text.
 pub fn all() -> Vec<Case> {
     let wanted = std::env::var("CASE").unwrap_or_default();
-    let all = [identity::cases, injection::cases, guarding::cases, changes::cases, pools::cases]
-        .into_iter()
-        .flat_map(|cases| cases());
+    let all = [
+        identity::cases,
+        injection::cases,
+        guarding::cases,
+        changes::cases,
+        pools::cases,
+        platforms::cases,
+        accounts::cases,
+        exceptions::cases,
+    ]
+    .into_iter()
+    .flat_map(|cases| cases());
     let cases: Vec<Case> = all.filter(|case| case.name.contains(&wanted)).collect();
     assert!(!cases.is_empty(), "no case has {wanted:?} in its name");
     cases
@@ -62,6 +75,16 @@ pub fn policy(pool: Value) -> Value {
     let mut policy: Value = serde_saphyr::from_str(&shipped_policy()).unwrap();
     policy["pools"][0] = policy["pools"][0].take().with(pool);
     policy.with(json!({"exempt": {"users": [BREAK_GLASS]}}))
+}
+
+/// One of examples/policies.
+pub fn example(name: &str) -> Value {
+    let path = crate::support::repository().join(format!("examples/policies/{name}.yaml"));
+    serde_saphyr::from_str(&std::fs::read_to_string(path).unwrap()).unwrap()
+}
+
+pub fn with_label(pod: Value, key: &str, value: &str) -> Value {
+    pod.with(json!({"metadata": {"labels": {key: value}}}))
 }
 
 /// A pod that a developer creates, and that comes out untouched unless the case says otherwise.
@@ -113,6 +136,10 @@ impl Case {
         Self { expected: self.expected.map(|pod| pod.with_spec(spec)), ..self }
     }
 
+    pub fn then_metadata(self, metadata: Value) -> Self {
+        Self { expected: self.expected.map(|pod| pod.with(json!({"metadata": metadata}))), ..self }
+    }
+
     pub fn labelled(self, pool: &str) -> Self {
         Self {
             expected: self.expected.map(|pod| pod.with(json!({"metadata": {"labels": {"runner-gate/pool": pool}}}))),
@@ -141,7 +168,10 @@ impl Case {
             (Ok(expected), Ok(pod)) => {
                 !matches!(self.action, Action::Create) || essentials(expected) == essentials(pod)
             }
-            (Err(reasons), Err(message)) => reasons.iter().all(|reason| message.contains(reason)),
+            // GitLab's job log adds a full stop of its own.
+            (Err(reasons), Err(message)) => {
+                reasons.iter().all(|reason| message.contains(reason)) && !message.ends_with('.')
+            }
             _ => false,
         };
         let are_warnings_right = seen.warnings.len() == self.warnings.len()
@@ -172,6 +202,8 @@ pub fn essentials(pod: &Value) -> Value {
         items(&spec["tolerations"]).into_iter().filter(|each| !is_builtin(each)).map(without_empty_value).collect();
     json!({
         "pool": pod["metadata"]["labels"]["runner-gate/pool"],
+        "mesh": pod["metadata"]["labels"]["sidecar.istio.io/inject"],
+        "disruption": pod["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"],
         "tolerations": tolerations,
         "nodeSelector": spec["nodeSelector"],
         "nodeAffinity": spec["affinity"]["nodeAffinity"],

@@ -44,6 +44,7 @@ pub fn cases() -> Vec<Case> {
         job_case("a job is injected by one pool and steered from another", job().with_spec(tolerates_all.clone()))
             .under(&separate)
             .then(tolerates_all)
+            .then(json!({"nodeSelector": {"kubernetes.io/os": "linux"}}))
             .then(requiring(&[json!({"matchExpressions": [not_gpu]})])),
         case("steered from both", tolerate_all())
             .under(&separate)

@@ -100,6 +100,36 @@ fn a_node_group_with_only_the_taint_runs_the_manager_and_its_jobs_and_no_nginx()
 }
 
 #[test]
+fn the_example_account_cures_forbidden_and_keeps_the_runners_token_closed() {
+    let cluster = cluster_of(&general_nodes(), &[]);
+    let in_a_job = |command: &str| {
+        let job = cluster.api.acting_as(RUNNER).try_pod("gitlab-runner", &job()).ok();
+        let kubeconfig = cluster.kubeconfig_of("gitlab-runner", job["spec"]["serviceAccountName"].as_str().unwrap());
+        let args =
+            ["--kubeconfig", kubeconfig.to_str().unwrap(), "-n", "gitlab-runner"].into_iter().chain(command.split(' '));
+        cluster.kubectl(&args.collect::<Vec<_>>())
+    };
+    let refused = String::from_utf8(in_a_job("get pods").stderr).unwrap();
+    assert!(refused.contains(r#"gitlab-runner:default" cannot list resource "pods""#), "{refused}");
+
+    cluster.kubectl_ok(&["apply", "-f", repository().join("examples/deploy/job-account.yaml").to_str().unwrap()]);
+    let _server = Server::start(&cluster, &example("job-account"), &[]);
+    assert!(in_a_job("get pods").status.success());
+    for right in [
+        "get secrets",
+        "list secrets",
+        "create pods",
+        "create pods --subresource=exec",
+        "get pods --subresource=log",
+        "patch deployments",
+    ] {
+        assert_eq!(in_a_job(&format!("auth can-i {right}")).stdout, b"no\n", "{right}");
+    }
+    let as_manager = job().with_spec(json!({"serviceAccountName": "gitlab-runner"}));
+    cluster.api.acting_as(RUNNER).try_pod("gitlab-runner", &as_manager).assert_rejected("does not allow its jobs");
+}
+
+#[test]
 fn a_jobs_kubectl_apply_works_with_the_injected_account_and_its_pod_is_no_job() {
     let cluster = cluster_of(&general_nodes(), &[]);
     cluster.kubectl_ok(&[

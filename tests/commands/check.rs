@@ -261,6 +261,6 @@ fn a_policy_past_the_limits_loads_with_a_warning_of_what_is_lost() {
     };
     assert_eq!(warnings(200), "");
     assert!(warnings(201).contains("201 pools, over the limit of 200"));
-    assert!(warnings(400).contains("its backstop is larger than etcd stores by default, so it will not judge updates"));
-    assert!(warnings(900).contains("so it will stay lifted"));
+    assert!(warnings(280).contains("its backstop is larger than etcd stores by default, so it will not judge updates"));
+    assert!(warnings(500).contains("so it will stay lifted"));
 }

@@ -11,3 +11,4 @@ mod policy_files;
 mod properties;
 mod reviews;
 mod router;
+mod stranding;

@@ -8,6 +8,8 @@ use super::cluster::Cluster;
 pub const RUNNER: &str = "system:serviceaccount:gitlab-runner:gitlab-runner";
 pub const DEVELOPER: &str = "developer";
 pub const REPLICA_SETS: &str = "system:serviceaccount:kube-system:replicaset-controller";
+pub const JOBS: &str = "system:serviceaccount:kube-system:job-controller";
+pub const STATEFUL_SETS: &str = "system:serviceaccount:kube-system:statefulset-controller";
 pub const DAEMON_SETS: &str = "system:serviceaccount:kube-system:daemon-set-controller";
 pub const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 pub const JOB_NAME: &str = "runner-2yuzdyea--project-158-concurrent-0-niolypqc";
@@ -158,6 +160,10 @@ pub fn dedicated_node(name: &str) -> Value {
     node(name, "amd64", &["dedicated=gitlab-runner"], &["dedicated=gitlab-runner:NoExecute"])
 }
 
+pub fn windows(node: Value) -> Value {
+    node.with(json!({"metadata": {"labels": {"kubernetes.io/os": "windows"}}}))
+}
+
 pub fn general_nodes() -> [Value; 2] {
     [node("general-amd64", "amd64", &["zone=a"], &[]), node("general-arm64", "arm64", &["zone=b"], &[])]
 }
@@ -168,6 +174,7 @@ pub fn nodes() -> Vec<Value> {
         dedicated_node("ci-2").with(json!({"metadata": {"labels": {"kubernetes.io/hostname": "ci-two"}}})),
         node("gpu-1", "amd64", &["accel=gpu"], &["accel=gpu:NoSchedule"]),
         node("builds-1", "amd64", &["zone=a"], &["group=builds:NoSchedule"]),
+        windows(node("windows-1", "amd64", &["zone=a"], &["os=windows:NoSchedule"])),
         node("metal-1", "arm64", &["metal="], &["metal=:NoSchedule"]),
     ];
     special.into_iter().chain(general_nodes()).collect()
@@ -177,8 +184,17 @@ pub fn account(namespace: &str, name: &str) -> Value {
     json!({"metadata": {"namespace": namespace, "name": name}})
 }
 
-pub const NAMESPACES: [&str; 8] =
-    ["gitlab-runner", "gpu-runner", "ci-job-7", "apps", "monitoring", "kube-system", "arc-runners", "jenkins"];
+pub const NAMESPACES: [&str; 9] = [
+    "gitlab-runner",
+    "gpu-runner",
+    "ci-job-7",
+    "apps",
+    "monitoring",
+    "kube-system",
+    "arc-runners",
+    "arc-systems",
+    "jenkins",
+];
 
 pub fn accounts() -> Vec<Value> {
     let runner = |name: &str| account("gitlab-runner", name);

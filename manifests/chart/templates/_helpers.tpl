@@ -90,8 +90,27 @@ calls out of the API server's metrics for pods. Takes (list $ ROUTE).
 {{- define "runner-gate.webhookMetadata" -}}
 labels:
   {{- include "runner-gate.labels" . | nindent 2 }}
+{{- $annotations := deepCopy (.Values.webhook.annotations | default dict) }}
 {{- if eq .Values.tls.mode "certManager" }}
-annotations:
-  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "runner-gate.name" . }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "runner-gate.name" .)) }}
 {{- end }}
+{{- with $annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/* The affinity value, with the image's architectures added to each required term. */}}
+{{- define "runner-gate.affinity" -}}
+{{- $affinity := deepCopy (.Values.affinity | default dict) -}}
+{{- with .Values.image.architectures -}}
+{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" -}}
+{{- $requirement := dict "key" "kubernetes.io/arch" "operator" "In" "values" . -}}
+{{- $terms := dig "nodeAffinity" $required "nodeSelectorTerms" (list dict) $affinity -}}
+{{- range $term := $terms -}}
+{{- $_ := set $term "matchExpressions" (append ($term.matchExpressions | default list) $requirement) -}}
+{{- end -}}
+{{- $_ := set $affinity "nodeAffinity" (set ($affinity.nodeAffinity | default dict) $required (dict "nodeSelectorTerms" $terms)) -}}
+{{- end -}}
+{{- toYaml $affinity -}}
 {{- end -}}

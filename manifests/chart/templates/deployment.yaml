@@ -33,10 +33,13 @@ spec:
       {{- if .Values.hostNetwork.enabled }}
       hostNetwork: true
       {{- end }}
-      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
       {{- with index $.Values $key }}
       {{- dict $key . | toYaml | nindent 6 }}
       {{- end }}
+      {{- end }}
+      {{- with include "runner-gate.affinity" . | fromYaml }}
+      {{- dict "affinity" . | toYaml | nindent 6 }}
       {{- end }}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -47,9 +50,8 @@ spec:
             matchLabels:
               {{- include "runner-gate.selector" . | nindent 14 }}
       securityContext:
+        # No user id: OpenShift assigns its own, and elsewhere the image's applies.
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: runner-gate

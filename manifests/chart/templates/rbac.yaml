@@ -12,7 +12,7 @@ metadata:
     {{- include "runner-gate.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [nodes, serviceaccounts]
+    resources: [namespaces, nodes, serviceaccounts]
     verbs: [list, watch]
   # A binding names its pod and nothing more (get); the periodic scan looks for strays (list).
   - apiGroups: [""]

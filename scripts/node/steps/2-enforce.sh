@@ -12,6 +12,7 @@ token=$(jobs_namespace exec "$job" -- cat /var/run/secrets/kubernetes.io/service
 expect "the token inside it is the job account's" system:serviceaccount:gitlab-runner:ci-job \
   "$(kubectl --token "$token" auth whoami --output 'jsonpath={.status.userInfo.username}')"
 expect "which has the example's Role" yes "$(kubectl --token "$token" auth can-i patch deployments --namespace ci-sandbox)"
+passes "kubectl get pods works in it" jobs_namespace --token "$token" get pods
 refused "and cannot read the runner's token" Forbidden jobs_namespace --token "$token" get secret gitlab-runner-token
 
 refused "an intruder is rejected" "denied the request: runner-gate: " \

@@ -36,6 +36,26 @@ expect "the Certificate names the Service" '[["runner-gate.runner-gate.svc"],nul
 expect "or the URL's host" '[["gate.example.com"],null]' "$(certificate_hosts https://gate.example.com:8443)"
 expect "or its address" '[null,["192.0.2.1"]]' "$(certificate_hosts https://192.0.2.1)"
 
+pod_spec() { render "$@" --show-only templates/deployment.yaml | yq .spec.template.spec; }
+expect "no user id is fixed, as OpenShift asks" "" "$(pod_spec | grep -E 'runAs(User|Group)|fsGroup')"
+terms='[.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[]
+  | [.matchExpressions[] | .values | join("+")] | join(" ")] | join(", ")'
+expect "the pods keep to the image's architectures" amd64+arm64 \
+  "$(pod_spec --set 'image.architectures={amd64,arm64}' | jq --raw-output "$terms")"
+expect "in each term of your own affinity" "a amd64, b amd64" "$(pod_spec --set 'image.architectures={amd64}' --values - <<'YAML' | jq --raw-output "$terms"
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions: [{key: zone, operator: In, values: [a]}]
+        - matchExpressions: [{key: zone, operator: In, values: [b]}]
+YAML
+)"
+expect "both webhook configurations take annotations, beside cert-manager's" "2 2" "$(
+  render --set tls.mode=certManager --set-json 'webhook.annotations={"admissions.enforcer/disabled": "true"}' |
+    yq 'select(.webhooks).metadata.annotations | length' | xargs
+)"
+
 # A number, a YAML boolean, a dot and the longest name that Helm allows.
 for release in 123 true my.gate "$(printf 'x%.0s' {1..53})"; do
   expect "release ${release:0:10} in namespace 456 gives valid names" true "$(

@@ -96,6 +96,7 @@ impl Judgement {
                 Action::Inject => (Verdict::Injected, format!("pool \"{}\" adds ", decision.pool.name)),
                 Action::Steer => (Verdict::Steered, "it gets a ".to_owned()),
                 Action::Reject => (Verdict::Rejected, String::new()),
+                Action::Except => (Verdict::Admitted, String::new()),
                 Action::Restore => (Verdict::Injected, "it keeps its ".to_owned()),
                 Action::Skip | Action::Warn => continue,
             };

@@ -108,9 +108,9 @@ fn likely_creator(policy: &Policy, namespace: &str, pod: Pod<'_>, unknowns: &mut
     } else if let Some(runner) =
         runners.find(|runner| runner.runs_jobs_in(namespace) && job_markers(runner).holds(&subject))
     {
-        let home = if runner.job_namespaces.is_some() { runner.namespace.as_str() } else { namespace };
         // A pattern matches its own text.
-        (format!("{ACCOUNT_PREFIX}{home}:{}", runner.service_account.as_str()), "a listed runner")
+        let at_home = || format!("{ACCOUNT_PREFIX}{namespace}:{}", runner.name.as_str());
+        (if runner.job_namespaces.is_some() { runner.user() } else { at_home() }, "a listed runner")
     } else if gitlab_markers().holds(&subject) {
         (String::new(), "an ordinary user, as no listed runner has jobs in this namespace")
     } else {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use super::item::{Item, advice, fail, ok, or_ok};
 use crate::certs::Pair;
 use crate::cluster::registration::Registration;
-use crate::cluster::{ApiError, Cluster, installed};
+use crate::cluster::{ApiError, Cluster, installed, today};
 use crate::control::backstop::Installed;
 use crate::control::certificates;
 use crate::control::filters::Filters;
@@ -107,8 +107,10 @@ pub async fn certificate(cluster: &Cluster) -> Checked {
 pub fn policy(loaded: anyhow::Result<Policy>) -> (Option<Policy>, Checked) {
     match loaded {
         Ok(policy) => {
-            let found = ok(policy.summary());
-            (Some(policy), Ok(vec![found]))
+            let expiries =
+                policy.expiries(today()).map(|ends| advice(ends, "Extend it, or remove it once no pod needs it."));
+            let items = [ok(policy.summary())].into_iter().chain(expiries).collect();
+            (Some(policy), Ok(items))
         }
         Err(error) if error.downcast_ref().is_some_and(ApiError::is_forbidden) => (None, Err(error)),
         Err(error) => (

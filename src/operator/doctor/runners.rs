@@ -50,8 +50,6 @@ pub async fn examine(cluster: &Cluster, policy: &Policy) -> anyhow::Result<Vec<I
 fn pool_of<'p>(policy: &'p Policy, manager: &Manager, job_namespace: &str) -> Option<&'p Pool> {
     let mut pools = policy.pools.iter();
     pools.find(|pool| {
-        pool.runners
-            .iter()
-            .any(|runner| runner.is_gitlab() && runner.trusts(&manager.namespace, &manager.account, job_namespace))
+        pool.runners.iter().any(|runner| runner.trusts(&manager.namespace, &manager.account, job_namespace))
     })
 }

@@ -1,0 +1,20 @@
+# An account for one group, or for protected refs only. GitLab decides which jobs a runner takes, so register
+# a runner that is limited to them, and name its [[runners]] entry "deploy". From runner 17.9 that name is a label
+# that a job cannot set.
+version: 1
+pools:
+  - name: deploy
+    runners:
+      - namespace: gitlab-runner
+        serviceAccount: "*gitlab-runner*"
+        podLabels: {manager.runner.gitlab.com/name: deploy}
+    jobs:
+      serviceAccount: deployer
+  - name: ci
+    runners:
+      - namespace: gitlab-runner
+        serviceAccount: "*gitlab-runner*"
+    jobs:
+      serviceAccount: ci-job
+      # Without this, any job could name deployer, or the manager's account.
+      allowedAccounts: []

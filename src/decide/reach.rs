@@ -1,0 +1,61 @@
+//! The nodes on which a job could run right now.
+
+use super::constraints::ways;
+use super::effort::Effort;
+use super::facts::Node;
+use super::reservation::Reservation;
+use super::snapshot::{Platform, Snapshot};
+use crate::policy::{Effect, Label, Taint};
+use crate::rules::{Action, Edit, Subject};
+
+#[derive(Clone, Copy)]
+pub struct Reach<'a, 'r> {
+    pub snapshot: &'a Snapshot,
+    pub effort: &'a Effort,
+    pub subject: &'a Subject<'r>,
+    /// The tolerations among these count.
+    pub edits: &'a [Edit],
+}
+
+impl Reach<'_, '_> {
+    pub fn includes(self, platform: impl Fn(&Platform) -> bool) -> bool {
+        self.includes_node(platform, |_| true)
+    }
+
+    pub fn includes_node(self, platform: impl Fn(&Platform) -> bool, test: impl Fn(&Node) -> bool) -> bool {
+        let nodes = self.snapshot.platforms.iter().filter(|each| platform(each)).flat_map(|each| &each.nodes);
+        if nodes.clone().next().is_none() {
+            return false;
+        }
+        let avoided = self.avoided();
+        ways(self.subject).any(|way| {
+            let steps = way.steps() + avoided.len() + self.subject.pod.spec.tolerations.len();
+            nodes.clone().take_while(|_| self.effort.affords(steps)).any(|node| {
+                way.matches(node)
+                    && test(node)
+                    && node.taints.iter().all(|taint| self.gets_past(taint))
+                    && !avoided.iter().any(|label| node.has(label))
+            })
+        })
+    }
+
+    fn gets_past(self, taint: &Taint) -> bool {
+        taint.effect == Effect::PreferNoSchedule
+            || self.subject.pod.spec.tolerates(taint)
+            || self.edits.iter().any(|edit| matches!(edit, Edit::Tolerate(added) if added == taint))
+    }
+
+    /// The labels that other pools will steer it away from.
+    fn avoided(&self) -> Vec<&Label> {
+        let is_exempt = self.snapshot.rules.identity.is_exempt.holds(self.subject);
+        let steering = Reservation::against(self.snapshot, self.subject, self.effort).filter(
+            |Reservation { pool, rules, .. }| {
+                !is_exempt
+                    && Action::Steer.is_taken_in(pool.mode)
+                    && rules.nodes.tolerates.holds(self.subject)
+                    && !rules.is_excepted.holds(self.subject)
+            },
+        );
+        steering.filter_map(Reservation::label).collect()
+    }
+}
