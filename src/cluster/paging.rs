@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::client::Cluster;
 use super::error::ApiError;
 
-const PAGE_SIZE: u32 = 500;
+const PAGE_SIZE: u32 = 200;
 /// Anyone can store objects of megabytes, so a page that outgrows this is asked for again in smaller parts.
 const MAX_PAGE_BYTES: u64 = 8 << 20;
 

@@ -21,7 +21,9 @@ where
     fields["kind"] = json!(K::kind(&()));
     fields["metadata"]["name"] = json!(name);
     fields["metadata"]["uid"] = json!(read.meta().uid);
-    fields["metadata"]["resourceVersion"] = json!(read.meta().resource_version);
+    if let Some(version) = &read.meta().resource_version {
+        fields["metadata"]["resourceVersion"] = json!(version);
+    }
     Ok(api.patch(&name, &PatchParams::apply(manager).force(), &Patch::Apply(fields)).await?)
 }
 

@@ -67,7 +67,7 @@ impl Installed {
 
     /// This is right whatever was written since the read, so it cannot conflict.
     pub(super) async fn lift(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
-        (self.policy.metadata.resource_version, self.policy.metadata.uid) = (None, None);
+        self.policy.metadata.resource_version = None;
         self.write(cluster, &Backstop::default()).await
     }
 
