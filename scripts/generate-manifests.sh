@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Writes manifests/install.yaml from the chart. With --check, fails if the file has drifted instead.
+# Copies the policy's schema into the chart's, and writes manifests/install.yaml from the chart.
+# With --check, fails if either file has drifted instead.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 helm=$(scripts/tool.sh helm)
@@ -19,10 +20,25 @@ YAML
     grep -v -e '^# Source: ' -e '^$'
 }
 
+# The policy's definitions start with a capital, and the chart's own do not.
+values_schema() {
+  # shellcheck disable=SC2016 # $policy is jq's.
+  "$(scripts/tool.sh jq jq=1.7.1)" --slurpfile policy manifests/policy.schema.json '
+    .properties.policy = ($policy[0] | del(."$schema", .definitions))
+    | .definitions |= with_entries(select(.key | test("^[a-z]"))) + $policy[0].definitions' manifests/chart/values.schema.json
+}
+
+# update FILE CONTENT
+update() {
+  if [[ $mode == --check ]]; then
+    diff -u "$1" - <<<"$2" || { echo "$1 is stale: run scripts/generate-manifests.sh" >&2; exit 1; }
+  else
+    echo "$2" >"$1"
+  fi
+}
+
+mode=${1:-}
+schema=$(values_schema)
+update manifests/chart/values.schema.json "$schema"
 rendered=$(render)
-if [[ ${1:-} == --check ]]; then
-  diff -u manifests/install.yaml - <<<"$rendered" ||
-    { echo "manifests/install.yaml is stale: run scripts/generate-manifests.sh" >&2; exit 1; }
-else
-  echo "$rendered" >manifests/install.yaml
-fi
+update manifests/install.yaml "$rendered"

@@ -26,6 +26,9 @@ mod server;
 mod cluster;
 
 mod control;
+
+mod gitops;
+
 mod runner;
 
 mod operator;

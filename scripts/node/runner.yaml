@@ -15,7 +15,10 @@ stringData: {accesskey: test-access-key}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: gitlab-runner, namespace: gitlab-runner}
+metadata:
+  name: gitlab-runner
+  namespace: gitlab-runner
+  labels: {chart: gitlab-runner-0.74.1}
 spec:
   replicas: 0
   selector:

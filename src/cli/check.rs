@@ -11,7 +11,7 @@ use serde_json::json;
 use super::options;
 use super::output::{BAD, Exit, GOOD, NOTABLE, Output, painted};
 use crate::cluster::{DEFAULT_NAME, today};
-use crate::control::reload;
+use crate::gitops;
 use crate::native::limits;
 use crate::operator::check::{Defaults, Judgement, Summary, Verdict, check};
 use crate::policy;
@@ -20,7 +20,7 @@ use crate::text::{OneLine, count};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The policy file [default: the policy that ships with runner-gate]
+    /// The policy, or the values, ConfigMap or release that holds it [default: the policy that ships with runner-gate]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// The namespace of objects that name none
@@ -32,6 +32,12 @@ pub struct Args {
     /// A group of that user; may be repeated
     #[arg(long = "as-group", value_name = "GROUP", requires = "user")]
     groups: Vec<String>,
+    /// In folders, skip what matches this name or path; may be repeated
+    #[arg(long = "exclude", value_name = "GLOB")]
+    excluded: Vec<String>,
+    /// Print findings only
+    #[arg(long, short)]
+    quiet: bool,
     #[command(flatten)]
     output: Output,
     /// Files, folders, or - for stdin. With none, only the policy is validated
@@ -41,7 +47,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let (policy, source) = match &args.policy {
-        Some(path) => (reload::load_policy(path, DEFAULT_NAME)?, path.display().to_string()),
+        Some(path) => (gitops::load_policy(path, DEFAULT_NAME)?, path.display().to_string()),
         None => (policy::parse(policy::DEFAULT.as_bytes(), "", DEFAULT_NAME)?, "the default policy".to_owned()),
     };
     let rules = Arc::new(Rules::new(policy));
@@ -63,12 +69,12 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let defaults = Defaults { namespace: args.namespace.clone(), user: args.user.clone(), groups: args.groups.clone() };
     let mut printer = Printer::start(args.output.is_json(), &source)?;
     let mut printed = Ok(());
-    let summary = check(rules, &args.inputs, &defaults, |judgement| {
-        if printed.is_ok() {
+    let summary = check(rules, &args.inputs, &args.excluded, &defaults, |judgement| {
+        if printed.is_ok() && (judgement.offends || !args.quiet) {
             printed = printer.judgement(&judgement);
         }
     });
-    printed.and_then(|()| printer.end(&summary, &source))?;
+    printed.and_then(|()| printer.end(&summary, &source, args.quiet))?;
     summary.errors.iter().try_for_each(|error| writeln!(io::stderr(), "error: {error}"))?;
     Ok(if summary.errors.is_empty() { Exit::findings_if(summary.offenders > 0) } else { Exit::CouldNotRun })
 }
@@ -97,15 +103,25 @@ impl Printer {
         self.out.write_all(text.as_bytes())
     }
 
-    fn end(mut self, summary: &Summary, policy: &str) -> io::Result<()> {
-        let Summary { judged, offenders, ignored, errors } = summary;
+    fn end(mut self, summary: &Summary, policy: &str, is_quiet: bool) -> io::Result<()> {
+        let Summary { judged, offenders, ignored, skipped, errors } = summary;
         if self.is_json {
-            return writeln!(self.out, "\n], \"ignored\": {ignored}, \"errors\": {}}}", json!(errors));
+            return writeln!(
+                self.out,
+                "\n], \"ignored\": {ignored}, \"skipped\": {skipped}, \"errors\": {}}}",
+                json!(errors)
+            );
         }
+        if is_quiet {
+            return Ok(());
+        }
+        let skipped = (*skipped > 0)
+            .then(|| format!(" Skipped {} (templates and patches).", count(*skipped, "file")))
+            .unwrap_or_default();
         let checked = count(*judged, "object");
         writeln!(
             self.out,
-            "Checked {checked} against {policy}: {offenders} would be rejected in enforce mode. Ignored {ignored} of other kinds."
+            "Checked {checked} against {policy}: {offenders} would be rejected in enforce mode, or not injected. Ignored {ignored} of other kinds.{skipped}"
         )
     }
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use super::output::{self, Exit};
-use super::{certs, check, doctor, init, scan, serve};
+use super::{certs, check, doctor, explain, init, scan, serve};
 use crate::policy;
 
 /// Puts CI job pods on their nodes, and keeps other pods off them
@@ -29,6 +29,8 @@ enum Command {
     Scan(scan::Args),
     /// Examine the installation, and say how to fix what is wrong
     Doctor(doctor::Args),
+    /// Say why a job failed or waits, from its pod, its URL or its log
+    Explain(explain::Args),
     /// Make a CA and a serving certificate, to use instead of the self-issued ones
     Certs(certs::Args),
     /// Print the policy's JSON Schema, for editors
@@ -57,6 +59,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Check(args) => check::run(&args),
         Command::Scan(args) => block_on(scan::run(args)),
         Command::Doctor(args) => block_on(doctor::run(args)),
+        Command::Explain(args) => block_on(explain::run(args)),
         Command::Certs(args) => certs::run(args),
         Command::Schema => Ok(output::print_json(&policy::schema()).map(|()| Exit::Fine)?),
         Command::Completions { shell } => {

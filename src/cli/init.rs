@@ -9,13 +9,14 @@ use super::options::{self, Connection};
 use super::output::{self, Exit};
 use crate::cluster::Installation;
 use crate::operator::init;
+use crate::text::OneLine;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Read a runner's config.toml or its chart's values instead of a cluster; may be repeated
-    #[arg(long, short, value_name = "FILE", conflicts_with_all = ["kubeconfig", "context"])]
+    /// Read runners from a file or a folder instead of a cluster; may be repeated
+    #[arg(long, short, value_name = "PATH", conflicts_with_all = ["kubeconfig", "context"])]
     from: Vec<PathBuf>,
-    /// Look for managers only here; with --from, where the manager runs
+    /// Look for managers only here; with --from, where a manager runs if its file does not say
     #[arg(long, short, value_parser = options::name)]
     namespace: Option<String>,
     /// What to print
@@ -49,7 +50,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
             write!(io::stdout(), "policy:\n{}", text.lines().map(|line| format!("  {line}\n")).collect::<String>())?
         }
         Format::Json => {
-            drafted.notes.iter().try_for_each(|note| writeln!(io::stderr(), "{note}"))?;
+            drafted.notes.iter().try_for_each(|note| writeln!(io::stderr(), "{}", OneLine(note)))?;
             output::print_json(&serde_saphyr::from_str::<Value>(&text)?)?;
         }
     }

@@ -4,6 +4,7 @@ mod certs;
 mod check;
 mod command;
 mod doctor;
+mod explain;
 mod init;
 mod options;
 mod output;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::cluster::{ApiError, Cluster, Installation, installed};
-use crate::control::reload;
+use crate::cluster::{ApiError, Cluster, DEFAULT_NAME, Installation, installed};
+use crate::gitops;
 use crate::policy::{Policy, is_namespace};
 
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ pub struct Connection {
 /// The installation that a command examines, and the policy to go by.
 #[derive(clap::Args)]
 pub struct Target {
-    /// Go by this policy file instead of the installed policy
+    /// Go by this policy, or the values, ConfigMap or release that holds it, instead of the installed one
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// The installation's name, where there are several
@@ -39,20 +39,31 @@ impl Connection {
 impl Target {
     /// Also says whether an installation was found.
     pub async fn connect(&self) -> anyhow::Result<(Cluster, bool)> {
+        // Previewing a policy should not take the right to read webhook configurations.
+        self.find(self.policy.is_some()).await
+    }
+
+    pub async fn connect_as_anyone(&self) -> anyhow::Result<(Cluster, bool)> {
+        self.find(true).await
+    }
+
+    async fn find(&self, may_be_forbidden: bool) -> anyhow::Result<(Cluster, bool)> {
         let mut cluster = self.connection.connect(Installation::default()).await?;
         let found = match installed::find(&cluster, self.name.as_deref()).await {
-            // Previewing a policy should not take the right to read webhook configurations.
-            Err(error) if self.policy.is_some() && error.downcast_ref().is_some_and(ApiError::is_forbidden) => None,
+            Err(error) if may_be_forbidden && error.downcast_ref().is_some_and(ApiError::is_forbidden) => None,
             found => found?,
         };
         let is_installed = found.is_some();
-        cluster.installation = found.unwrap_or_default();
+        cluster.installation = found.unwrap_or_else(|| Installation {
+            name: self.name.clone().unwrap_or_else(|| DEFAULT_NAME.into()),
+            ..Installation::default()
+        });
         Ok((cluster, is_installed))
     }
 
     /// The policy file, if one was given.
     pub fn preview(&self, cluster: &Cluster) -> anyhow::Result<Option<Policy>> {
-        self.policy.as_ref().map(|path| reload::load_policy(path, &cluster.installation.namespace)).transpose()
+        self.policy.as_ref().map(|path| gitops::load_policy(path, &cluster.installation.namespace)).transpose()
     }
 }
 

@@ -49,16 +49,25 @@ fn as_text(out: &mut dyn Write, report: &Report) -> io::Result<()> {
             painted(GOOD, format!("Scanned {scanned}: no strays, and every job was injected."))
         );
     }
-    let rows = report.findings.iter().map(|each| {
+    // Audit mode leaves every job so, and they would bury the strays.
+    let (expected, notable): (Vec<_>, Vec<_>) = report.findings.iter().partition(|each| each.is_expected());
+    let rows = notable.iter().map(|each| {
         let node = if each.node.is_empty() { "<none>" } else { &each.node };
         [each.kind.as_ref(), &each.namespace, &each.name, node, &each.pool, each.mode.as_ref()]
     });
     let rows = [["FINDING", "NAMESPACE", "POD", "NODE", "POOL", "MODE"]].into_iter().chain(rows);
     let widths =
         rows.clone().fold([0; 6], |widths, row| std::array::from_fn(|column| widths[column].max(row[column].len())));
-    for row in rows {
+    for row in rows.filter(|_| !notable.is_empty()) {
         let line: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}   ")).collect();
         writeln!(out, "{}", line.trim_end())?;
+    }
+    if !expected.is_empty() {
+        writeln!(
+            out,
+            "In audit mode, {} not injected.",
+            if expected.len() == 1 { "1 job was".into() } else { format!("{} jobs were", expected.len()) }
+        )?;
     }
     let found = |kind: Lapse| report.findings.iter().filter(|finding| finding.kind == kind).count();
     let (strays, jobs) = (found(Lapse::Stray), found(Lapse::Uninjected));
@@ -73,10 +82,10 @@ fn as_text(out: &mut dyn Write, report: &Report) -> io::Result<()> {
             "A stray stays until it is deleted. Take the pool's toleration out of its workload first, or exempt its namespace."
         )?;
     }
-    if jobs > 0 {
+    if jobs > expected.len() {
         writeln!(
             out,
-            "Jobs are not injected before installation, in audit mode, or while the webhook is down (see `runner-gate doctor`)."
+            "Jobs are not injected before installation or while the webhook is down (see `runner-gate doctor`)."
         )?;
     }
     Ok(())

@@ -10,7 +10,7 @@ use kube::api::ListParams;
 use super::client::{Cluster, Installation};
 use super::clock::today;
 use super::error::ApiError;
-use super::registration::Configuration;
+use super::registration::{Configuration, Registration};
 use crate::policy::{self, Policy};
 
 /// Every webhook configuration in the cluster, ours or not.
@@ -58,6 +58,21 @@ pub async fn policy(cluster: &Cluster) -> anyhow::Result<Policy> {
     let data = config_map.with_context(|| format!("cannot read {source}"))?.data.unwrap_or_default();
     let text = data.get("policy.yaml").with_context(|| format!("{source} has no key policy.yaml"))?;
     Ok(policy::parse(text.as_bytes(), &format!("{source}: policy.yaml"), namespace)?.as_of(today()))
+}
+
+/// The namespaces whose pods are not sent to the webhook, or would not be once it is installed.
+pub async fn uncalled_namespaces(cluster: &Cluster) -> Vec<String> {
+    let registration = Registration::read(cluster).await.ok();
+    let selectors = registration
+        .iter()
+        .flat_map(Registration::webhooks)
+        .filter_map(|webhook| webhook.namespaces?.match_expressions.clone());
+    let by_name =
+        selectors.flatten().filter(|each| each.key == "kubernetes.io/metadata.name" && each.operator == "NotIn");
+    by_name
+        .flat_map(|each| each.values.unwrap_or_default())
+        .chain(["kube-system".into(), cluster.installation.namespace.clone()])
+        .collect()
 }
 
 /// The Secret that the server's certificate comes from: the one that it mounts, or else its own.

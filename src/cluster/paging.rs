@@ -29,7 +29,20 @@ pub struct Position {
 
 impl Cluster {
     /// Visits every object of kind `K`, in all namespaces.
-    pub async fn each<K, T>(&self, params: ListParams, mut visit: impl FnMut(T)) -> anyhow::Result<()>
+    pub async fn each<K, T>(&self, params: ListParams, visit: impl FnMut(T)) -> anyhow::Result<()>
+    where
+        K: Resource<DynamicType = ()>,
+        T: DeserializeOwned,
+    {
+        self.each_in::<K, T>(None, params, visit).await
+    }
+
+    pub async fn each_in<K, T>(
+        &self,
+        namespace: Option<&str>,
+        params: ListParams,
+        mut visit: impl FnMut(T),
+    ) -> anyhow::Result<()>
     where
         K: Resource<DynamicType = ()>,
         T: DeserializeOwned,
@@ -39,12 +52,13 @@ impl Cluster {
             page.items.into_iter().for_each(&mut visit);
             Ok(page.metadata)
         };
-        self.each_page::<K>(params, read).await
+        self.each_page::<K>(namespace, params, read).await
     }
 
     /// For views that borrow from the page's text.
     pub(super) async fn each_page<K>(
         &self,
+        namespace: Option<&str>,
         mut params: ListParams,
         mut read: impl FnMut(&[u8]) -> serde_json::Result<Position>,
     ) -> anyhow::Result<()>
@@ -54,7 +68,7 @@ impl Cluster {
         let (plural, mut size, mut json) = (K::plural(&()), PAGE_SIZE, Vec::new());
         loop {
             params.limit = Some(size);
-            let request = Request::new(K::url_path(&(), None)).list(&params)?;
+            let request = Request::new(K::url_path(&(), namespace)).list(&params)?;
             let body = self
                 .client
                 .request_stream(request)

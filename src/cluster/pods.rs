@@ -21,6 +21,8 @@ views! {
 
     pub struct Status<'a> {
         pub phase: Text<'a>,
+        pub reason: Text<'a>,
+        pub conditions: List<Explanation<'a>>,
         pub message: Text<'a>,
         pub init_container_statuses: List<ContainerStatus<'a>>,
         pub container_statuses: List<ContainerStatus<'a>>,
@@ -42,6 +44,20 @@ views! {
     }
 }
 
+impl<'a> Status<'a> {
+    pub fn states(&self) -> impl Iterator<Item = &ContainerState<'a>> {
+        self.init_container_statuses.iter().chain(&*self.container_statuses).map(|container| &container.state)
+    }
+
+    /// What the scheduler said, if it found no node.
+    pub fn unschedulable(&self) -> Option<&str> {
+        self.conditions
+            .iter()
+            .find(|condition| condition.reason == "Unschedulable")
+            .map(|condition| &*condition.message)
+    }
+}
+
 impl StoredPod<'_> {
     pub fn pod(&self) -> Pod<'_> {
         Pod { metadata: Some(&self.metadata), spec: &self.spec }
@@ -55,7 +71,7 @@ impl StoredPod<'_> {
 impl Cluster {
     pub async fn pod_json(self, namespace: String, name: String) -> anyhow::Result<String> {
         // Both go into a URL, and anyone who reaches our port can choose them.
-        ensure!(is_namespace(&namespace) && is_account_name(&name), "the binding does not name a pod");
+        ensure!(is_namespace(&namespace) && is_account_name(&name), "that is not the name of a pod");
         let request = Request::new(core::Pod::url_path(&(), Some(&namespace))).get(&name, &GetParams::default())?;
         Ok(self.client.request_text(request).await.map_err(ApiError::from)?)
     }
@@ -63,6 +79,15 @@ impl Cluster {
     /// Visits every pod while holding one page, and returns how many there were.
     pub async fn each_pod(
         &self,
+        visit: impl FnMut(&StoredPod<'_>),
+        progress: impl FnMut(usize),
+    ) -> anyhow::Result<usize> {
+        self.each_pod_that(ListParams::default(), visit, progress).await
+    }
+
+    pub async fn each_pod_that(
+        &self,
+        matches: ListParams,
         mut visit: impl FnMut(&StoredPod<'_>),
         mut progress: impl FnMut(usize),
     ) -> anyhow::Result<usize> {
@@ -74,7 +99,7 @@ impl Cluster {
             progress(count);
             Ok(page.metadata)
         };
-        self.each_page::<core::Pod>(ListParams::default(), read).await?;
+        self.each_page::<core::Pod>(None, matches, read).await?;
         Ok(count)
     }
 }

@@ -7,6 +7,7 @@ use super::pods::StoredPod;
 use crate::decide::Snapshot;
 use crate::decide::stored::{self, Lapse};
 use crate::policy::Mode;
+use crate::rules::Action;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -24,6 +25,13 @@ pub struct Finding {
     pub mode: Mode,
     #[serde(skip)]
     pub uid: String,
+}
+
+impl Finding {
+    /// Audit mode leaves every job as it is, on purpose.
+    pub fn is_expected(&self) -> bool {
+        self.kind == Lapse::Uninjected && !Action::Inject.is_taken_in(self.mode)
+    }
 }
 
 pub async fn scan(cluster: &Cluster, snapshot: &Snapshot, progress: impl FnMut(usize)) -> anyhow::Result<Report> {

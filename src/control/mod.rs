@@ -14,5 +14,6 @@ pub mod self_check;
 mod start;
 mod tasks;
 
+pub use checksum::checksum;
 pub use start::{Certificate, Schedule, start};
 pub use tasks::Tasks;

@@ -14,7 +14,6 @@ use super::roster::Replicas;
 use crate::cluster::scan::{Finding, scan};
 use crate::cluster::{Cluster, Retry};
 use crate::decide::stored::Lapse;
-use crate::rules::Action;
 use crate::server::State;
 
 /// The rest wait for the next scan, so that a first installation does not flood the cluster.
@@ -49,8 +48,7 @@ pub async fn repeat(
 
 async fn scan_and_report(cluster: &Cluster, state: &State, reported: &mut HashSet<String>) -> anyhow::Result<()> {
     let mut findings = scan(cluster, &state.snapshot(), |_| {}).await?.findings;
-    // Audit mode leaves every job as it is, on purpose.
-    findings.retain(|finding| finding.kind == Lapse::Stray || Action::Inject.is_taken_in(finding.mode));
+    findings.retain(|finding| !finding.is_expected());
     for kind in [Lapse::Stray, Lapse::Uninjected] {
         state.telemetry.metrics.scan_found(kind, findings.iter().filter(|finding| finding.kind == kind).count());
     }

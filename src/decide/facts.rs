@@ -115,6 +115,11 @@ impl Accounts {
         self.0.get(namespace)?.get(name)
     }
 
+    /// Each account's namespace and name.
+    pub fn names(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().flat_map(|(namespace, accounts)| accounts.keys().map(move |name| (&**namespace, &**name)))
+    }
+
     pub fn namespaces(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(Arc::as_ref)
     }

@@ -2,4 +2,7 @@
 
 pub mod check;
 pub mod doctor;
+pub mod explain;
+mod failure;
 pub mod init;
+mod scheduling;

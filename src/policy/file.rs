@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer};
+use serde_json::json;
 use serde_saphyr::{Error, Spanned};
 
 use super::error::{Invalid, Problem};
@@ -25,7 +26,7 @@ pub struct Policy {
     #[schemars(extend("const" = 1))]
     pub version: At<u64>,
     /// audit changes nothing; warn injects jobs; enforce (the default) also steers and rejects other pods.
-    #[schemars(extend("enum" = ["audit", "warn", "enforce"]))]
+    #[schemars(transform = one_of(&["audit", "warn", "enforce"]))]
     pub mode: Option<Word>,
     /// Groups of runners, each with its nodes and what its jobs get.
     pub pools: At<Vec<Pool>>,
@@ -43,7 +44,7 @@ pub struct Pool {
     /// The value of the runner-gate/pool label on its job pods.
     pub name: Word,
     /// Overrides the policy's mode.
-    #[schemars(extend("enum" = ["audit", "warn", "enforce"]))]
+    #[schemars(transform = one_of(&["audit", "warn", "enforce"]))]
     pub mode: Option<Word>,
     /// The runner managers that this pool trusts.
     pub runners: At<Vec<At<Runner>>>,
@@ -76,7 +77,7 @@ pub struct Nodes {
     /// The nodes' label, as key=value.
     pub label: Option<Word>,
     /// Whether jobs may use, prefer (the default) or require nodes with the label. With manual, the runner sends them there.
-    #[schemars(extend("enum" = ["allow", "prefer", "require", "manual"]))]
+    #[schemars(transform = one_of(&["allow", "prefer", "require", "manual"]))]
     pub placement: Option<Word>,
 }
 
@@ -84,7 +85,7 @@ pub struct Nodes {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Jobs {
     /// The architecture to select where neither the pod nor its helper image names one.
-    #[schemars(extend("enum" = ARCHITECTURES))]
+    #[schemars(transform = one_of(&[&ARCHITECTURES[..], &["x86_64", "aarch64"]].concat()))]
     pub arch: Option<Word>,
     /// Replaces the default account, where it exists.
     pub service_account: Option<Word>,
@@ -106,7 +107,7 @@ pub struct Jobs {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Project {
     /// The project's numeric id in GitLab.
-    #[schemars(with = "u64")]
+    #[schemars(extend("pattern" = "^\\s*\\+?[0-9]+\\s*$"))]
     pub id: Word,
     /// The account that its jobs get, and that no other project's jobs may name.
     pub service_account: Word,
@@ -184,8 +185,22 @@ impl<T: JsonSchema> JsonSchema for At<T> {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        T::json_schema(generator)
+        let mut schema = T::json_schema(generator);
+        // The reader takes a bare 123 or true as text.
+        if schema.get("type").is_some_and(|kind| kind == "string") {
+            schema.insert("type".into(), json!(["string", "number", "boolean"]));
+        }
+        schema
     }
+}
+
+/// The list is for an editor's completion. The pattern takes any letter case, as the reader does.
+fn one_of(words: &[&str]) -> impl FnMut(&mut Schema) + use<> {
+    let any_case =
+        |word: &&str| word.chars().map(|each| format!("[{each}{}]", each.to_ascii_uppercase())).collect::<String>();
+    let pattern = format!(r"^\s*({})\s*$", words.iter().map(any_case).collect::<Vec<_>>().join("|"));
+    let options = json!([{"enum": words}, {"type": ["string", "null"], "pattern": pattern}]);
+    move |schema| drop(schema.insert("anyOf".into(), options.clone()))
 }
 
 /// The JSON Schema of the file, for editors.

@@ -1,6 +1,14 @@
-//! GitLab Runner's side: its configuration, and its managers in a cluster.
+//! GitLab Runner's side: its configuration, wherever it is kept, and the jobs that it would make.
+//!
+//! Those files hold tokens and cache credentials. Only the fields that are named here are kept, and an error gives
+//! a line number and never a line.
 
+mod chart;
 mod config;
-pub mod managers;
+mod executor;
+pub mod files;
+mod manager;
+pub mod workloads;
 
-pub use config::{Executor, Manager};
+pub use executor::Executor;
+pub use manager::Manager;

@@ -5,12 +5,21 @@ use serde_json::{Value, json};
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, eventually, wait_for};
 
-/// Installs a runner the way the official chart does.
+/// Installs a runner the way the official chart does, with the rights to run jobs.
 pub fn add_runner(cluster: &Cluster, namespace: &str, toml: &str) {
+    add_runner_without_rights(cluster, namespace, toml);
+    cluster
+        .bind_role("cluster-admin", json!({"kind": "ServiceAccount", "namespace": namespace, "name": "gitlab-runner"}));
+}
+
+pub fn add_runner_without_rights(cluster: &Cluster, namespace: &str, toml: &str) {
     let config = json!({"metadata": {"name": "gitlab-runner"}, "data": {"config.template.toml": toml, "entrypoint": "#!/bin/sh"}});
     cluster.api.send("POST", &format!("/api/v1/namespaces/{namespace}/configmaps"), &config).ok();
-    let pod =
+    let mut pod =
         manager_pod().with_spec(json!({"volumes": [{"name": "configmaps", "configMap": {"name": "gitlab-runner"}}]}));
+    if !toml.contains("namespace =") {
+        pod["spec"]["containers"][0]["env"] = json!([{"name": "KUBERNETES_NAMESPACE", "value": namespace}]);
+    }
     let manager = workload("Deployment", "gitlab-runner", &pod)
         .with(json!({"metadata": {"labels": {"chart": "gitlab-runner-0.74.1"}}}));
     cluster.api.send("POST", &format!("/apis/apps/v1/namespaces/{namespace}/deployments"), &manager).ok();
@@ -88,7 +97,9 @@ fn init_scan_audit_warn_enforce_breaks_no_job() {
 
     cluster.write("policy.yaml", &drafted);
     cluster.runner_gate(&["scan"]).expect(2, &["not installed here; pass --policy"]);
-    cluster.runner_gate(&["scan", "--policy=policy.yaml"]).expect(1, &["2 strays, 1 uninjected job"]);
+    cluster
+        .runner_gate(&["scan", "--policy=policy.yaml"])
+        .expect(1, &["2 strays, 1 uninjected job", "In audit mode, 1 job was not injected"]);
     assert_eq!(
         findings(&cluster, &["--policy=policy.yaml"]),
         ["stray apps ci-1", "uninjected gitlab-runner ci-1", "stray monitoring ci-1"]
@@ -177,23 +188,41 @@ fn init_gives_each_runner_a_pool_and_guesses_from_the_nodes() {
     let pools = cluster.runner_gate(&["init", "-o=json"]).json()["pools"].take();
     let summary =
         |pool: &Value| json!([pool["name"], pool["runners"][0]["jobNamespaces"], pool["nodes"], pool["jobs"]["arch"]]);
-    let nodes = |taint: &str, label: &str| json!({"taints": [taint], "label": label, "placement": "prefer"});
+    let nodes =
+        |taint: &str, label: &str, placement: &str| json!({"taints": [taint], "label": label, "placement": placement});
     assert_eq!(
         summary(&pools[0]),
-        json!(["gitlab-runner", null, nodes("dedicated=gitlab-runner:NoExecute", "dedicated=gitlab-runner"), "amd64"])
+        json!([
+            "gitlab-runner",
+            null,
+            nodes("dedicated=gitlab-runner:NoExecute", "dedicated=gitlab-runner", "manual"),
+            "amd64"
+        ])
     );
     assert_eq!(
         summary(&pools[1]),
         json!([
             "gitlab-runner-2",
             ["apps"],
-            nodes("workload=pipelines:NoSchedule", "eks.amazonaws.com/nodegroup=builders"),
+            nodes("workload=pipelines:NoSchedule", "eks.amazonaws.com/nodegroup=builders", "prefer"),
             "arm64"
         ])
     );
     cluster
         .runner_gate(&["init", "-n", "gitlab-runner"])
         .expect(0, &["Guessed: dedicated=gitlab-runner:NoExecute is meant for CI"]);
+
+    cluster.add_account(&account("storage", "local-path-provisioner-service-account"));
+    cluster
+        .api
+        .create_pod(
+            "monitoring",
+            &tolerate_all().with_spec(requiring(&[node_name_term("ci-1")])).with_spec(json!({"nodeName": "ci-1"})),
+        )
+        .ok();
+    let exceptions = cluster.runner_gate(&["init", "-o=json"]).json()["exceptions"].take();
+    assert_eq!(exceptions[0]["requester"], "system:serviceaccount:storage:local-path-provisioner-service-account");
+    assert_eq!((&exceptions[1]["namespace"], &exceptions[2]), (&json!("monitoring"), &Value::Null));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::adoption::{add_runner, set_installed_policy};
+use crate::adoption::{add_runner, add_runner_without_rights, set_installed_policy};
 use crate::cases::policy;
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, eventually, run_in, shipped_policy};
@@ -32,14 +32,32 @@ fn faults_of_the_installation() {
 
     let with_backstop = policy(json!({})).with(json!({"backstop": true})).to_string();
     set_installed_policy(&cluster, &with_backstop);
+    cluster.runner_gate(&["doctor"]).expect(1, &["FAIL    backstop: it is lifted"]);
+    server.set_policy(&cluster, &with_backstop);
+    set_installed_policy(&cluster, &shipped_policy());
     cluster
         .runner_gate(&["doctor"])
         .expect(1, &["FAIL    backstop: it is not current", "kubectl delete validatingadmissionpolicybinding"]);
-    server.set_policy(&cluster, &with_backstop);
+    set_installed_policy(&cluster, &with_backstop);
     cluster.runner_gate(&["doctor"]).expect(0, &["backstop: on, and current"]);
     set_installed_policy(&cluster, "version: 1\npols: []\n");
     cluster.runner_gate(&["doctor"]).expect(1, &["policy.yaml:2: unknown key", "new ones cannot start"]);
     set_installed_policy(&cluster, &with_backstop);
+
+    cluster.runner_gate(&["doctor", "--name=other"]).expect(1, &["other is not installed"]);
+
+    cluster.add_account(&account("runner-gate", "default"));
+    let labels = json!({"app.kubernetes.io/name": "runner-gate", "app.kubernetes.io/instance": "runner-gate"});
+    let deployment = cluster.api.get("/apis/apps/v1/namespaces/runner-gate/deployments/runner-gate").ok();
+    let replica =
+        json!({"metadata": {"name": "replica", "labels": labels}, "spec": deployment["spec"]["template"]["spec"]});
+    cluster.api.create_pod("runner-gate", &replica).ok();
+    let crashing = json!({"status": {"containerStatuses": [{"name": "runner-gate", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}});
+    cluster.api.send("PATCH", "/api/v1/namespaces/runner-gate/pods/replica/status", &crashing).ok();
+    cluster.runner_gate(&["doctor"]).expect(1, &["FAIL    replicas: pod replica does not stay up: CrashLoopBackOff"]);
+    let without_guard = json!({"webhooks": [{"name": "guard.runner-gate.internal", "$patch": "delete"}]});
+    cluster.api.send("PATCH", Cluster::VALIDATING, &without_guard).ok();
+    cluster.runner_gate(&["doctor"]).expect(1, &["a webhook is missing from the configurations: guard"]);
 
     drop(server);
     cluster
@@ -137,4 +155,43 @@ fn faults_of_the_cluster() {
     let slice = json!({"metadata": {"name": "gone", "labels": {"kubernetes.io/service-name": "gone"}}, "addressType": "FQDN", "endpoints": [{"addresses": ["pod.example.com"]}]});
     cluster.api.send("POST", "/apis/discovery.k8s.io/v1/namespaces/apps/endpointslices", &slice).ok();
     eventually("the endpoint to count", || !failing(&cluster).contains(&"other webhooks".to_owned()));
+}
+
+#[test]
+fn it_tries_each_runners_next_job() {
+    let in_a_group = node("group-1", "amd64", &["karpenter.sh/nodepool=ci"], &["dedicated=gitlab-runner:NoExecute"]);
+    let cluster = cluster_of(&[general_nodes()[1].clone(), in_a_group], &[]);
+    let _server = Server::start(&cluster, &shipped_policy(), &[]);
+    let under = |policy: Value, says: &[&str]| {
+        cluster.write("preview.json", &policy.to_string());
+        cluster.runner_gate(&["doctor", "--policy=preview.json"]).expect(1, says).stdout
+    };
+    add_runner_without_rights(
+        &cluster,
+        "gitlab-runner",
+        "[[runners]]\n[runners.kubernetes]\nservice_account_overwrite_allowed = \".*\"\n",
+    );
+    let said = under(
+        policy(json!({})),
+        &[
+            "FAIL    rights: account gitlab-runner/gitlab-runner of runner gitlab-runner cannot create pods",
+            "would run as ci-job on one of 1 node, if it has room: group-1",
+            "advice  runners: the jobs of runner gitlab-runner/gitlab-runner may name the manager's own account",
+            "Add the label dedicated=gitlab-runner to the template of their node group",
+        ],
+    );
+    assert!(!said.contains("kubectl label"), "{said}");
+    let projects = json!([{"id": 7, "serviceAccount": "deployer"}]);
+    under(policy(json!({"jobs": {"projects": projects}})), &["FAIL    runners: the jobs", "voids jobs.projects"]);
+    assert!(!under(policy(json!({"jobs": {"allowedAccounts": []}})), &[]).contains("manager's own"));
+    under(policy(json!({"mode": "audit"})), &["could land on general-arm64, where its helper image cannot run"]);
+    under(policy(json!({"nodes": {"placement": "manual"}})), &["FAIL    runners: the next job", "would stay Pending"]);
+
+    let waiting =
+        cluster.api.create_pod("gitlab-runner", &job().with_spec(json!({"nodeSelector": {"zone": "z"}}))).ok();
+    let is_reported = || cluster.runner_gate(&["doctor"]).stdout.contains("Pending for over a minute");
+    assert!(!is_reported());
+    cluster.store_copies(&waiting.with(json!({"metadata": {"creationTimestamp": "2020-01-01T00:00:00Z"}})), 1);
+    eventually("the old job", is_reported);
+    cluster.runner_gate(&["doctor"]).expect(1, &["1 job has been Pending", "node selector zone=z rules out 2 nodes"]);
 }

@@ -11,6 +11,7 @@ mod certificates;
 mod differential;
 mod doctor;
 mod expiry;
+mod explain;
 mod filters;
 mod lifecycle;
 mod limits;

@@ -6,5 +6,7 @@ mod cases;
 mod support;
 
 mod check;
+mod explain;
 mod init;
+mod repositories;
 mod tool_script;

@@ -281,3 +281,15 @@ pub fn large_policy(pools: usize, runners: usize, projects: usize) -> Value {
     };
     json!({"version": 1, "backstop": true, "pools": (0..pools).map(pool).collect::<Value>()})
 }
+
+/// A failed job's log as GitLab saves it, with `text` in the given section.
+pub fn saved_log(section: &str, text: &str) -> String {
+    let (start, rest) = text.split_at(text.len() / 2);
+    let lines = format!(
+        "\x1b[0KRunning with gitlab-runner 17.9.1\x1b[0;m\nsection_start:1767607200:{section}\r\x1b[0K\x1b[36;1mA step\x1b[0;m\n\
+         TOKEN={JOB_SECRET}\n\x1b[31;1m{start}\n+{rest}\x1b[0;m\nERROR: Job failed: exit code 1"
+    );
+    let stamped =
+        |line: &str| format!("2026-01-05T10:00:00.000000Z 01O{}{line}\n", if line.starts_with('+') { "" } else { " " });
+    lines.split('\n').map(stamped).collect()
+}

@@ -47,8 +47,8 @@ kubectl delete --raw /api/v1/namespaces/gitlab-runner/pods >/dev/null
 
 refused "a broken policy fails the upgrade" "UPGRADE FAILED" \
   helm upgrade "$release" "$state"/runner-gate-*.tgz --namespace "$namespace" --reuse-values \
-  --set policy.mode=enforced --wait --timeout 10s
-names_the_mistake() { gate logs --selector app.kubernetes.io/name=runner-gate --tail -1 | grep enforced; }
+  --set 'policy.exempt.namespaces={Enforced}' --wait --timeout 10s
+names_the_mistake() { gate logs --selector app.kubernetes.io/name=runner-gate --tail -1 | grep Enforced; }
 wait_for 30 "the new pod's log names the mistake" names_the_mistake
 passes "while the old replicas go on enforcing" enforcing
 helm rollback "$release" --namespace "$namespace" >/dev/null

@@ -66,9 +66,14 @@ for release in 123 true my.gate "$(printf 'x%.0s' {1..53})"; do
   )"
 done
 
+with_pool() { echo "policy: {pools: [{name: ci, runners: [{namespace: a, serviceAccount: b}], $1}]}"; }
 # Helm reads numbers as floats, and prints large ones with an exponent unless they go through toYaml.
 expect "a large project id survives" "id: 123456789" \
-  "$(render --values - <<<'policy: {pools: [{jobs: {projects: [{id: 123456789}]}}]}' | grep -o 'id: 1.*')"
+  "$(render --values - <<<"$(with_pool 'jobs: {projects: [{id: 123456789, serviceAccount: a}]}')" | grep -o 'id: 1.*')"
+refused "the policy's schema refuses a misspelt key" taint render --values - <<<"$(with_pool 'nodes: {taint: [a]}')"
+refused "and a wrong mode" mode render --set policy.mode=enforced
+passes "but takes what the server takes" render --set policy.mode=Audit --values - \
+  <<<"$(with_pool 'jobs: {arch: x86_64, nodeSelector: {spot: true}, projects: [{id: "7", serviceAccount: a}]}')"
 
 refused "the schema refuses a misspelt key" replicaCount render --set replicaCount=3
 refused "a policy without pools" pools render --set policy.pools=null

@@ -101,8 +101,8 @@ fn fields_of(json: &RawValue) -> Fields<'_> {
 }
 
 impl Object<'_> {
-    pub fn has(&self, path: &[&str]) -> bool {
-        path.iter().try_fold(self.json, |json, key| fields_of(json).get(*key).copied()).is_some()
+    pub fn has(&self, pointer: &str) -> bool {
+        pointer.split('/').skip(1).try_fold(self.json, |json, key| fields_of(json).get(key).copied()).is_some()
     }
 
     pub fn value(&self) -> Result<Value, Unreadable> {

@@ -35,6 +35,9 @@ pub struct Judgement {
     pub unknowns: Vec<String>,
     pub patch: json_patch::Patch,
     pub diff: String,
+    /// As it would be admitted.
+    #[serde(skip)]
+    pub object: Value,
 }
 
 pub fn judge(snapshot: &Snapshot, source: &str, asked: Asked) -> anyhow::Result<Judgement> {
@@ -52,6 +55,7 @@ pub fn judge(snapshot: &Snapshot, source: &str, asked: Asked) -> anyhow::Result<
         unknowns: asked.unknowns,
         patch: json_patch::Patch::default(),
         diff: String::new(),
+        object: Value::Null,
     };
     for route in [Route::Mutate, Route::Validate] {
         let body = serde_json::to_vec(&review)?;
@@ -77,6 +81,7 @@ pub fn judge(snapshot: &Snapshot, source: &str, asked: Asked) -> anyhow::Result<
         judgement.reasons.push("no rule of the policy changes or rejects it".to_owned());
     }
     judgement.diff = diff(&before, &review["request"]["object"])?;
+    judgement.object = review["request"]["object"].take();
     Ok(judgement)
 }
 

@@ -4,7 +4,9 @@ mod documents;
 mod judge;
 mod report;
 mod request;
+mod runners;
 
 pub use judge::{Judgement, Verdict};
 pub use report::{Summary, check};
 pub use request::Defaults;
+pub(super) use runners::{NextJob, next_job};

@@ -5,14 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use walkdir::WalkDir;
 
-use super::documents;
+use super::documents::{self, Unreadable};
 use super::judge::{self, Judgement};
 use super::request::{self, Defaults};
+use super::runners::judge_runner;
 use crate::control::reload;
 use crate::decide::{KnownAccounts, Snapshot};
+use crate::gitops::folder;
+use crate::policy;
 use crate::rules::Rules;
+use crate::runner::files::{self, Finder};
 use crate::text::OneLine;
 
 const MAX_ERRORS_KEPT: usize = 100;
@@ -24,72 +27,126 @@ pub struct Summary {
     pub offenders: usize,
     /// Objects of kinds that make no pods.
     pub ignored: usize,
+    /// Templates and patches in folders, which are no whole objects.
+    pub skipped: usize,
     pub errors: Vec<String>,
 }
 
-pub fn check(rules: Arc<Rules>, inputs: &[PathBuf], defaults: &Defaults, mut tell: impl FnMut(Judgement)) -> Summary {
-    let (snapshot, mut summary) = (Snapshot::new(rules, Arc::default(), KnownAccounts::Assumed), Summary::default());
-    for file in inputs.iter().flat_map(|input| files_in(input)) {
-        if let Err(error) = file.and_then(|path| summary.check_file(&snapshot, defaults, &path, &mut tell)) {
-            summary.failed(error);
+struct Checker<'a, Tell> {
+    snapshot: Snapshot,
+    defaults: &'a Defaults,
+    finder: Finder,
+    summary: Summary,
+    tell: Tell,
+}
+
+pub fn check(
+    rules: Arc<Rules>,
+    inputs: &[PathBuf],
+    excluded: &[String],
+    defaults: &Defaults,
+    tell: impl FnMut(Judgement),
+) -> Summary {
+    let snapshot = Snapshot::new(rules, Arc::default(), KnownAccounts::Assumed);
+    let finder = Finder::new(Some(&*defaults.namespace).filter(|namespace| *namespace != "default"));
+    let mut checker = Checker { snapshot, defaults, finder, summary: Summary::default(), tell };
+    for input in inputs {
+        if input.is_dir() {
+            checker.folder(input, excluded);
+        } else if let Err(error) = checker.file(input) {
+            checker.summary.failed(error);
         }
     }
+    checker.runners();
+    let mut summary = checker.summary;
     // A command that fails upstream of a pipe leaves it empty, and that must not look like a pass.
-    if summary.judged + summary.ignored + summary.errors.len() == 0 {
+    if summary.judged + summary.ignored + summary.skipped + summary.errors.len() == 0 {
         summary.failed(anyhow!("the input holds no Kubernetes objects"));
     }
     summary
 }
 
-fn files_in(input: &Path) -> Vec<anyhow::Result<PathBuf>> {
-    if !input.is_dir() {
-        return vec![Ok(input.to_owned())];
+impl<Tell: FnMut(Judgement)> Checker<'_, Tell> {
+    fn folder(&mut self, path: &Path, excluded: &[String]) {
+        let files = folder::files(path, &["yaml", "yml", "json", "toml"], excluded);
+        let patches = folder::patches(files.iter().flatten());
+        let is_partial = |file: &Path| {
+            folder::is_chart_template(file) || file.canonicalize().is_ok_and(|file| patches.contains(&file))
+        };
+        for file in files {
+            match file
+                .map_err(anyhow::Error::from)
+                .and_then(|file| (!is_partial(&file)).then(|| self.file(&file)).transpose())
+            {
+                Ok(Some(())) => {}
+                Err(error) if !matches!(error.downcast_ref(), Some(Unreadable::Template(_))) => {
+                    self.summary.failed(error)
+                }
+                Ok(None) | Err(_) => self.summary.skipped += 1,
+            }
+        }
     }
-    let is_visible =
-        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-    let is_manifest = |path: &Path| {
-        path.extension()
-            .is_some_and(|found| ["yaml", "yml", "json"].iter().any(|known| found.eq_ignore_ascii_case(known)))
-    };
-    let entries = WalkDir::new(input).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible);
-    let paths = entries.map(|entry| Ok(entry?.into_path()));
-    paths
-        .filter(|path: &anyhow::Result<PathBuf>| path.as_ref().map_or(true, |path| path.is_file() && is_manifest(path)))
-        .collect()
-}
 
-impl Summary {
-    fn check_file(
-        &mut self,
-        snapshot: &Snapshot,
-        defaults: &Defaults,
-        path: &Path,
-        tell: &mut impl FnMut(Judgement),
-    ) -> anyhow::Result<()> {
-        let (source, bytes) = if path == Path::new("-") {
+    fn file(&mut self, path: &Path) -> anyhow::Result<()> {
+        let (path, bytes) = if path == Path::new("-") {
             let mut bytes = Vec::new();
             io::stdin().take(documents::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
-            ("stdin".to_owned(), bytes)
+            (Path::new("stdin"), bytes)
         } else {
-            (OneLine(&path.display().to_string()).to_string(), reload::read(path, documents::MAX_BYTES)?)
+            (path, reload::read(path, documents::MAX_BYTES)?)
         };
-        let mut number = 0;
+        if bytes.len() <= policy::MAX_BYTES && Finder::may_concern(&bytes) {
+            self.finder.add(path, &bytes);
+        }
+        if path.extension().is_some_and(|extension| extension == "toml") {
+            return Ok(());
+        }
+        let (source, mut number) = (name_of(path), 0);
         let mut visit = |object: documents::Object<'_>| {
             number += 1;
-            let asked = request::of(&snapshot.rules.policy, defaults, &object);
-            match asked.and_then(|asked| asked.map(|asked| judge::judge(snapshot, &source, asked)).transpose()) {
-                Ok(Some(judgement)) => {
-                    self.judged += 1;
-                    self.offenders += usize::from(judgement.offends);
-                    tell(judgement);
-                }
-                Ok(None) => self.ignored += 1,
-                Err(error) => self.failed(error.context(format!("{source}: object {number}"))),
+            let asked = request::of(&self.snapshot.rules.policy, self.defaults, &object);
+            match asked.and_then(|asked| asked.map(|asked| judge::judge(&self.snapshot, &source, asked)).transpose()) {
+                Ok(Some(judgement)) => self.record(judgement),
+                Ok(None) => self.summary.ignored += 1,
+                Err(error) => self.summary.failed(error.context(format!("{source}: object {number}"))),
             }
         };
         documents::each_object(&bytes, &mut visit).context(source.clone())
     }
 
+    fn runners(&mut self) {
+        for (path, found) in std::mem::take(&mut self.finder).finish() {
+            let source = name_of(&path);
+            let judged = found.map_err(anyhow::Error::from).and_then(|manager| {
+                manager
+                    .executors
+                    .iter()
+                    .map(|executor| judge_runner(&self.snapshot, &source, &manager, executor))
+                    .collect()
+            });
+            match judged {
+                Ok::<Vec<Judgement>, _>(judgements) => {
+                    judgements.into_iter().for_each(|judgement| self.record(judgement))
+                }
+                // It has been reported, or skipped, as a file of objects.
+                Err(error) if matches!(error.downcast_ref(), Some(files::Unreadable::Yaml(_))) => {}
+                Err(error) => self.summary.failed(error.context(source)),
+            }
+        }
+    }
+
+    fn record(&mut self, judgement: Judgement) {
+        self.summary.judged += 1;
+        self.summary.offenders += usize::from(judgement.offends);
+        (self.tell)(judgement);
+    }
+}
+
+fn name_of(path: &Path) -> String {
+    OneLine(&path.display().to_string()).to_string()
+}
+
+impl Summary {
     fn failed(&mut self, error: anyhow::Error) {
         match self.errors.len() {
             ..MAX_ERRORS_KEPT => self.errors.push(format!("{error:#}")),

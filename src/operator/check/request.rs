@@ -10,8 +10,15 @@ use crate::rules::users::{self, ACCOUNT_PREFIX, NODE_PREFIX};
 use crate::rules::{Subject, gitlab_markers, job_markers};
 use crate::text::OneLine;
 
-const POD_SPECS: [&[&str]; 3] =
-    [&["spec", "containers"], &["spec", "template", "spec", "containers"], &["spec", "jobTemplate"]];
+/// Where kinds keep the pod that they stamp out.
+const TEMPLATES: [&str; 5] = [
+    "/spec/template",
+    "/spec/jobTemplate/spec/template",
+    "/spec/jobTargetRef/template",
+    "/spec/podTemplate",
+    "/template",
+];
+const REPLICA_SETS: &str = "system:serviceaccount:kube-system:replicaset-controller";
 
 /// What a file does not say about its objects.
 pub struct Defaults {
@@ -33,12 +40,18 @@ pub fn of(policy: &Policy, defaults: &Defaults, object: &documents::Object<'_>) 
     let (kind, version) = (object.kind.clone(), &object.version);
     // A custom resource may call itself Job, too.
     let is_built_in = matches!(version.split_once('/'), None | Some(("apps" | "batch" | "extensions", _)));
+    let has_template = || TEMPLATES.iter().any(|at| object.has(&format!("{at}/spec/containers")));
+    let mut unknowns = Vec::new();
     let (pod, controller) = match users::controller_of(&kind) {
         _ if kind == "AdmissionReview" => return review(defaults, object.value()?["request"].take()).map(Some),
         None if kind == "Pod" && is_built_in => (object.value()?, None),
-        Some(controller) if is_built_in => (pod_of_workload(&object.value()?)?, Some(controller)),
-        None if is_built_in && POD_SPECS.iter().any(|at| object.has(at)) => {
+        Some(controller) if is_built_in => (pod_of_workload(&checked(object.value()?)?)?, Some(controller)),
+        None if is_built_in && kind != "PodTemplate" && (object.has("/spec/containers") || has_template()) => {
             bail!("it holds a pod's spec, but its kind \"{}\" is not one that Kubernetes knows", OneLine(&kind))
+        }
+        _ if has_template() => {
+            unknowns.push(format!("who creates the pods of a {}; taken to be a built-in controller", OneLine(&kind)));
+            (pod_of_workload(&object.value()?)?, Some(REPLICA_SETS))
         }
         _ => return Ok(None),
     };
@@ -47,7 +60,6 @@ pub fn of(policy: &Policy, defaults: &Defaults, object: &documents::Object<'_>) 
     let namespace = Some(text(&pod["metadata"]["namespace"]))
         .filter(|namespace| !namespace.is_empty())
         .unwrap_or(&defaults.namespace);
-    let mut unknowns = Vec::new();
     // A workload's pods are created by its controller, whoever applies it.
     let (user, groups) = match (controller, &defaults.user) {
         (Some(controller), _) => (controller.to_owned(), &[][..]),
@@ -79,15 +91,19 @@ fn review(defaults: &Defaults, mut request: Value) -> anyhow::Result<Asked> {
     Ok(Asked { kind: text(&request["kind"]["kind"]).to_owned(), request, unknowns: Vec::new() })
 }
 
-fn user_info(user: &str, groups: &[String]) -> Value {
+pub fn user_info(user: &str, groups: &[String]) -> Value {
     let groups = [groups, &users::implied_groups(user)].concat();
     json!({"username": user, "groups": groups})
 }
 
+/// So that an error names the field by its place in the workload.
+fn checked(workload: Value) -> anyhow::Result<Value> {
+    read(&workload)?;
+    Ok(workload)
+}
+
 fn pod_of_workload(workload: &Value) -> anyhow::Result<Value> {
-    read(workload)?;
-    let template =
-        ["/spec/template", "/spec/jobTemplate/spec/template"].into_iter().find_map(|at| workload.pointer(at));
+    let template = TEMPLATES.into_iter().find_map(|at| workload.pointer(at));
     let template = template.context("it has no pod template")?;
     let (name, namespace) = (&workload["metadata"]["name"], &workload["metadata"]["namespace"]);
     Ok(

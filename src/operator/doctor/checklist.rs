@@ -1,15 +1,17 @@
 //! Makes each check that the cluster allows.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 
 use super::item::{Item, Status};
-use super::{failed_jobs, installation, neighbours, pools, runners};
+use super::{failed_jobs, installation, neighbours, pools, replicas, rights, runners};
 use crate::cluster::{Cluster, facts, installed};
-use crate::decide::{Accounts, Nodes};
+use crate::decide::{Accounts, AllowLists, KnownAccounts, Nodes, Snapshot};
 use crate::policy::Policy;
 use crate::rules::Rules;
+use crate::runner::workloads;
 
 #[derive(Serialize)]
 pub struct Line {
@@ -34,6 +36,7 @@ pub async fn examine(
     let mut list = Checklist::default();
     list.add("registered", installation::registered(cluster).await);
     if is_installed {
+        list.add("replicas", replicas::examine(cluster).await);
         list.add("reachable", installation::reachable(cluster).await);
         list.add("certificate", installation::certificate(cluster).await);
     }
@@ -45,27 +48,43 @@ pub async fn examine(
     let rules = loaded.and_then(|loaded| {
         let (policy, item) = installation::policy(loaded);
         list.add("policy", item);
-        policy.map(Rules::new)
+        policy.map(Rules::new).map(Arc::new)
     });
-    let nodes = facts::list::<Nodes>(cluster).await;
-    if let Some(rules @ Rules { policy, .. }) = &rules {
+    let (nodes, managers) = (facts::list::<Nodes>(cluster).await, workloads::find(cluster).await);
+    if let Some(rules) = &rules {
         // What the server publishes follows the installed policy, not a previewed one.
         if !is_preview {
             list.add("filters", installation::filters(cluster, rules).await);
             list.add("backstop", installation::backstop(cluster, rules).await);
         }
-        list.add("accounts", facts::list::<Accounts>(cluster).await.map(|accounts| pools::accounts(policy, &accounts)));
-        let known = || nodes.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"));
-        list.add("nodes", known().map(|nodes| pools::marks(policy, nodes)));
-        list.add("architecture", known().map(|nodes| pools::architecture(policy, nodes)));
-        list.add("runners", runners::examine(cluster, policy).await);
+        let (policy, accounts) = (&rules.policy, facts::list::<Accounts>(cluster).await);
+        list.add("accounts", known(&accounts).map(|accounts| pools::accounts(policy, accounts)));
+        list.add("nodes", known(&nodes).map(|nodes| pools::marks(policy, nodes)));
+        list.add("architecture", known(&nodes).map(|nodes| pools::architecture(policy, nodes)));
+        let jobs = async {
+            let mut snapshot = Snapshot::new(
+                Arc::clone(rules),
+                Arc::clone(known(&nodes)?),
+                KnownAccounts::Listed(Arc::clone(known(&accounts)?)),
+            );
+            snapshot.allow_lists = facts::list::<AllowLists>(cluster).await.unwrap_or_default();
+            let uncalled = installed::uncalled_namespaces(cluster).await;
+            runners::examine(&snapshot, known(&managers)?, &uncalled.iter().map(String::as_str).collect::<Vec<_>>())
+        };
+        list.add("runners", jobs.await);
     }
+    list.add("rights", async { rights::examine(cluster, known(&managers)?).await }.await);
     list.add("other webhooks", neighbours::fail_closed(cluster).await);
     list.add(
         "failed jobs",
-        failed_jobs::by_node(cluster, rules.as_ref(), &nodes.unwrap_or_default(), since, progress).await,
+        failed_jobs::by_node(cluster, rules.as_deref(), &nodes.unwrap_or_default(), since, progress).await,
     );
     list
+}
+
+/// One failed read leaves several checks unmade.
+fn known<T>(read: &anyhow::Result<T>) -> anyhow::Result<&T> {
+    read.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))
 }
 
 impl Checklist {

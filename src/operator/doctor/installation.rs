@@ -28,12 +28,21 @@ fn see_logs(cluster: &Cluster) -> String {
 pub async fn registered(cluster: &Cluster) -> Checked {
     let registration = match Registration::read(cluster).await {
         Err(error) if !error.is::<ApiError>() => {
-            return Ok(vec![fail("runner-gate is not installed: it has no webhook configurations", APPLY)]);
+            return Ok(vec![fail(
+                format!("{} is not installed: it has no webhook configurations", cluster.installation.name),
+                APPLY,
+            )]);
         }
         read => read?,
     };
     let missing = (registration.0.len() < 2)
         .then(|| fail(format!("only {} exists of the two webhook configurations", registration.0[0].name()), APPLY));
+    let is_registered =
+        |name: &str| registration.webhooks().any(|webhook| webhook.name.split('.').next() == Some(name));
+    let absent: Vec<&str> =
+        ["inject", "guard", "bindings", "workloads"].into_iter().filter(|name| !is_registered(name)).collect();
+    let missing = missing.or((!absent.is_empty())
+        .then(|| fail(format!("a webhook is missing from the configurations: {}", absent.join(", ")), APPLY)));
     let closed = registration.webhooks().filter(|webhook| !webhook.fails_open);
     let closed = closed.map(|webhook| {
         advice(
@@ -127,7 +136,7 @@ pub async fn filters(cluster: &Cluster, rules: &Rules) -> Checked {
     let filters = Filters::new(rules);
     let is_current = Registration::read(cluster).await?.webhooks().all(|webhook| filters.are_in(&webhook));
     Ok(vec![if is_current {
-        ok("they follow the policy, so bystanders never call the webhook")
+        ok("they follow the policy")
     } else {
         advice("they differ from what this version derives from the policy", see_logs(cluster))
     }])

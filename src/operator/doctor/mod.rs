@@ -6,6 +6,8 @@ mod installation;
 mod item;
 mod neighbours;
 mod pools;
+mod replicas;
+mod rights;
 mod runners;
 
 pub use checklist::{Checklist, Line, examine};

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::item::{Item, advice, fail, or_ok};
 use crate::decide::{Accounts, Node, Nodes};
+use crate::operator::scheduling::NODE_GROUP_LABELS;
 use crate::policy::{ARCH_LABEL, Effect, Policy};
 use crate::text::some_of;
 
@@ -48,7 +49,16 @@ pub fn accounts(policy: &Policy, accounts: &Accounts) -> Vec<Item> {
             }
         }
     }
-    or_ok(items, "every job account exists")
+    let names_any =
+        policy.pools.iter().any(|pool| pool.jobs.service_account.is_some() || !pool.jobs.projects.is_empty());
+    or_ok(
+        items,
+        if names_any {
+            "every job account exists in the job namespaces that there are"
+        } else {
+            "the policy gives none"
+        },
+    )
 }
 
 pub fn marks(policy: &Policy, nodes: &Nodes) -> Vec<Item> {
@@ -61,18 +71,18 @@ pub fn marks(policy: &Policy, nodes: &Nodes) -> Vec<Item> {
         if names(&|node| node.is_in(pool)).is_empty() {
             items.push(advice(
                 format!("pool \"{name}\" has no node now"),
-                "That is fine if it scales from zero. Otherwise taint and label its nodes.",
+                "That is fine if it scales from zero. Otherwise check its taints and label for a slip.",
             ));
         }
         let (Some(label), Some(taint)) = (&pool.label, pool.taints.first()) else {
             items.push(match pool.label {
                 None => advice(
                     format!("pool \"{name}\" has no label, so pods that tolerate everything can land on it"),
-                    "Label its nodes, and set nodes.label.",
+                    "Set nodes.label to a label that only its nodes have, such as their node group's.",
                 ),
                 Some(_) => advice(
                     format!("pool \"{name}\" has no taint, so any pod can be scheduled onto it"),
-                    "Taint its nodes, and set nodes.taints.",
+                    "Give its nodes a taint, in their group's template if they have one, and set nodes.taints.",
                 ),
             });
             continue;
@@ -80,24 +90,42 @@ pub fn marks(policy: &Policy, nodes: &Nodes) -> Vec<Item> {
         // Pools may share a taint or a label, and a node that is complete for one is no fault of the other.
         let is_complete =
             |node: &Node| policy.pools.iter().any(|pool| node.has_taint_of(pool) && node.has_label_of(pool));
+        let remedy = |faulty: &[&str], what: String, command: String| {
+            let is_in_a_group = |name: &&str| {
+                nodes.named(name).is_some_and(|node| NODE_GROUP_LABELS.iter().any(|key| node.label(key).is_some()))
+            };
+            // A change to such a node goes with it, and its autoscaler would plan by the template anyway.
+            if faulty.iter().any(is_in_a_group) {
+                format!("Add {what} to the template of their node group.")
+            } else {
+                command
+            }
+        };
         let unlabelled = names(&|node| node.has_taint_of(pool) && !is_complete(node));
         if !unlabelled.is_empty() {
+            let remedy = remedy(&unlabelled, format!("the label {label}"), format!("kubectl label node NODE {label}"));
             items.push(fail(
                 format!("nodes with the taint of pool \"{name}\" lack its label: {}", some_of(unlabelled)),
-                format!("kubectl label node NODE {label}"),
+                remedy,
             ));
         }
         let untainted = names(&|node| node.has_label_of(pool) && !is_complete(node));
         if !untainted.is_empty() {
             let evicts =
                 if taint.effect == Effect::NoExecute { " (this evicts the pods that do not tolerate it)" } else { "" };
+            let remedy =
+                remedy(&untainted, format!("the taint {taint}"), format!("kubectl taint node NODE {taint}{evicts}"));
             items.push(fail(
                 format!("nodes with the label of pool \"{name}\" lack its taint: {}", some_of(untainted)),
-                format!("kubectl taint node NODE {taint}{evicts}"),
+                remedy,
             ));
         }
     }
-    or_ok(items, "every pool node has both its taint and its label")
+    let reserves_any = policy.pools.iter().any(|pool| pool.has_nodes());
+    or_ok(
+        items,
+        if reserves_any { "every pool node has both its taint and its label" } else { "the policy reserves none" },
+    )
 }
 
 pub fn architecture(policy: &Policy, nodes: &Nodes) -> Vec<Item> {
@@ -113,12 +141,13 @@ pub fn architecture(policy: &Policy, nodes: &Nodes) -> Vec<Item> {
         if usable.iter().any(|node| node.label(ARCH_LABEL) == Some(arch)) {
             return None;
         }
-        let message = format!("no {arch} node is open to the jobs of pool \"{}\", so they stay Pending", pool.name);
-        Some(if usable.is_empty() {
+        let message = format!("no {arch} node is open to the jobs of pool \"{}\" now", pool.name);
+        Some(if usable.is_empty() || (pool.has_nodes() && !nodes.iter().any(|node| node.is_in(pool))) {
             advice(message, "That is fine if an autoscaler adds one.")
         } else {
             fail(message, format!("Add an {arch} node, or change jobs.arch and the runner's helper_image."))
         })
     });
-    or_ok(items.collect(), "a node of each needed architecture exists")
+    let sets_any = policy.pools.iter().any(|pool| pool.jobs.arch.is_some());
+    or_ok(items.collect(), if sets_any { "a node of each pool's architecture exists" } else { "the policy sets none" })
 }

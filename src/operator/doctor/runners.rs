@@ -1,55 +1,185 @@
-//! Checks the cluster's GitLab runners against the policy.
+//! For each runner: would its next job start, where, and as whom?
 
-use super::item::{Item, advice, fail, or_ok};
-use crate::cluster::Cluster;
-use crate::policy::{Policy, Pool};
-use crate::runner::{Manager, managers};
-use crate::text::count;
+use regex::Regex;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-pub async fn examine(cluster: &Cluster, policy: &Policy) -> anyhow::Result<Vec<Item>> {
-    let managers = managers::find(cluster).await?;
-    let mut items = Vec::new();
-    for manager in &managers {
-        let Manager { name, namespace, account, .. } = manager;
-        for jobs in manager.job_namespaces() {
-            let pool = pool_of(policy, manager, jobs);
-            if pool.is_none() {
-                let elsewhere =
-                    if jobs == namespace { String::new() } else { format!(", jobNamespaces: [\"{jobs}\"]") };
-                items.push(fail(
-                    format!("the policy does not list runner {namespace}/{name}, so its jobs in {jobs} are not injected, and are rejected if they aim at a pool"),
-                    format!("Add this under a pool's runners (a pool needs no nodes): - {{namespace: {namespace}, serviceAccount: {account}{elsewhere}}}"),
-                ));
-            }
-            if ["kube-system", &cluster.installation.namespace].contains(&jobs) {
-                items.push(fail(
-                    format!("runner {namespace}/{name} runs its jobs in {jobs}, which is never sent to the webhook"),
-                    "Run the jobs in another namespace.",
-                ));
-            }
-            let injected = pool.and_then(|pool| pool.jobs.service_account.as_deref()).unwrap_or("default");
-            if jobs == namespace
-                && manager.executors.iter().any(|executor| executor.account().unwrap_or(injected) == account)
-            {
-                items.push(advice(
-                    format!("the jobs of runner {namespace}/{name} get the manager's own account, so any job can create pods and read the runner's token"),
-                    "Give jobs an account of their own, such as examples/deploy/job-account.yaml.",
-                ));
-            }
-        }
-    }
-    Ok(or_ok(
-        items,
-        format!(
-            "the policy lists every runner ({} found), and no job gets a manager's account",
-            count(managers.len(), "manager")
-        ),
-    ))
+use super::item::{Item, advice, fail, ok};
+use crate::decide::{KnownAccounts, Node, Snapshot};
+use crate::operator::check::{NextJob, Verdict, next_job};
+use crate::operator::scheduling::{Fit, Obstacle, fit};
+use crate::pod::{Object, Pod, gitlab};
+use crate::policy::{ARCH_LABEL, ARCH_LABELS, OS_LABEL, OS_LABELS, Pool};
+use crate::runner::{Executor, Manager};
+use crate::text::{OneLine, count, some_of};
+
+struct Runner<'a> {
+    snapshot: &'a Snapshot,
+    manager: &'a Manager,
+    executor: &'a Executor,
+    /// Where its next job would run.
+    namespace: &'a str,
+    title: String,
 }
 
-fn pool_of<'p>(policy: &'p Policy, manager: &Manager, job_namespace: &str) -> Option<&'p Pool> {
-    let mut pools = policy.pools.iter();
-    pools.find(|pool| {
-        pool.runners.iter().any(|runner| runner.trusts(&manager.namespace, &manager.account, job_namespace))
-    })
+/// `uncalled` are the namespaces whose pods are never sent to the webhook.
+pub fn examine(snapshot: &Snapshot, managers: &[Manager], uncalled: &[&str]) -> anyhow::Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for manager in managers {
+        for (index, executor) in manager.executors.iter().enumerate() {
+            let which = (manager.executors.len() > 1)
+                .then(|| format!(" ({})", OneLine(&executor.name.clone().unwrap_or(format!("entry {}", index + 1)))));
+            let title = format!("runner {}/{}{}", manager.namespace, manager.name, which.unwrap_or_default());
+            let runner = Runner { snapshot, manager, executor, namespace: manager.next_job_namespace(executor), title };
+            items.extend(runner.examine(uncalled)?);
+        }
+        let unread = manager
+            .guesses
+            .iter()
+            .map(|guess| format!("of runner {}/{}, {}", manager.namespace, manager.name, OneLine(guess)));
+        items.extend(unread.map(|gap| advice(gap, "Its job was judged without that.")));
+    }
+    let none = || {
+        advice(
+            "no GitLab Runner manager was found in the cluster, so no job was tried",
+            "For one that runs elsewhere, use `runner-gate check` on its config.toml.",
+        )
+    };
+    Ok(if items.is_empty() { vec![none()] } else { items })
+}
+
+impl Runner<'_> {
+    fn examine(&self, uncalled: &[&str]) -> anyhow::Result<Vec<Item>> {
+        let Self { manager, namespace, title, .. } = self;
+        if uncalled.contains(namespace) {
+            return Ok(vec![fail(
+                format!("{title} runs its jobs in {namespace}, which is never sent to the webhook"),
+                "Run the jobs in another namespace.",
+            )]);
+        }
+        let NextJob { judgement, pool } = self.try_job(self.executor.job())?;
+        let mut items = Vec::new();
+        if pool.is_none() {
+            let pattern = if self.executor.has_namespace_per_job { "ci-job-*" } else { namespace };
+            let elsewhere =
+                if pattern == manager.namespace { String::new() } else { format!(", jobNamespaces: [\"{pattern}\"]") };
+            items.push(fail(
+                format!("the policy does not list {title}, so its jobs in {pattern} are not injected, and are rejected if they aim at a pool"),
+                format!("Add this under a pool's runners (a pool needs no nodes): - {{namespace: {}, serviceAccount: {}{elsewhere}}}", manager.namespace, manager.account),
+            ));
+        }
+        let object = Object::deserialize(&judgement.object)?;
+        match object.pod() {
+            Some(pod) if judgement.verdict != Verdict::Rejected => {
+                items.push(self.start(pod, pool));
+                items.extend(self.way_to_the_token(pod, pool)?);
+            }
+            _ => items.push(fail(
+                format!("the next job of {title} would be rejected: {}", judgement.reasons.join("; ")),
+                "Change the runner or the policy.",
+            )),
+        }
+        Ok(items)
+    }
+
+    fn try_job(&self, job: Value) -> anyhow::Result<NextJob<'_>> {
+        next_job(self.snapshot, "", &self.manager.user(), self.namespace, job)
+    }
+
+    fn start(&self, pod: Pod<'_>, pool: Option<&Pool>) -> Item {
+        let (job, account, nodes) =
+            (format!("the next job of {}", self.title), pod.spec.account(), &self.snapshot.nodes);
+        if let KnownAccounts::Listed(accounts) = &self.snapshot.accounts
+            && !self.executor.has_namespace_per_job
+            && accounts.get(self.namespace, account).is_none()
+        {
+            let remedy = format!("kubectl create serviceaccount {account} -n {}", self.namespace);
+            return fail(
+                format!("{job} would be refused: account {}/{account} does not exist", self.namespace),
+                remedy,
+            );
+        }
+        let fit = fit(pod.spec, nodes);
+        let names = |nodes: &[&Node]| some_of(nodes.iter().map(|node| &*node.name).collect());
+        let unfit: Vec<&Node> = fit.open.iter().copied().filter(|node| !can_run_helper(pod, node)).collect();
+        let obstacles = || fit.lines(|_| "").join("; ");
+        if !unfit.is_empty() {
+            let remedy =
+                "Set jobs.arch, in warn or enforce mode, or change the runner's node_selector or helper_image.";
+            fail(
+                format!("{job} could land on {}, where its helper image cannot run (exec format error)", names(&unfit)),
+                remedy,
+            )
+        } else if !fit.open.is_empty() {
+            ok(format!(
+                "{job} would run as {account} on one of {}, if it has room: {}",
+                count(fit.open.len(), "node"),
+                names(&fit.open)
+            ))
+        } else if self.may_be_at_zero(&fit, pool) {
+            advice(
+                format!("{job} would wait for a node: {}", obstacles()),
+                "That is fine if its nodes scale from zero.",
+            )
+        } else {
+            fail(format!("{job} would stay Pending: {}", obstacles()), "Change the runner's placement, or the pool's.")
+        }
+    }
+
+    fn may_be_at_zero(&self, fit: &Fit<'_>, pool: Option<&Pool>) -> bool {
+        let nodes = &self.snapshot.nodes;
+        let is_platform = |key: &str| ARCH_LABELS.contains(&key) || OS_LABELS.contains(&key);
+        let names_empty_group = fit.ruled_out.iter().any(|(obstacle, ruled_out)| {
+            let names_group = match obstacle {
+                Obstacle::Selector(label) => !is_platform(&label.key),
+                Obstacle::Affinity(unmet) => unmet.iter().any(|(key, _)| !is_platform(key)),
+                Obstacle::Taint(_) => false,
+            };
+            names_group && ruled_out.len() == nodes.iter().count()
+        });
+        names_empty_group
+            || fit.ruled_out.is_empty()
+            || pool.is_some_and(|pool| pool.has_nodes() && !nodes.iter().any(|node| node.is_in(pool)))
+    }
+
+    /// The manager's account can create pods, and so reach every other account and the runner's token.
+    fn way_to_the_token(&self, pod: Pod<'_>, pool: Option<&Pool>) -> anyhow::Result<Option<Item>> {
+        let (account, title) = (&self.manager.account, &self.title);
+        let may_name_it = self
+            .executor
+            .nameable_accounts
+            .as_ref()
+            .is_some_and(|allowed| Regex::new(allowed).is_ok_and(|allowed| allowed.is_match(account)));
+        let mut naming_it = self.executor.job();
+        naming_it["spec"]["serviceAccountName"] = json!(account);
+        let (how, remedy) = if self.namespace != self.manager.namespace {
+            return Ok(None);
+        } else if pod.spec.account() == account {
+            ("get", "Give jobs an account of their own, such as examples/deploy/job-account.yaml.")
+        } else if may_name_it && !self.try_job(naming_it)?.judgement.offends {
+            ("may name", "Set jobs.allowedAccounts, or narrow the runner's service_account_overwrite_allowed.")
+        } else {
+            return Ok(None);
+        };
+        let message = format!(
+            "the jobs of {title} {how} the manager's own account, so any job can create pods and read the runner's token"
+        );
+        let has_projects = pool.is_some()
+            && self
+                .snapshot
+                .rules
+                .pools()
+                .any(|(pool, _)| !pool.jobs.projects.is_empty() && pool.runs_jobs_in(self.namespace));
+        Ok(Some(if has_projects {
+            fail(message + ", which voids jobs.projects", remedy)
+        } else {
+            advice(message, remedy)
+        }))
+    }
+}
+
+fn can_run_helper(pod: Pod<'_>, node: &Node) -> bool {
+    let Some(helper) = gitlab::helper_arch(pod) else { return true };
+    node.label(ARCH_LABEL).is_none_or(|arch| gitlab::hosts_of(&helper).contains(&arch))
+        && node.label(OS_LABEL).is_none_or(|os| os == gitlab::helper_os(pod))
 }

@@ -1,6 +1,8 @@
 //! Drafts a policy from what the runners and the nodes already say.
 
 mod draft;
+mod helpers;
+mod marks;
 mod render;
 mod sources;
 

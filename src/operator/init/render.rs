@@ -1,8 +1,8 @@
 //! Writes drafts as a commented policy. Every value is a JSON string, so that it stays a string in YAML.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::draft::Draft;
+use super::draft::{Draft, Settings};
 use crate::text::OneLine;
 
 const HEAD: &str = "\
@@ -13,35 +13,39 @@ mode: audit
 pools:
 ";
 
-pub fn policy(drafts: &[Draft<'_>]) -> String {
-    let lines = drafts.iter().flat_map(pool);
-    lines.fold(HEAD.to_owned(), |text, line| format!("{text}  {line}\n"))
+pub fn policy(drafts: &[Draft<'_>], exceptions: &[Value]) -> String {
+    let pools = drafts.iter().flat_map(pool).map(|line| format!("  {line}\n"));
+    let heading =
+        (!exceptions.is_empty()).then(|| "# Guessed: these pods must run on a given node.\nexceptions:\n".to_owned());
+    [HEAD.to_owned()]
+        .into_iter()
+        .chain(pools)
+        .chain(heading)
+        .chain(exceptions.iter().map(|entry| format!("  - {entry}\n")))
+        .collect()
 }
 
 fn pool(draft: &Draft<'_>) -> Vec<String> {
-    let manager = draft.manager;
+    let Settings { marks, placement, arch, account } = &draft.settings;
     let mut lines: Vec<String> = draft.notes.iter().map(|note| format!("# {}", OneLine(note))).collect();
     lines.push(format!("- name: {}", json!(draft.name)));
     lines.push("  runners:".to_owned());
-    lines.push(format!("    - namespace: {}", json!(manager.namespace)));
-    lines.push(format!("      serviceAccount: {}", json!(manager.account)));
-    if manager.job_namespaces() != [&manager.namespace] {
-        lines.push(format!("      jobNamespaces: {}", json!(manager.job_namespaces())));
+    for runner in &draft.runners {
+        lines.push(format!("    - namespace: {}", json!(runner.namespace)));
+        lines.push(format!("      serviceAccount: {}", json!(runner.account)));
+        if !runner.job_namespaces.iter().eq([&runner.namespace]) {
+            lines.push(format!("      jobNamespaces: {}", json!(runner.job_namespaces)));
+        }
     }
-    if !draft.taints.is_empty() {
+    if !marks.taints.is_empty() {
         lines.push("  nodes:".to_owned());
-        lines.push(format!(
-            "    taints: {}",
-            draft.taints.iter().map(ToString::to_string).collect::<serde_json::Value>()
-        ));
+        lines.push(format!("    taints: {}", marks.taints.iter().map(ToString::to_string).collect::<Value>()));
+        lines.extend(marks.label.iter().map(|label| format!("    label: {}", json!(label.to_string()))));
+        lines.extend((marks.label.is_some() || *placement == "manual").then(|| format!("    placement: {placement}")));
     }
-    if let Some(label) = &draft.label {
-        lines.push(format!("    label: {}", json!(label.to_string())));
-        lines.push(format!("    placement: {}", draft.placement));
-    }
-    lines.push(if draft.arch.is_some() || draft.account.is_some() { "  jobs:" } else { "  # jobs:" }.to_owned());
-    lines.extend(draft.arch.iter().map(|arch| format!("    arch: {arch}")));
-    lines.push(match draft.account {
+    lines.push(if arch.is_some() || account.is_some() { "  jobs:" } else { "  # jobs:" }.to_owned());
+    lines.extend(arch.iter().map(|arch| format!("    arch: {arch}")));
+    lines.push(match account {
         Some(account) => format!("    serviceAccount: {}", json!(account)),
         None => "    # serviceAccount: ci-job   # replaces default; create it first, with the rights that jobs need"
             .to_owned(),

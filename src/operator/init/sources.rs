@@ -1,15 +1,22 @@
 //! Gathers the managers, from a cluster or from files, and returns the draft.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use serde_json::Value;
 
-use super::{draft, render};
+use super::draft::{self, Draft};
+use super::{helpers, render};
 use crate::cluster::{Cluster, DEFAULT_NAME, facts};
 use crate::control::reload;
-use crate::decide::Nodes;
-use crate::runner::{Manager, managers};
-use crate::{policy, text};
+use crate::decide::{KnownAccounts, Node, Nodes, Snapshot};
+use crate::gitops::folder;
+use crate::policy::{self, Policy};
+use crate::rules::Rules;
+use crate::runner::files::Finder;
+use crate::runner::workloads;
+use crate::text::OneLine;
 
 pub struct Drafted {
     /// A policy file, with the notes as comments.
@@ -18,32 +25,72 @@ pub struct Drafted {
 }
 
 pub async fn from_cluster(cluster: &Cluster, namespace: Option<&str>) -> anyhow::Result<Drafted> {
-    let mut managers = managers::find(cluster).await?;
+    let mut managers = workloads::find(cluster).await?;
     managers.retain(|manager| namespace.is_none_or(|namespace| manager.namespace == namespace));
-    drafted(managers, Some(&*facts::list::<Nodes>(cluster).await?))
-}
-
-pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Drafted> {
-    drafted(paths.iter().map(|path| read_manager(path, namespace)).collect::<anyhow::Result<_>>()?, None)
-}
-
-fn drafted(managers: Vec<Manager>, nodes: Option<&Nodes>) -> anyhow::Result<Drafted> {
     ensure!(
         !managers.is_empty(),
         "no GitLab Runner manager was found; pass its config.toml or its chart's values with --from"
     );
-    let managers = draft::merge_lookalikes(managers);
-    let drafts = draft::pools(&managers, nodes);
-    let text = render::policy(&drafts);
-    policy::parse(text.as_bytes(), "the drafted policy", DEFAULT_NAME).context("please report this")?;
-    let notes = drafts.iter().flat_map(|draft| draft.notes.iter().map(|note| format!("{}: {note}", draft.name)));
-    Ok(Drafted { text, notes: notes.collect() })
+    let nodes = facts::list::<Nodes>(cluster).await?;
+    let drafts = draft::pools(&managers, Some(&nodes.iter().map(AsRef::as_ref).collect::<Vec<&Node>>()));
+    let (without_exceptions, policy) = drafted(&drafts, &[])?;
+    if !policy.pools.iter().any(|pool| pool.has_nodes()) {
+        return Ok(without_exceptions);
+    }
+    let snapshot = Snapshot::new(Arc::new(Rules::new(policy)), nodes, KnownAccounts::Assumed);
+    match helpers::exceptions(cluster, &snapshot).await {
+        Ok(exceptions) => Ok(drafted(&drafts, &exceptions)?.0),
+        Err(error) => Ok(without_exceptions.with_note(format!("No exceptions were drafted: {error:#}"))),
+    }
 }
 
-fn read_manager(path: &Path, namespace: Option<&str>) -> anyhow::Result<Manager> {
-    let read = |bytes: Vec<u8>| {
-        ensure!(bytes.len() <= policy::MAX_BYTES, "it is larger than the limit of 1 MiB");
-        Ok(Manager::from_file(&text::decode(&bytes)?, namespace)?)
-    };
-    read(reload::read(path, policy::MAX_BYTES)?).with_context(|| path.display().to_string())
+/// A named file must hold a runner. In a folder, one that cannot be read is only noted.
+pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Drafted> {
+    let mut finder = Finder::new(namespace);
+    for path in paths {
+        if !path.is_dir() {
+            finder.add(path, &reload::read(path, policy::MAX_BYTES)?);
+        }
+        for file in path
+            .is_dir()
+            .then(|| folder::files(path, &["yaml", "yml", "json", "toml", "gotmpl", "tpl"], &[]))
+            .into_iter()
+            .flatten()
+        {
+            let file = file?;
+            let bytes = reload::read(&file, policy::MAX_BYTES)?;
+            if Finder::may_concern(&bytes) && !folder::is_chart_template(&file) {
+                finder.add(&file, &bytes);
+            }
+        }
+    }
+    let (mut managers, mut notes) = (Vec::new(), Vec::new());
+    for (path, found) in finder.finish() {
+        match found {
+            Ok(manager) => managers.push(manager),
+            Err(error) if paths.contains(&path) => return Err(error).context(path.display().to_string()),
+            Err(error) => notes.push(format!("{} was left out: {error}", path.display())),
+        }
+    }
+    ensure!(
+        !managers.is_empty(),
+        "found no [runners.kubernetes] section, and no release or values of the gitlab-runner chart{}",
+        notes.iter().map(|note| format!("; {note}")).collect::<String>()
+    );
+    Ok(notes.into_iter().fold(drafted(&draft::pools(&managers, None), &[])?.0, Drafted::with_note))
+}
+
+fn drafted(drafts: &[Draft<'_>], exceptions: &[Value]) -> anyhow::Result<(Drafted, Policy)> {
+    let text = render::policy(drafts, exceptions);
+    let policy = policy::parse(text.as_bytes(), "the drafted policy", DEFAULT_NAME).context("please report this")?;
+    let notes = drafts.iter().flat_map(|draft| draft.notes.iter().map(|note| format!("{}: {note}", draft.name)));
+    Ok((Drafted { text, notes: notes.collect() }, policy))
+}
+
+impl Drafted {
+    fn with_note(mut self, note: String) -> Self {
+        self.text += &format!("# {}\n", OneLine(&note));
+        self.notes.push(note);
+        self
+    }
 }

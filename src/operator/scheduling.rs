@@ -1,0 +1,99 @@
+//! Which part of a pod's placement rules out which nodes.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+
+use crate::decide::{Node, Nodes};
+use crate::pod::{Requirement, Spec, Term};
+use crate::policy::{Effect, Label, Taint};
+use crate::text::{OneLine, count, some_of};
+
+/// Labels that name a group of nodes that something else makes, and that its future nodes will have too.
+pub const NODE_GROUP_LABELS: [&str; 6] = [
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "karpenter.sh/nodepool",
+    "karpenter.sh/provisioner-name",
+    "kops.k8s.io/instancegroup",
+];
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Obstacle {
+    Selector(Label),
+    /// The first requirement of each term that the node fails.
+    Affinity(Vec<(String, String)>),
+    Taint(Taint),
+}
+
+pub struct Fit<'n> {
+    pub open: Vec<&'n Node>,
+    /// A node is listed under each of its obstacles.
+    pub ruled_out: BTreeMap<Obstacle, Vec<&'n str>>,
+}
+
+pub fn fit<'n>(spec: &Spec<'_>, nodes: &'n Nodes) -> Fit<'n> {
+    let mut fit = Fit { open: Vec::new(), ruled_out: BTreeMap::new() };
+    for node in nodes.iter() {
+        let unmet = spec.node_selector.iter().filter(|(key, value)| node.label(key) != Some(value));
+        let untolerated =
+            node.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule && !spec.tolerates(taint));
+        let by_affinity =
+            spec.required_terms().and_then(|terms| terms.iter().map(|term| first_unmet(term, node)).collect());
+        let obstacles = unmet
+            .map(|(key, value)| Obstacle::Selector(Label::of(key, value)))
+            .chain(by_affinity.map(Obstacle::Affinity));
+        let obstacles: Vec<Obstacle> = obstacles.chain(untolerated.cloned().map(Obstacle::Taint)).collect();
+        fit.open.extend(obstacles.is_empty().then_some(&**node));
+        obstacles.into_iter().for_each(|obstacle| fit.ruled_out.entry(obstacle).or_default().push(&node.name));
+    }
+    fit
+}
+
+/// Its key, and the requirement in words.
+fn first_unmet(term: &Term<'_>, node: &Node) -> Option<(String, String)> {
+    let by_label = term.match_expressions.iter().find(|each| !each.accepts(node.label(&each.key)));
+    let unmet = by_label.or_else(|| term.match_fields.iter().find(|each| !each.accepts(Some(&node.name))));
+    let described = unmet.map(|each| (each.key.to_string(), in_words(each)));
+    described.or_else(|| term.is_empty().then(|| (String::new(), "an empty term".into())))
+}
+
+fn in_words(requirement: &Requirement<'_>) -> String {
+    let (key, values) =
+        (&*requirement.key, requirement.values.iter().map(|value| &**value).collect::<Vec<_>>().join("|"));
+    match &*requirement.operator {
+        "In" => format!("{key}={values}"),
+        "NotIn" => format!("{key}!={values}"),
+        "Exists" => key.to_owned(),
+        "DoesNotExist" => format!("!{key}"),
+        operator => format!("{key} {operator} {values}"),
+    }
+}
+
+impl Fit<'_> {
+    /// One line for each obstacle. `remark` adds to it.
+    pub fn lines(&self, remark: impl Fn(&Obstacle) -> &'static str) -> Vec<String> {
+        let line = |(obstacle, nodes): (&Obstacle, &Vec<&str>)| {
+            format!(
+                "{obstacle}{} rules out {}: {}",
+                remark(obstacle),
+                count(nodes.len(), "node"),
+                some_of(nodes.clone())
+            )
+        };
+        self.ruled_out.iter().map(line).collect()
+    }
+}
+
+impl Display for Obstacle {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Selector(label) => write!(out, "node selector {}", OneLine(&label.to_string())),
+            Self::Affinity(unmet) => {
+                let words: Vec<&str> = unmet.iter().map(|(_, words)| words.as_str()).collect();
+                write!(out, "required affinity {}", OneLine(&words.join(" or ")))
+            }
+            Self::Taint(taint) => write!(out, "the untolerated taint {taint}"),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! One `[runners.kubernetes]` section, and the job pod that it makes.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::gitops::template::UNKNOWN;
+use crate::pod::gitlab;
+use crate::policy::{ARCH_LABELS, ARCHITECTURES, Label, OS_LABELS, Taint, is_account_name, is_namespace};
+
+const TERMS: &str = "/affinity/node_affinity/required_during_scheduling_ignored_during_execution/node_selector_terms";
+
+/// A value with a placeholder in it is left out, and its key is noted in `unknown`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Executor {
+    pub name: Option<String>,
+    pub namespace: Option<String>,
+    pub has_namespace_per_job: bool,
+    pub may_change_namespace: bool,
+    pub account: Option<String>,
+    /// A regular expression for the accounts that a job's author may name.
+    pub nameable_accounts: Option<String>,
+    pub helper_image: Option<String>,
+    pub selector: BTreeMap<String, String>,
+    /// From `key=value` or `key` to an effect, which may be empty.
+    pub tolerations: BTreeMap<String, String>,
+    /// Of the required node affinity, as Kubernetes spells them.
+    pub terms: Vec<Vec<Value>>,
+    pub labels: BTreeMap<String, String>,
+    pub unknown: Vec<&'static str>,
+}
+
+impl Executor {
+    /// Takes a `[[runners]]` entry, if it has the section.
+    pub(super) fn read(entry: &Value) -> Option<Self> {
+        let section = entry.get("kubernetes")?;
+        let is_known = |value: &Value| !value.to_string().contains(UNKNOWN) && !value.to_string().contains('$');
+        let word = |value: &Value| value.as_str().filter(|word| !word.is_empty() && is_known(value)).map(str::to_owned);
+        let map = |key: &str| {
+            let entries =
+                section[key].as_object().into_iter().flatten().filter(|(key, value)| is_known(&json!([key, value])));
+            entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
+        };
+        let list = |value: Option<&Value>| value.and_then(Value::as_array).cloned().unwrap_or_default();
+        let terms = list(section.pointer(TERMS))
+            .into_iter()
+            .map(|term| list(term.get("match_expressions")).into_iter().filter(is_known).collect());
+        let keys =
+            ["namespace", "namespace_per_job", "service_account", "helper_image", "node_selector", "node_tolerations"];
+        let mut unknown: Vec<&str> = keys.into_iter().filter(|key| !is_known(&section[key])).collect();
+        let namespace = word(&section["namespace"]).filter(|name| is_namespace(name));
+        unknown.extend((!is_known(&section["affinity"]["node_affinity"])).then_some("affinity"));
+        unknown.extend((namespace.is_none() && word(&section["namespace"]).is_some()).then_some("namespace"));
+        Some(Self {
+            name: word(&entry["name"]),
+            has_namespace_per_job: section["namespace_per_job"] == true,
+            may_change_namespace: section["namespace_overwrite_allowed"]
+                .as_str()
+                .is_some_and(|allowed| !allowed.is_empty()),
+            account: word(&section["service_account"]).filter(|name| is_account_name(name) && name != "default"),
+            nameable_accounts: section["service_account_overwrite_allowed"]
+                .as_str()
+                .filter(|regex| !regex.is_empty())
+                .map(str::to_owned),
+            helper_image: word(&section["helper_image"]),
+            selector: map("node_selector"),
+            tolerations: map("node_tolerations"),
+            terms: terms.filter(|term: &Vec<Value>| !term.is_empty()).collect(),
+            labels: map("pod_labels"),
+            namespace,
+            unknown,
+        })
+    }
+
+    /// The keys in which two readings of one template differ.
+    pub(super) fn differences(&self, other: &Self) -> impl Iterator<Item = &'static str> + use<> {
+        let keys = [
+            (
+                "namespace",
+                (&self.namespace, self.has_namespace_per_job) != (&other.namespace, other.has_namespace_per_job),
+            ),
+            ("service_account", self.account != other.account),
+            ("helper_image", self.helper_image != other.helper_image),
+            ("node_selector", self.selector != other.selector),
+            ("node_tolerations", self.tolerations != other.tolerations),
+            ("affinity", self.terms != other.terms),
+        ];
+        keys.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key)
+    }
+
+    /// The labels that each of its nodes must have, by the selector or by every term of the affinity.
+    pub fn required_labels(&self) -> impl Iterator<Item = Label> {
+        let in_every_term =
+            self.terms.first().into_iter().flatten().filter(|each| self.terms.iter().all(|term| term.contains(each)));
+        let single = in_every_term.filter(|each| each["operator"] == "In" && each["values"].get(1).is_none());
+        let by_affinity = single.filter_map(|each| each["key"].as_str().zip(each["values"][0].as_str()));
+        let by_selector = self.selector.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        by_selector.chain(by_affinity).filter_map(|(key, value)| Label::new(key, value).ok())
+    }
+
+    /// What its helper image or its placement says.
+    pub fn arch(&self) -> Option<&'static str> {
+        let selected = self.required_labels().find(|label| ARCH_LABELS.contains(&&*label.key));
+        let selected = selected.and_then(|label| ARCHITECTURES.into_iter().find(|arch| *arch == label.value));
+        selected.or_else(|| gitlab::arch_of_image(self.helper_image.as_ref()?))
+    }
+
+    pub fn is_for_windows(&self) -> bool {
+        self.helper_image.as_ref().is_some_and(|image| gitlab::os_of_image(image) == "windows")
+            || self.required_labels().any(|label| OS_LABELS.contains(&&*label.key) && label.value == "windows")
+    }
+
+    /// Whether a toleration is for this taint's key, and covers it.
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|(pair, effect)| {
+            let covers = pair.split_once('=').map_or(*pair == taint.key, |pair| pair == taint.pair());
+            covers && (effect.is_empty() || effect == taint.effect.as_ref())
+        })
+    }
+
+    /// The taints that its tolerations spell out. One with no effect is taken to be for NoSchedule.
+    pub fn spelled_taints(&self) -> impl Iterator<Item = Taint> {
+        let taints = self
+            .tolerations
+            .iter()
+            .map(|(pair, effect)| format!("{pair}:{}", if effect.is_empty() { "NoSchedule" } else { effect }));
+        taints.filter_map(|taint| Taint::parse(&taint).ok()).filter(|taint| self.tolerates(taint))
+    }
+
+    /// The pod of a job that overrides nothing.
+    pub fn job(&self) -> Value {
+        let name = "runner-next-project-0-concurrent-0";
+        let mut labels = json!(self.labels);
+        [gitlab::NAME_LABEL, gitlab::JOB_LABEL].into_iter().for_each(|key| labels[key] = json!(name));
+        self.name.iter().for_each(|entry| labels["manager.runner.gitlab.com/name"] = json!(entry));
+        let toleration = |(pair, effect): (&String, &String)| match pair.split_once('=') {
+            Some((key, value)) => json!({"key": key, "operator": "Equal", "value": value, "effect": effect}),
+            None => json!({"key": pair, "operator": "Exists", "effect": effect}),
+        };
+        let mut spec = json!({
+            "serviceAccountName": self.account.as_deref().unwrap_or("default"),
+            "nodeSelector": self.selector,
+            "tolerations": self.tolerations.iter().map(toleration).collect::<Value>(),
+            "containers": [{"name": "build", "image": "build"}, {"name": "helper", "image": self.helper()}],
+        });
+        if !self.terms.is_empty() {
+            let terms: Value = self.terms.iter().map(|term| json!({"matchExpressions": term})).collect();
+            spec["affinity"] = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
+        }
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": spec})
+    }
+
+    /// Left to itself, the runner goes by its node selector, and else takes x86_64.
+    fn helper(&self) -> String {
+        let arch = ARCH_LABELS.iter().find_map(|key| self.selector.get(*key)).map_or("x86_64", |arch| arch);
+        let os = if self.is_for_windows() { "-servercore" } else { "" };
+        let default =
+            if self.unknown.contains(&"helper_image") { "helper".into() } else { format!("helper:{arch}{os}") };
+        self.helper_image.clone().unwrap_or(default)
+    }
+}

@@ -1,0 +1,57 @@
+//! `runner-gate explain`, on what a real API server and scheduler say.
+
+use serde_json::{Value, json};
+
+use crate::support::fixtures::*;
+use crate::support::{Server, eventually, run_in, shipped_policy};
+
+#[test]
+fn a_waiting_job_is_explained_by_its_pod_its_url_and_then_its_events() {
+    let mut cluster = cluster_of(&[dedicated_node("ci-1"), general_nodes()[1].clone()], &[]);
+    cluster.start_controllers();
+    let create = |name: &str, pod: Value| {
+        cluster.api.acting_as(RUNNER).create_pod("gitlab-runner", &pod.named(name)).ok();
+        cluster.node_of("gitlab-runner", name)
+    };
+    assert_eq!(create(JOB_NAME, job().with_spec(json!({"nodeSelector": {"zone": "z"}}))), None);
+    let obstacles = [
+        "node selector zone=z (the pod's own) rules out 2 nodes",
+        "the untolerated taint dedicated=gitlab-runner:NoExecute rules out 1 node: ci-1",
+    ];
+    for args in [&["explain", JOB_NAME][..], &["explain", "-n=gitlab-runner", JOB_NAME], &["explain", JOB_URL]] {
+        assert!(!cluster.runner_gate(args).expect(1, &obstacles).stdout.contains(JOB_SECRET));
+    }
+    eventually("the scheduler's Event", || !cluster.events("FailedScheduling").is_empty());
+    cluster.api.delete(&format!("/api/v1/namespaces/gitlab-runner/pods/{JOB_NAME}")).ok();
+    cluster.runner_gate(&["explain", JOB_NAME]).expect(1, &["from its Events", "untolerated taint"]);
+    assert_eq!(cluster.runner_gate(&["explain", "-o=json", "never"]).expect(2, &[]).json()["verdict"], "unknown");
+
+    let _server = Server::start(&cluster, &shipped_policy(), &[]);
+    assert_eq!(create("foreign", job_with_helper("s390x-v17.9.1")), None);
+    cluster.runner_gate(&["explain", "foreign"]).expect(1, &["kubernetes.io/arch=s390x (added by runner-gate"]);
+
+    let mut greedy = job();
+    greedy["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": "100"}});
+    assert_eq!(create("greedy", greedy), None);
+    cluster.runner_gate(&["explain", "greedy"]).expect(1, &["request cpu=100 is more than is free on ci-1"]);
+
+    create("healthy", job());
+    let running = json!({"status": {"phase": "Running"}});
+    cluster.api.send("PATCH", "/api/v1/namespaces/gitlab-runner/pods/healthy/status", &running).ok();
+    cluster.runner_gate(&["explain", "healthy"]).expect(0, &["is Running on node ci-1, as ci-job"]);
+}
+
+#[test]
+fn applying_what_it_prints_cures_a_real_forbidden_and_grants_no_more() {
+    let cluster = cluster();
+    let job = cluster.api.with_token(&cluster.token_of("gitlab-runner", "ci-job"));
+    let paths = ["/apis/apps/v1/namespaces/apps/deployments", "/api/v1/nodes"];
+    let errors = paths.map(|path| format!("Error from server (Forbidden): {}", job.get(path).message()));
+    let ran = run_in(cluster.dir(), &["explain", "--log=-"], saved_log("step_script", &errors.join("\n")).as_bytes());
+    cluster.write("cure.yaml", &ran.expect(1, &[]).stdout);
+    cluster.kubectl_ok(&["apply", "-f", "cure.yaml"]);
+    eventually("the rights", || paths.iter().all(|path| job.get(path).is_ok()));
+    for path in ["/apis/apps/v1/namespaces/monitoring/deployments", "/api/v1/namespaces/apps/secrets"] {
+        job.get(path).assert_rejected("cannot list");
+    }
+}
