@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 use support::fixtures::{self, JOB_NAME, Merge, RUNNER};
-use support::{Cluster, Server, shipped_policy};
+use support::{Cluster, Server, eventually, shipped_policy};
 
 const COLUMNS: &str = concat!(
     "custom-columns=ACCOUNT:.spec.serviceAccountName,SELECTOR:.spec.nodeSelector,",
@@ -34,7 +34,7 @@ fn main() -> ExitCode {
 
     heading("Applying manifests/install.yaml, and running the server under its own account's rights");
     cluster.install();
-    let server = Server::start(&cluster, &shipped_policy(), &[]);
+    let server = Server::start(&cluster, &shipped_policy(), &["--ledger-interval=1s"]);
 
     heading("The same job pod, after");
     assert_eq!(show_job(&cluster).as_deref(), Some("ci-1"));
@@ -49,6 +49,10 @@ fn main() -> ExitCode {
     server.audit_of("nginx-audited");
     server.audit_text().lines().filter(|line| line.contains("nginx-audited")).for_each(|line| println!("{line}"));
     server.set_policy(&cluster, &shipped_policy());
+
+    heading("The report, from the ledger that the server keeps");
+    eventually("the ledger", || cluster.api.get(Cluster::LEDGER).body.to_string().contains("nginx-audited"));
+    println!("$ runner-gate report\n{}", cluster.runner_gate(&["report"]).expect(1, &["not safe"]).stdout);
 
     heading("The webhook hangs (SIGSTOP)");
     server.process.signal("STOP");

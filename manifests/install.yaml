@@ -120,6 +120,11 @@ rules:
     resources: [configmaps]
     resourceNames: [runner-gate-probe]
     verbs: [create, patch]
+  # The summary of decisions that `runner-gate report` reads.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [runner-gate-ledger]
+    verbs: [get, create, patch]
   # Replicas tell one another which policy they serve.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

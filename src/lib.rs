@@ -19,6 +19,7 @@ mod native;
 mod admission;
 
 mod certs;
+mod ledger;
 mod telemetry;
 
 mod server;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use super::output::{self, Exit};
-use super::{certs, check, doctor, explain, init, scan, serve};
+use super::{certs, check, doctor, explain, init, report, scan, serve};
 use crate::policy;
 
 /// Puts CI job pods on their nodes, and keeps other pods off them
@@ -27,6 +27,8 @@ enum Command {
     Check(check::Args),
     /// List strays on dedicated nodes, and job pods that were not injected
     Scan(scan::Args),
+    /// Say whether it is safe to enforce, from what the server has seen
+    Report(report::Args),
     /// Examine the installation, and say how to fix what is wrong
     Doctor(doctor::Args),
     /// Say why a job failed or waits, from its pod, its URL or its log
@@ -58,6 +60,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Init(args) => block_on(init::run(args)),
         Command::Check(args) => check::run(&args),
         Command::Scan(args) => block_on(scan::run(args)),
+        Command::Report(args) => block_on(report::run(args)),
         Command::Doctor(args) => block_on(doctor::run(args)),
         Command::Explain(args) => block_on(explain::run(args)),
         Command::Certs(args) => certs::run(args),

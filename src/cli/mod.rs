@@ -8,6 +8,7 @@ mod explain;
 mod init;
 mod options;
 mod output;
+mod report;
 mod scan;
 mod serve;
 

@@ -61,6 +61,9 @@ pub struct Args {
     /// How often to look for pods that got past the webhook; 0s is never
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = humantime::parse_duration)]
     scan_interval: Duration,
+    /// How often to add to the ledger that `report` reads; 0s keeps none
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = humantime::parse_duration)]
+    ledger_interval: Duration,
     /// How long to keep serving after SIGTERM, while the Service stops sending here
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = humantime::parse_duration)]
     shutdown_delay: Duration,
@@ -108,8 +111,9 @@ async fn serve(
         Some((certificate, key)) => Certificate::Files(TlsFiles { certificate, key, ca: args.tls_ca.clone() }),
         None => Certificate::Issued { lifetime: args.cert_lifetime },
     };
-    let schedule = Schedule { self_check: args.self_check_interval, scan: args.scan_interval };
-    let roster = control::start(cluster, state, &mut tasks, certificate, schedule, proposals)?;
+    let schedule =
+        Schedule { self_check: args.self_check_interval, scan: args.scan_interval, ledger: args.ledger_interval };
+    let farewell = control::start(cluster, state, &mut tasks, certificate, schedule, proposals)?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), webhook = %reviews.address()?, admin = %admin.address()?, "listening");
     tasks.spawn("admin", admin.serve(MAX_ADMIN_CONNECTIONS));
     let mut reviews = tokio::spawn(reviews.serve(MAX_CONNECTIONS));
@@ -132,6 +136,6 @@ async fn serve(
         tracing::warn!("some requests were still open at the deadline");
     }
     drop(tasks);
-    roster.leave().await;
+    farewell.say().await;
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The day by which exceptions expire.
+//! The time, for exceptions and the ledger.
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -6,4 +6,8 @@ use jiff::tz::TimeZone;
 
 pub fn today() -> Date {
     Timestamp::now().to_zoned(TimeZone::UTC).date()
+}
+
+pub fn unix_seconds() -> u64 {
+    Timestamp::now().as_second().unsigned_abs()
 }

@@ -11,6 +11,7 @@ use super::client::{Cluster, Installation};
 use super::clock::today;
 use super::error::ApiError;
 use super::registration::{Configuration, Registration};
+use crate::ledger::{self, Ledger};
 use crate::policy::{self, Policy};
 
 /// Every webhook configuration in the cluster, ours or not.
@@ -93,4 +94,15 @@ pub async fn has_endpoints(cluster: &Cluster, namespace: &str, name: &str) -> Re
         slices.as_array().into_iter().flatten().filter_map(|slice| slice["endpoints"].as_array()).flatten();
     Ok(service.spec.is_some_and(|spec| spec.external_name.is_some())
         || endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false))
+}
+
+/// Empty before the first write.
+pub async fn ledger(cluster: &Cluster) -> anyhow::Result<Ledger> {
+    let (namespace, name) = (&cluster.installation.namespace, cluster.installation.child("ledger"));
+    let read = async {
+        let stored = cluster.within::<ConfigMap>(namespace).get_opt(&name).await.map_err(ApiError::from)?;
+        let json = stored.and_then(|stored| stored.data?.remove(ledger::KEY));
+        anyhow::Ok(json.map(|json| Ledger::parse(&json)).transpose()?.unwrap_or_default())
+    };
+    read.await.with_context(|| format!("cannot read the ledger in ConfigMap {namespace}/{name}"))
 }

@@ -14,7 +14,7 @@ mod retry;
 pub mod scan;
 
 pub use client::{Cluster, DEFAULT_NAME, Installation};
-pub use clock::today;
+pub use clock::{today, unix_seconds};
 pub use error::ApiError;
 pub use projection::Projection;
 pub use retry::{Holdoff, Retry};

@@ -15,6 +15,7 @@ use kube::runtime::watcher::{Config, Event};
 use tokio::sync::watch;
 
 use super::certificates::{self, Source};
+use super::ledger::Scribe;
 use super::publisher::Publisher;
 use super::reload::TlsFiles;
 use super::roster::Roster;
@@ -35,6 +36,13 @@ pub enum Certificate {
 pub struct Schedule {
     pub self_check: Duration,
     pub scan: Duration,
+    pub ledger: Duration,
+}
+
+/// What is left to do once the tasks have stopped.
+pub struct Farewell {
+    roster: Rc<Roster>,
+    scribe: Option<Rc<Scribe>>,
 }
 
 struct Starter<'a> {
@@ -51,7 +59,7 @@ pub fn start(
     certificate: Certificate,
     schedule: Schedule,
     proposals: watch::Receiver<Arc<Rules>>,
-) -> anyhow::Result<Rc<Roster>> {
+) -> anyhow::Result<Farewell> {
     let installation = &cluster.installation;
     let mut starter = Starter { cluster, state, tasks, changes: watch::Sender::new(()) };
     starter.keep_certificate(certificate)?;
@@ -79,7 +87,18 @@ pub fn start(
             scan::repeat(cluster.clone(), Arc::clone(state), schedule.scan, roster.replicas.subscribe()),
         );
     }
-    Ok(roster)
+    let scribe = (!schedule.ledger.is_zero()).then(|| Scribe::new(cluster.clone(), Arc::clone(state)));
+    scribe.iter().for_each(|scribe| tasks.spawn("ledger", Rc::clone(scribe).keep_writing(schedule.ledger)));
+    Ok(Farewell { roster, scribe })
+}
+
+impl Farewell {
+    pub async fn say(self) {
+        self.roster.leave().await;
+        if let Some(scribe) = self.scribe {
+            let _ = tokio::time::timeout(Duration::from_secs(5), scribe.flush()).await;
+        }
+    }
 }
 
 impl Starter<'_> {

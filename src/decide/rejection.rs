@@ -81,7 +81,7 @@ fn reserved<'p>(
 }
 
 /// Labels are left out, since those of the next such pod may differ.
-fn exception_for(pool: &Pool, subject: &Subject<'_>) -> String {
+pub fn exception_for(pool: &Pool, subject: &Subject<'_>) -> String {
     let Requester { namespace, user, .. } = subject.requester;
     let fields = [("namespace", namespace), ("requester", user), ("serviceAccount", subject.pod.spec.account())];
     let known = fields

@@ -83,7 +83,8 @@ fn of_argo(object: &Value) -> Vec<Release> {
     let of_source = |source: &Value| {
         let helm = &source["helm"];
         let mut release = Release {
-            chart: chart(source.get("chart").or(source.get("path"))),
+            // A path with no Helm settings may be a folder of plain manifests.
+            chart: chart(source.get("chart").or(source.get("path").filter(|_| helm.is_object()))),
             version: source.get("chart").and(source["targetRevision"].as_str()).map(str::to_owned),
             name: name(helm.get("releaseName").unwrap_or(&object["metadata"]["name"])),
             namespace: name(helm.get("namespace").unwrap_or(&spec["destination"]["namespace"])),

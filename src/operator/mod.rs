@@ -5,4 +5,5 @@ pub mod doctor;
 pub mod explain;
 mod failure;
 pub mod init;
+pub mod report;
 mod scheduling;

@@ -11,6 +11,8 @@ pub const AFTER_PROJECT: &str = "-concurren";
 pub const JOB_LABEL: &str = "job.runner.gitlab.com/pod";
 /// On every job pod. It repeats the name unless the job's author overwrites it.
 pub const NAME_LABEL: &str = "pod";
+/// The name of the `[[runners]]` entry that took the job, from runner 17.9.
+pub const ENTRY_LABEL: &str = "manager.runner.gitlab.com/name";
 pub const PAUSE_LABEL: &str = "runner.gitlab.com/pause-pod";
 pub const URL_ANNOTATION: &str = "job.runner.gitlab.com/url";
 

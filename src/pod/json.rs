@@ -21,7 +21,7 @@ thread_local! {
 /// Declares structs that borrow from Kubernetes' JSON, where any field may be absent.
 macro_rules! views {
     ($($view:item)*) => {$(
-        #[derive(Debug, Default, serde::Deserialize)]
+        #[derive(Clone, Debug, Default, serde::Deserialize)]
         #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
         $view
     )*};
@@ -44,13 +44,13 @@ fn count_entry() {
     ENTRIES_LEFT.set(ENTRIES_LEFT.get().map(|left| left.saturating_sub(1)));
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Text<'a>(Cow<'a, str>);
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct List<T>(Option<Vec<T>>);
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Map<'a>(List<(Text<'a>, Text<'a>)>);
 
 impl From<String> for Text<'_> {

@@ -6,6 +6,7 @@ use crate::policy::{Label, Taint};
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
 views! {
+    #[derive(Hash)]
     pub struct Toleration<'a> {
         pub key: Text<'a>,
         pub operator: Text<'a>,
@@ -32,11 +33,13 @@ views! {
         pub preference: Term<'a>,
     }
 
+    #[derive(Hash)]
     pub struct Term<'a> {
         pub match_expressions: List<Requirement<'a>>,
         pub match_fields: List<Requirement<'a>>,
     }
 
+    #[derive(Hash)]
     pub struct Requirement<'a> {
         pub key: Text<'a>,
         pub operator: Text<'a>,

@@ -30,6 +30,7 @@ views! {
 
     pub struct Owner<'a> {
         pub kind: Text<'a>,
+        pub name: Text<'a>,
     }
 
     pub struct Spec<'a> {

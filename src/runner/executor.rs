@@ -132,7 +132,7 @@ impl Executor {
         let name = "runner-next-project-0-concurrent-0";
         let mut labels = json!(self.labels);
         [gitlab::NAME_LABEL, gitlab::JOB_LABEL].into_iter().for_each(|key| labels[key] = json!(name));
-        self.name.iter().for_each(|entry| labels["manager.runner.gitlab.com/name"] = json!(entry));
+        self.name.iter().for_each(|entry| labels[gitlab::ENTRY_LABEL] = json!(entry));
         let toleration = |(pair, effect): (&String, &String)| match pair.split_once('=') {
             Some((key, value)) => json!({"key": key, "operator": "Equal", "value": value, "effect": effect}),
             None => json!({"key": pair, "operator": "Exists", "effect": effect}),

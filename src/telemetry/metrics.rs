@@ -143,6 +143,11 @@ impl Metrics {
         self.reachable.get_or_create(&[]).clone()
     }
 
+    /// With the self-check off, nothing says otherwise.
+    pub fn is_reachable(&self) -> bool {
+        self.reachable.get(&[]).is_none_or(|gauge| gauge.get() == 1)
+    }
+
     pub fn facts_aged(&self, kind: &'static str, age: Duration) {
         self.facts_age.get_or_create(&[("kind", kind)]).set(age.as_secs().try_into().unwrap_or(i64::MAX));
     }

@@ -1,15 +1,17 @@
-//! The metrics and the two logs, together.
+//! The metrics, the two logs and the ledger's recorder, together.
 
 use std::io::{self, Write};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::audit;
 use super::metrics::Metrics;
 use super::sink::Sink;
 use crate::admission::{Outcome, Request, Route};
+use crate::ledger::Recorder;
 
 pub struct Telemetry {
     pub metrics: Metrics,
+    pub recorder: Recorder,
     audit: Sink,
     log: Sink,
 }
@@ -18,7 +20,8 @@ impl Telemetry {
     pub fn new(audit: impl Write + Send + 'static, log: impl Write + Send + 'static) -> io::Result<Self> {
         let metrics = Metrics::new();
         let dropped = &metrics.log_lines_dropped;
-        Ok(Self { audit: Sink::start(audit, dropped.clone())?, log: Sink::start(log, dropped.clone())?, metrics })
+        let (audit, log) = (Sink::start(audit, dropped.clone())?, Sink::start(log, dropped.clone())?);
+        Ok(Self { metrics, recorder: Recorder::default(), audit, log })
     }
 
     /// Takes over the process's logging and its panic hook.
@@ -44,6 +47,7 @@ impl Telemetry {
 
     pub fn record(&self, route: Route, request: &Request<'_>, outcome: &Outcome<'_>, took: Duration) {
         self.metrics.record(route, request, outcome, took);
+        self.recorder.record(request, outcome, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
         for line in audit::lines(request, outcome) {
             self.audit.push(&line);
         }

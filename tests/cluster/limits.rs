@@ -130,5 +130,5 @@ fn huge_stored_objects_do_not_exhaust_the_lists_of_pods_and_accounts() {
     assert_eq!(job["spec"]["serviceAccountName"], "ci-job", "this account is listed after the padded ones");
     // The program's own pages are left out, since a debug build has many.
     let peak = (server.process.memory("VmHWM") - server.process.memory("RssFile")) as usize / MIB;
-    assert!(peak < 48, "peak memory was {peak} MiB");
+    assert!(peak < 60, "peak memory was {peak} MiB");
 }

@@ -99,6 +99,7 @@ fn manager_of(file: impl ToString) -> String {
     let ran = init(file.to_string(), &[]);
     assert!(!ran.stdout.contains("Guessed: the manager"), "{ran:?}");
     let pool = pool(ran);
+    assert_eq!(pool["name"], "ci", "there are several pools");
     assert_eq!(pool["nodes"]["taints"], json!(["role=ci:NoSchedule"]));
     ["namespace", "serviceAccount"].map(|key| pool["runners"][0][key].as_str().unwrap()).join("/")
 }
@@ -123,7 +124,7 @@ fn every_wrapper_gives_the_namespace_and_the_account() {
             "spec": {"releaseName": "builders", "chart": {"name": "gitlab-runner"}, "values": values},
         }),
         application(json!({"source": source(json!({"values": values.to_string()}))})),
-        application(json!({"sources": [{"ref": "values"}, source(json!({"valuesObject": values}))]})),
+        application(json!({"sources": [{"path": "secrets/gitlab-runner"}, source(json!({"valuesObject": values}))]})),
         json!({"releases": [{"name": "builders", "namespace": "ci", "chart": "gitlab/gitlab-runner", "values": [values]}]}),
         json!({"releases": [{"name": "builders", "namespace": "ci", "chart": "./umbrella", "values": [{"gitlab-runner": values}]}]}),
         json!({"kind": "List", "items": [config_map, deployment]}),

@@ -36,6 +36,7 @@ impl Cluster {
     pub const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/runner-gate";
     pub const BACKSTOP: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/runner-gate-backstop";
     pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/runner-gate/leases/runner-gate";
+    pub const LEDGER: &str = "/api/v1/namespaces/runner-gate/configmaps/runner-gate-ledger";
     pub const SECRET: &str = "/api/v1/namespaces/runner-gate/secrets/runner-gate-tls";
 
     /// etcd and the API server, with nothing installed.

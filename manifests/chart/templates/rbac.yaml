@@ -55,6 +55,11 @@ rules:
     resources: [configmaps]
     resourceNames: [{{ $name }}-probe]
     verbs: [create, patch]
+  # The summary of decisions that `runner-gate report` reads.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ $name }}-ledger]
+    verbs: [get, create, patch]
   # Replicas tell one another which policy they serve.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

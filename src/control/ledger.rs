@@ -1,0 +1,143 @@
+//! Adds this replica's news to the ledger's ConfigMap. Whatever goes wrong here, no review waits for it.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, anyhow};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{Patch, PatchParams};
+use serde_json::json;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::cluster::registration::Registration;
+use crate::cluster::{ApiError, Cluster, Retry, unix_seconds};
+use crate::ledger::{self, Batch, HEARTBEAT_SECONDS, KEY, Ledger, Unreadable};
+use crate::server::State;
+
+const TICK: Duration = Duration::from_secs(1);
+/// A longer pause between ticks means that the process stood still.
+const MAX_PAUSE_SECONDS: u64 = 30;
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Scribe {
+    cluster: Cluster,
+    state: Arc<State>,
+    retry: Retry,
+    news: Mutex<News>,
+}
+
+#[derive(Default)]
+struct News {
+    watched: Vec<[u64; 2]>,
+    /// When it last found itself watching, unless it has been blind since.
+    last_tick: Option<u64>,
+    /// Kept as it is until a write is known to have worked.
+    unsent: Option<Batch>,
+}
+
+impl Scribe {
+    pub fn new(cluster: Cluster, state: Arc<State>) -> Rc<Self> {
+        state.telemetry.recorder.start();
+        Rc::new(Self { cluster, retry: Retry::new(&state, "ledger"), state, news: Mutex::default() })
+    }
+
+    pub async fn keep_writing(self: Rc<Self>, interval: Duration) {
+        let (mut tried, mut written) = (Instant::now(), None::<Instant>);
+        loop {
+            sleep(TICK.min(interval)).await;
+            let news = &mut *self.news.lock().await;
+            self.tick(news);
+            let is_due = written.is_none_or(|when| when.elapsed().as_secs() >= HEARTBEAT_SECONDS);
+            let has_news = news.unsent.is_some() || !self.state.telemetry.recorder.is_empty();
+            if tried.elapsed() >= interval && (has_news || (is_due && !news.watched.is_empty())) {
+                tried = Instant::now();
+                written = self.write(news).await.then_some(tried).or(written);
+            }
+        }
+    }
+
+    /// For the shutdown, once [`Self::keep_writing`] has been stopped.
+    pub async fn flush(&self) {
+        let news = &mut *self.news.lock().await;
+        self.tick(news);
+        if news.unsent.is_none() || self.write(news).await {
+            self.write(news).await;
+        }
+    }
+
+    fn tick(&self, news: &mut News) {
+        let (now, state) = (unix_seconds(), &self.state);
+        let is_watching = (state.unready().is_none() || state.is_draining()) && state.telemetry.metrics.is_reachable();
+        let before = std::mem::replace(&mut news.last_tick, is_watching.then_some(now));
+        let from = before.filter(|before| is_watching && (*before..=before + MAX_PAUSE_SECONDS).contains(&now));
+        match (from, news.watched.last_mut()) {
+            (Some(from), Some([_, end])) if *end == from => *end = now,
+            (Some(from), _) => news.watched.push([from, now]),
+            (None, _) => {}
+        }
+    }
+
+    /// Returns whether it worked.
+    async fn write(&self, news: &mut News) -> bool {
+        let batch = news.unsent.get_or_insert_with(|| {
+            let snapshot = self.state.snapshot();
+            Batch {
+                id: format!("{:x}", SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()),
+                watched: std::mem::take(&mut news.watched),
+                marks: snapshot
+                    .rules
+                    .policy
+                    .pools
+                    .iter()
+                    .flat_map(ledger::marks)
+                    .map(|it| (it, unix_seconds()))
+                    .collect(),
+                ..self.state.telemetry.recorder.take()
+            }
+        });
+        let until_no_conflict = async {
+            loop {
+                match self.add(batch).await {
+                    Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => {}
+                    result => return result,
+                }
+            }
+        };
+        let result =
+            timeout(WRITE_TIMEOUT, until_no_conflict).await.unwrap_or_else(|_| Err(anyhow!("it took too long")));
+        match result.context("cannot write the ledger") {
+            Ok(()) => news.unsent = None,
+            Err(error) => self.retry.report(&error),
+        }
+        news.unsent.is_none()
+    }
+
+    async fn add(&self, batch: &Batch) -> anyhow::Result<()> {
+        let name = self.cluster.installation.child("ledger");
+        let api = self.cluster.within::<ConfigMap>(&self.cluster.installation.namespace);
+        let stored = match api.get_opt(&name).await.map_err(ApiError::from)? {
+            Some(stored) => stored,
+            None => {
+                // It belongs to the registration, so that uninstalling removes it.
+                let metadata =
+                    json!({"name": name, "ownerReferences": [Registration::read(&self.cluster).await?.owner()]});
+                let empty = Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+                api.patch(&name, &PatchParams::apply("runner-gate"), &empty).await.map_err(ApiError::from)?
+            }
+        };
+        let mut ledger = match stored.data.as_ref().and_then(|data| data.get(KEY)).map(|json| Ledger::parse(json)) {
+            Some(Err(error @ Unreadable::Corrupt)) => {
+                self.retry.report(&anyhow!("starting a new ledger: {error}"));
+                Ledger::default()
+            }
+            parsed => parsed.transpose()?.unwrap_or_default(),
+        };
+        ledger.add(batch);
+        let version = stored.metadata.resource_version;
+        let patch = json!({"metadata": {"resourceVersion": version}, "data": {KEY: serde_json::to_string(&ledger)?}});
+        api.patch_metadata(&name, &PatchParams::default(), &Patch::Merge(patch)).await.map_err(ApiError::from)?;
+        Ok(())
+    }
+}

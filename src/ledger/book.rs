@@ -1,0 +1,224 @@
+//! The stored format, and how one replica's news is added to it. Times are seconds since 1970.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::sample::{JOBS, Sample};
+use crate::policy::Pool;
+
+/// In the ConfigMap.
+pub const KEY: &str = "ledger.json";
+/// With nothing to record, a replica still says this often that it is watching.
+pub const HEARTBEAT_SECONDS: u64 = 300;
+const VERSION: u64 = 1;
+const MAX_LINE_BYTES: usize = 512 << 10;
+const MAX_SPANS: usize = 200;
+const MAX_MARKS: usize = 600;
+const MAX_BATCH_IDS: usize = 64;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Ledger {
+    version: u64,
+    /// When some replica was ready and reachable, in order. It was blind in between.
+    pub watched: Vec<[u64; 2]>,
+    /// Since when each taint and label has been in the policy.
+    pub marks: BTreeMap<String, u64>,
+    pub dropped: Dropped,
+    /// The latest, so that a write whose answer was lost is not counted twice.
+    batches: Vec<String>,
+    pub lines: Vec<Line>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Line {
+    pub pool: String,
+    pub action: String,
+    pub reason: String,
+    pub namespace: String,
+    pub requester: String,
+    pub workload: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub project: String,
+    pub seen: Tally,
+    /// The latest pod. `None` if it was too large to keep.
+    pub sample: Option<Sample>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Tally {
+    pub count: u64,
+    pub first: u64,
+    pub last: u64,
+}
+
+/// The decisions that there was no room for.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Dropped {
+    pub findings: Tally,
+    pub others: Tally,
+}
+
+/// What one replica has seen since its last write.
+#[derive(Default)]
+pub struct Batch {
+    pub id: String,
+    pub watched: Vec<[u64; 2]>,
+    pub marks: BTreeMap<String, u64>,
+    pub dropped: Dropped,
+    pub lines: Vec<Line>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("it is corrupt")]
+    Corrupt,
+    #[error("it has format {0}, which only a later release reads")]
+    Newer(u64),
+}
+
+pub fn marks(pool: &Pool) -> impl Iterator<Item = String> {
+    let taints = pool.taints.iter().map(|taint| format!("taint {taint}"));
+    taints.chain(pool.label.iter().map(|label| format!("label {label}")))
+}
+
+impl Ledger {
+    pub fn parse(json: &str) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u64,
+        }
+        match serde_json::from_str(json) {
+            Ok(Versioned { version }) if version > VERSION => Err(Unreadable::Newer(version)),
+            _ => serde_json::from_str(json).map_err(|_| Unreadable::Corrupt),
+        }
+    }
+
+    pub fn add(&mut self, batch: &Batch) {
+        if self.batches.contains(&batch.id) {
+            return;
+        }
+        self.version = VERSION;
+        self.batches.insert(0, batch.id.clone());
+        self.batches.truncate(MAX_BATCH_IDS);
+        self.add_spans(&batch.watched);
+        let since = |(mark, now): (&String, &u64)| (mark.clone(), *self.marks.get(mark).unwrap_or(now));
+        self.marks = batch.marks.iter().take(MAX_MARKS).map(since).collect();
+        self.dropped.findings.add(batch.dropped.findings);
+        self.dropped.others.add(batch.dropped.others);
+        self.lines.extend(batch.lines.iter().cloned());
+        self.merge_lines();
+        self.make_room();
+    }
+
+    fn add_spans(&mut self, spans: &[[u64; 2]]) {
+        self.watched.extend(spans);
+        self.watched.sort_unstable();
+        self.watched.dedup_by(|[from, to], [_, end]| {
+            let touches = *from <= *end;
+            *end = if touches { *to.max(end) } else { *end };
+            touches
+        });
+        self.watched.drain(..self.watched.len().saturating_sub(MAX_SPANS));
+    }
+
+    fn merge_lines(&mut self) {
+        self.lines.sort_by(|a, b| a.key().cmp(&b.key()).then(a.seen.last.cmp(&b.seen.last)));
+        self.lines.dedup_by(|later, kept| {
+            let is_same = later.key() == kept.key();
+            if is_same {
+                kept.seen.add(later.seen);
+                kept.sample = later.sample.take();
+            }
+            is_same
+        });
+    }
+
+    fn make_room(&mut self) {
+        self.lines.sort_by_key(|line| Reverse((line.is_finding(), line.seen.last)));
+        let mut bytes = 0;
+        self.lines.retain(|line| {
+            bytes += serde_json::to_vec(line).map_or(0, |json| json.len() + 1);
+            (bytes > MAX_LINE_BYTES).then(|| self.dropped.add(line.is_finding(), line.seen));
+            bytes <= MAX_LINE_BYTES
+        });
+    }
+}
+
+impl Line {
+    pub fn is_finding(&self) -> bool {
+        matches!(&*self.action, "reject" | "steer" | "warn")
+    }
+
+    /// Which pods it is about. A workload's are alike, but one runner's jobs may go to different nodes.
+    pub fn pods(&self) -> [&str; 5] {
+        let placement = self.sample.as_ref().filter(|_| self.workload.starts_with(JOBS)).map_or("", Sample::placement);
+        [&self.namespace, &self.requester, &self.workload, &self.project, placement]
+    }
+
+    fn key(&self) -> ([&str; 5], [&str; 3]) {
+        (self.pods(), [&self.pool, &self.action, &self.reason])
+    }
+}
+
+impl Tally {
+    pub fn once(now: u64) -> Self {
+        Self { count: 1, first: now, last: now }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        let first = [*self, other].iter().filter(|each| each.count > 0).map(|each| each.first).min().unwrap_or(0);
+        *self = Self { count: self.count.saturating_add(other.count), first, last: self.last.max(other.last) };
+    }
+}
+
+impl Dropped {
+    pub(super) fn add(&mut self, is_finding: bool, seen: Tally) {
+        if is_finding { &mut self.findings } else { &mut self.others }.add(seen);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn batch(id: &str, action: &str, workloads: std::ops::Range<u64>) -> Batch {
+        let line = |number: u64| Line {
+            pool: "ci".into(),
+            action: action.into(),
+            reason: "job".into(),
+            namespace: "apps".into(),
+            requester: "developer".into(),
+            workload: format!("Pod {action}-{number}"),
+            project: String::new(),
+            seen: Tally::once(number),
+            sample: None,
+        };
+        Batch { id: id.into(), lines: workloads.map(line).collect(), ..Batch::default() }
+    }
+
+    #[test]
+    fn a_batch_that_is_sent_again_counts_once() {
+        let mut ledger = Ledger::default();
+        ["a", "a", "b"].into_iter().for_each(|id| ledger.add(&batch(id, "reject", 0..1)));
+        assert_eq!(ledger.lines.iter().map(|line| line.seen.count).collect::<Vec<_>>(), [2]);
+    }
+
+    #[test]
+    fn the_oldest_go_first_and_findings_last() {
+        let mut ledger = Ledger::default();
+        ledger.add(&batch("old findings", "reject", 0..10));
+        ledger.add(&batch("newer jobs", "inject", 100..10_100));
+        let oldest_job = ledger.lines.iter().filter(|line| !line.is_finding()).map(|line| line.seen.last).min();
+        assert_eq!((ledger.dropped.findings.count, oldest_job), (0, Some(ledger.dropped.others.last + 1)));
+        assert_eq!(ledger.lines.len() as u64 + ledger.dropped.others.count, 10_010);
+    }
+
+    #[test]
+    fn spans_that_touch_become_one() {
+        let mut ledger = Ledger::default();
+        ledger.add(&Batch { watched: vec![[30, 40], [0, 20], [5, 10], [20, 25]], ..Batch::default() });
+        assert_eq!(ledger.watched, [[0, 25], [30, 40]]);
+    }
+}

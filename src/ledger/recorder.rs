@@ -1,0 +1,131 @@
+//! Counts decisions in memory until the next write. A line that is known already costs one hash.
+
+use std::collections::{HashMap, VecDeque};
+use std::hash::BuildHasher;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::book::{Batch, Dropped, Line, Tally};
+use super::sample::{self, JOBS, Sample};
+use crate::admission::{Outcome, Request};
+use crate::decide::Decision;
+use crate::pod::{Pod, Spec, gitlab};
+use crate::rules::{Action, Reason};
+use crate::text::clip;
+
+/// Of findings, and again of the rest. The ledger has room for fewer.
+const MAX_LINES: usize = 1000;
+const RECENT_JOBS: usize = 64;
+
+/// It records nothing before [`Self::start`].
+#[derive(Default)]
+pub struct Recorder(Mutex<Option<Pending>>);
+
+#[derive(Default)]
+struct Pending {
+    findings: HashMap<u64, Line>,
+    others: HashMap<u64, Line>,
+    dropped: Dropped,
+    /// A job that audit mode leaves alone is sent again if a later webhook changes it.
+    recent_jobs: VecDeque<u64>,
+}
+
+impl Recorder {
+    pub fn start(&self) {
+        *self.pending() = Some(Pending::default());
+    }
+
+    pub fn record(&self, request: &Request<'_>, outcome: &Outcome<'_>, now: u64) {
+        let mut decisions = outcome.decisions.iter().filter(|each| is_kept(each)).peekable();
+        if decisions.peek().is_none() || request.dry_run == Some(true) {
+            return;
+        }
+        let (Some(pending), Some(object)) = (&mut *self.pending(), &request.object) else { return };
+        // A binding is kept as a pod that names the node.
+        let bound = Spec { node_name: object.target.name.clone(), ..Spec::default() };
+        let pod = request.pod().unwrap_or(Pod { metadata: object.metadata.as_ref(), spec: &bound });
+        let is_job = gitlab::project(pod).is_some() || outcome.decisions.iter().any(|each| each.reason == Reason::Job);
+        let workload =
+            if is_job { (JOBS, pod.label(gitlab::ENTRY_LABEL).unwrap_or("")) } else { sample::workload(pod) };
+        decisions.for_each(|decision| pending.count(request, pod, workload, decision, now));
+    }
+
+    pub fn take(&self) -> Batch {
+        let Some(pending) = &mut *self.pending() else { return Batch::default() };
+        let lines = pending.findings.drain().chain(pending.others.drain()).map(|(_, line)| line).collect();
+        Batch { lines, dropped: std::mem::take(&mut pending.dropped), ..Batch::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pending().as_ref().is_none_or(|pending| pending.findings.is_empty() && pending.others.is_empty())
+    }
+
+    fn pending(&self) -> MutexGuard<'_, Option<Pending>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The rest would count a pod twice, or can be read off the workloads.
+fn is_kept(decision: &Decision<'_>) -> bool {
+    match decision.action {
+        Action::Inject | Action::Steer | Action::Reject | Action::Except => true,
+        Action::Warn => decision.reason == Reason::ToleratesPool && decision.pool.label.is_none(),
+        Action::Skip | Action::Restore => false,
+    }
+}
+
+impl Pending {
+    fn count(
+        &mut self,
+        request: &Request<'_>,
+        pod: Pod<'_>,
+        workload: (&str, &str),
+        decision: &Decision<'_>,
+        now: u64,
+    ) {
+        if decision.action == Action::Inject && !decision.is_applied() && self.is_repeat(&request.namespace, pod) {
+            return;
+        }
+        let is_finding = !matches!(decision.action, Action::Inject | Action::Except);
+        let lines = if is_finding { &mut self.findings } else { &mut self.others };
+        let (spec, user, project) = (pod.spec, &*request.user_info.username, gitlab::project(pod).unwrap_or(""));
+        let names =
+            [&*decision.pool.name, decision.action.into(), decision.reason.into(), namespace(request), user, project];
+        let placement = sample::is_small(spec).then(|| {
+            (
+                &spec.tolerations,
+                &spec.node_selector,
+                spec.required_terms(),
+                &spec.node_name,
+                spec.account(),
+                gitlab::helper_arch(pod),
+            )
+        });
+        let (key, is_full) = (lines.hasher().hash_one((names, workload, placement)), lines.len() >= MAX_LINES);
+        match lines.get_mut(&key) {
+            Some(line) => line.seen.add(Tally::once(now)),
+            None if is_full => self.dropped.add(is_finding, Tally::once(now)),
+            None => {
+                let [pool, action, reason, namespace, requester, project] = names.map(|name| clip(name).to_owned());
+                let workload = format!("{} {}", clip(workload.0), clip(workload.1)).trim_end().to_owned();
+                let (seen, sample) =
+                    (Tally::once(now), Sample::of(pod, request.user_info.groups.iter().map(|it| &**it)));
+                lines.insert(key, Line { pool, action, reason, namespace, requester, workload, project, seen, sample });
+            }
+        }
+    }
+
+    fn is_repeat(&mut self, namespace: &str, pod: Pod<'_>) -> bool {
+        let Some(metadata) = pod.metadata.filter(|metadata| metadata.name != "") else { return false };
+        let id = self.others.hasher().hash_one((namespace, &metadata.name));
+        let is_known = self.recent_jobs.contains(&id);
+        self.recent_jobs.push_front(id);
+        self.recent_jobs.truncate(RECENT_JOBS);
+        is_known
+    }
+}
+
+/// With `namespace_per_job`, each job would otherwise be a line.
+fn namespace<'r>(request: &'r Request<'_>) -> &'r str {
+    let is_per_job = request.namespace.strip_prefix("ci-job-").is_some_and(|id| id.parse::<u64>().is_ok());
+    if is_per_job { "ci-job-*" } else { &request.namespace }
+}

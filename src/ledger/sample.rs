@@ -1,0 +1,102 @@
+//! What the ledger keeps of a pod: its name, its labels and its placement. Never a variable, a command or a volume.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use crate::pod::{Pod, Requirement, Spec, Term, Toleration, gitlab};
+use crate::rules::users::controller_of;
+use crate::text::clip;
+
+/// What a runner's jobs are called in place of a workload.
+pub const JOBS: &str = "jobs";
+const MAX_PARTS: usize = 100;
+const MAX_BYTES: usize = 8 << 10;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Sample {
+    pub groups: Vec<String>,
+    metadata: Box<RawValue>,
+    spec: Box<RawValue>,
+}
+
+/// The kind and the name of what the pod belongs to.
+pub fn workload(pod: Pod<'_>) -> (&str, &str) {
+    let Some(metadata) = pod.metadata else { return ("Pod", "") };
+    let Some(owner) =
+        pod.owners().first().filter(|it| controller_of(&it.kind).is_some() || metadata.generate_name == "")
+    else {
+        return if metadata.generate_name == "" { ("Pod", &metadata.name) } else { ("Pods", &metadata.generate_name) };
+    };
+    // A CronJob ends its Jobs' names in the minutes since 1970.
+    let is_minute = |suffix: &str| suffix.len() >= 8 && suffix.bytes().all(|byte| byte.is_ascii_digit());
+    match (&*owner.kind, owner.name.rsplit_once('-')) {
+        ("ReplicaSet", Some((name, hash))) if pod.label("pod-template-hash") == Some(hash) => ("Deployment", name),
+        ("Job", Some((name, suffix))) if is_minute(suffix) => ("CronJob", name),
+        (kind, _) => (kind, &owner.name),
+    }
+}
+
+pub(super) fn is_small(spec: &Spec<'_>) -> bool {
+    let terms = spec.required_terms().unwrap_or_default();
+    let requirements = terms.iter().flat_map(|term| term.match_expressions.iter().chain(&*term.match_fields));
+    let affinity = terms.len() + requirements.map(|each| each.values.len() + 1).sum::<usize>();
+    spec.tolerations.len() + spec.node_selector.iter().len() + affinity <= MAX_PARTS
+}
+
+impl Sample {
+    /// `None` for a pod that is too large.
+    pub fn of<'g>(pod: Pod<'_>, groups: impl Iterator<Item = &'g str>) -> Option<Self> {
+        let spec = is_small(pod.spec).then(|| placement(pod))?;
+        let labels = pod.metadata.iter().flat_map(|metadata| metadata.labels.iter());
+        // GitLab fills these from a job's variables, and they tell nothing that the name does not.
+        let labels = labels.filter(|(key, _)| !key.starts_with("project.runner.gitlab.com/")).take(MAX_PARTS);
+        let owners = pod.owners().iter().take(4).map(|owner| json!({"kind": &*owner.kind}));
+        let metadata = json!({"name": pod.name(), "labels": labels.collect::<Value>(), "ownerReferences": owners.collect::<Value>()});
+        let sample = Self {
+            groups: groups.take(MAX_PARTS).map(|group| clip(group).into()).collect(),
+            metadata: to_raw_value(&metadata).ok()?,
+            spec: to_raw_value(&spec).ok()?,
+        };
+        (serde_json::to_vec(&sample).ok()?.len() <= MAX_BYTES).then_some(sample)
+    }
+
+    pub fn pod(&self) -> Value {
+        json!({"metadata": self.metadata, "spec": self.spec})
+    }
+
+    pub(super) fn placement(&self) -> &str {
+        self.spec.get()
+    }
+}
+
+fn placement(pod: Pod<'_>) -> Value {
+    let spec = pod.spec;
+    let toleration = |each: &Toleration<'_>| json!({"key": &*each.key, "operator": &*each.operator, "value": &*each.value, "effect": &*each.effect});
+    // Every pod has some of these, and no pool can.
+    let tolerations = spec.tolerations.iter().filter(|each| !each.key.starts_with("node.kubernetes.io/"));
+    let helper = format!("helper:{}-{}", gitlab::helper_arch(pod).unwrap_or("any"), gitlab::helper_os(pod));
+    let mut kept = json!({
+        "serviceAccountName": spec.account(),
+        "nodeSelector": spec.node_selector.iter().collect::<Value>(),
+        "tolerations": tolerations.map(toleration).collect::<Value>(),
+        "containers": [{"name": "helper", "image": helper}],
+    });
+    (spec.node_name != "").then(|| kept["nodeName"] = json!(&*spec.node_name));
+    spec.os.iter().for_each(|os| kept["os"] = json!({"name": &*os.name}));
+    if let Some(terms) = spec.required_terms() {
+        let terms = json!({"nodeSelectorTerms": terms.iter().map(term).collect::<Value>()});
+        kept["affinity"] = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
+    }
+    kept
+}
+
+fn term(term: &Term<'_>) -> Value {
+    let list = |requirements: &[Requirement<'_>]| -> Value {
+        let values = |each: &Requirement<'_>| each.values.iter().map(|value| &**value).collect::<Value>();
+        let one =
+            |each: &Requirement<'_>| json!({"key": &*each.key, "operator": &*each.operator, "values": values(each)});
+        requirements.iter().map(one).collect()
+    };
+    json!({"matchExpressions": list(&term.match_expressions), "matchFields": list(&term.match_fields)})
+}

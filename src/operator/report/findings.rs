@@ -1,0 +1,108 @@
+//! What `report` found. Times are RFC 3339, in UTC.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Serialize, Serializer};
+
+use crate::ledger::Tally;
+use crate::policy::Mode;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// `None` if nothing was watched in the period.
+    pub watched_since: Option<String>,
+    pub blind: Vec<[String; 2]>,
+    pub pools: Vec<PoolReport>,
+    pub unlisted_runners: Vec<String>,
+    /// By their `reason`.
+    pub unused_exceptions: Vec<String>,
+    pub unknowns: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolReport {
+    pub name: String,
+    pub mode: Mode,
+    pub verdict: Verdict,
+    pub reasons: Vec<String>,
+    pub workloads: Vec<Offender>,
+    pub injections: Vec<Injection>,
+    pub projects: Vec<Project>,
+    pub strays: Vec<String>,
+    pub uninjected_jobs: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Safe,
+    NotSafe,
+    TooLittleSeen,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::AsRefStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Fate {
+    Rejected,
+    /// It has a node today, and would have none.
+    Stranded,
+    Steered,
+}
+
+#[derive(Serialize)]
+pub struct Offender {
+    pub fate: Fate,
+    pub namespace: String,
+    pub workload: String,
+    pub requester: String,
+    #[serde(flatten)]
+    pub seen: Seen,
+    pub message: String,
+    pub exception: Option<String>,
+}
+
+/// What some of a runner's jobs get.
+#[derive(Serialize)]
+pub struct Injection {
+    pub runner: String,
+    /// It replaces `default`.
+    pub account: Option<String>,
+    pub changes: String,
+    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub seen: Seen,
+}
+
+#[derive(Serialize)]
+pub struct Project {
+    pub runner: String,
+    pub project: String,
+    #[serde(flatten)]
+    pub seen: Seen,
+}
+
+/// A count of zero means that it is known only from the cluster.
+#[derive(Clone, Copy, Default)]
+pub struct Seen(pub Tally);
+
+impl Seen {
+    pub fn last(self) -> Option<String> {
+        (self.0.count > 0).then(|| in_words(self.0.last))
+    }
+}
+
+impl Serialize for Seen {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let first = self.last().map(|_| in_words(self.0.first));
+        serde_json::json!({"count": self.0.count, "first": first, "last": self.last()}).serialize(serializer)
+    }
+}
+
+pub(super) fn in_words(time: u64) -> String {
+    const END_OF_YEAR_9999: u64 = 253_402_300_799;
+    let time = SystemTime::UNIX_EPOCH + Duration::from_secs(time.min(END_OF_YEAR_9999));
+    humantime::format_rfc3339_seconds(time).to_string()
+}

@@ -1,0 +1,122 @@
+//! From audit mode to a verdict, by editing and running `runner-gate report` again.
+
+use std::time::SystemTime;
+
+use serde_json::{Value, json};
+
+use crate::adoption::set_installed_policy;
+use crate::cases::policy;
+use crate::ledger::{QUICKLY, audit_policy, store, stored};
+use crate::support::fixtures::*;
+use crate::support::{Cluster, Server, eventually};
+
+const DAY: u64 = 86_400;
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs()
+}
+
+/// Gives the ledger a past: these spans, in days ago.
+fn watched(cluster: &Cluster, spans: &[[u64; 2]]) {
+    let mut ledger = stored(cluster);
+    ledger["watched"] = spans.iter().map(|span| json!(span.map(|days| now() - days * DAY))).collect();
+    ledger["marks"].as_object_mut().unwrap().values_mut().for_each(|since| *since = json!(0));
+    store(cluster, &ledger.to_string());
+}
+
+fn pod_of(kind: &str, owner: &str, name: &str, pod: Value) -> Value {
+    let owners = json!([{"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": "1"}]);
+    pod.named(name).with(
+        json!({"metadata": {"ownerReferences": owners, "labels": {"pod-template-hash": owner.rsplit('-').next()}}}),
+    )
+}
+
+#[test]
+fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
+    let cluster = cluster();
+    set_installed_policy(&cluster, &audit_policy());
+    cluster.runner_gate(&["report"]).expect(1, &["Nothing was watched", "too little seen", "no job of it was seen"]);
+    let mut server = Server::start(&cluster, &audit_policy(), &[QUICKLY]);
+    let come_and_go = |user: &str, namespace: &str, pod: Value| {
+        let name = cluster.api.acting_as(user).create_pod(namespace, &pod).ok()["metadata"]["name"].take();
+        cluster.api.delete(&format!("/api/v1/namespaces/{namespace}/pods/{}", name.as_str().unwrap())).ok();
+    };
+    let secretive = json!({"volumes": [{"name": "key", "secret": {"secretName": "secret-name"}}]});
+    for run in 0..3 {
+        come_and_go(
+            JOBS,
+            "apps",
+            pod_of("Job", &format!("nightly-2950000{run}"), "n", intruder().with_spec(secretive.clone())),
+        );
+        come_and_go(REPLICA_SETS, "apps", pod_of("ReplicaSet", &format!("web-5d{run}"), "w", intruder()));
+        come_and_go(
+            RUNNER,
+            "gitlab-runner",
+            job().named(&format!("runner-a-project-{}-concurrent-{run}-x", 7 + run / 2)),
+        );
+    }
+    come_and_go(REPLICA_SETS, "monitoring", pod_of("ReplicaSet", "agent-1", "a", tolerate_all()));
+    come_and_go(DEVELOPER, "jenkins", nginx().named("helper").with_spec(json!({"nodeName": "ci-2"})));
+    server.process.signal("INT");
+    server.process.wait_for_exit();
+    cluster.api.delete("/api/v1/nodes/ci-2").ok();
+    let text = stored(&cluster).to_string();
+    assert!(!text.contains(JOB_SECRET) && !text.contains("secret-name"), "{text}");
+
+    let apply = |kind: &str, name: &str, pod: Value| {
+        cluster.write("workload.json", &workload(kind, name, &pod).to_string());
+        cluster.kubectl_ok(&["-n", "apps", "apply", "-f", "workload.json"]);
+    };
+    apply("StatefulSet", "idle", intruder());
+    let manager = json!({"spec": {"serviceAccountName": "gitlab-runner", "containers": [{"name": "r", "image": "gitlab/gitlab-runner"}]}});
+    apply("Deployment", "runner", manager);
+    let ran = cluster.runner_gate(&["report"]).expect(
+        1,
+        &[
+            "Pool ci (audit): not safe",
+            "rejected: CronJob nightly in apps, 3 pods, last at 20",
+            "rejected: Deployment web in apps, 3 pods",
+            "rejected: StatefulSet idle in apps, no new pod yet",
+            "rejected: Pod helper in jenkins, 1 pod",
+            "steered: Deployment agent in monitoring, 1 pod",
+            "ACCOUNT: ci-job replaces default",
+            "project 7: 2 jobs",
+            "project 8: 1 job",
+            "system:serviceaccount:apps:gitlab-runner in apps",
+        ],
+    );
+    println!("{}", ran.stdout);
+    cluster
+        .runner_gate(&["report", "-o=markdown"])
+        .expect(1, &["## Pool ci", "- rejected: CronJob nightly", r"tolerations\[0\]"]);
+
+    let last_seen = now();
+    eventually("a later second", || now() > last_seen);
+    apply("Deployment", "web", nginx());
+    apply("StatefulSet", "idle", nginx());
+    let report = cluster.runner_gate(&["report", "-o=json"]).json();
+    let rejected = report["pools"][0]["workloads"].as_array().unwrap().iter().filter(|each| each["fate"] == "rejected");
+    let entry = |each: &Value| {
+        let offered =
+            each["exception"].as_str().unwrap_or_else(|| each["message"].as_str().unwrap().split('`').nth(1).unwrap());
+        serde_saphyr::from_str::<Value>(offered).unwrap()[0].take()
+    };
+    let mut exceptions: Vec<Value> = rejected.map(entry).collect();
+    assert_eq!(exceptions.len(), 2, "{report:#}");
+    exceptions.push(json!({"namespace": "storage", "reason": "Never needed"}));
+
+    let under = |pool: Value, since: &str| {
+        cluster.write("draft.json", &policy(pool).with(json!({"mode": "warn", "exceptions": exceptions})).to_string());
+        cluster.runner_gate(&["report", "--policy=draft.json", "--since", since])
+    };
+    under(json!({}), "7d").expect(1, &["too little seen", "under a day"]);
+    watched(&cluster, &[[6, 5], [2, 0]]);
+    under(json!({}), "7d").expect(1, &["too little seen", "blind for 3days"]);
+    let safe =
+        under(json!({}), "1d").expect(0, &["safe to move to enforce", "nothing has used:\n    Never needed\n  What"]);
+    assert!(!safe.stdout.contains("rejected:"), "{safe:?}");
+    under(json!({"nodes": {"taints": ["dedicated=gitlab-runner:NoExecute", "new:NoSchedule"]}}), "1d")
+        .expect(1, &["too little seen", "taint new:NoSchedule is not in the installed policy"]);
+    under(json!({"jobs": {"nodeSelector": {"disk": "none"}}}), "1d")
+        .expect(1, &["stranded: jobs in gitlab-runner, 3 pods"]);
+}
