@@ -13,7 +13,7 @@ trap 'rm -rf "$scratch"' EXIT
 # shellcheck source=scripts/packaging/tools.sh
 source scripts/packaging/tools.sh
 
-(($#)) || set -- chart release monitoring examples cargo-install
+(($#)) || set -- chart release monitoring examples cargo-install native
 for check; do
   say "--- $check"
   # shellcheck source=/dev/null

@@ -4,17 +4,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::support::fixtures::{self, DEVELOPER, Merge, RUNNER, is_injected};
-use crate::support::{Cluster, eventually, repository, shipped_policy};
+use crate::support::{Cluster, eventually, repository, run_in, shipped_policy};
 use crate::webhooks::{Peer, RunnerGate};
 use crate::workload::{self, JOB_NAMESPACE, Review, USUAL_VARIABLES};
 
 const REGISTRATIONS: &str = "/apis/admissionregistration.k8s.io";
-/// On for all, so that the API servers differ only in what is installed.
-const CEL_FLAGS: [&str; 2] =
-    ["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"];
 
 pub struct Lineup {
-    _webhooks: ([RunnerGate; 2], [Peer; 2]),
+    _webhooks: ([RunnerGate; 2], RunnerGate, [Peer; 2]),
     pub nothing: Cluster,
     pub runner_gate: Cluster,
     pub many_pools: Cluster,
@@ -24,14 +21,16 @@ pub struct Lineup {
     /// One mutating webhook with no match conditions.
     pub unfiltered_opa: Cluster,
     pub cel: Cluster,
+    pub both: Cluster,
+    pub export: Cluster,
     /// runner-gate's registration with `false` for each filter: the least that filtering can cost.
     pub false_filters: Cluster,
 }
 
 impl Lineup {
     pub fn start() -> Self {
-        let [nothing, runner_gate, many_pools, floor, opa, unfiltered_opa, cel, false_filters] =
-            [(); 8].map(|()| std::thread::spawn(control_plane)).map(|started| started.join().unwrap());
+        let [nothing, runner_gate, many_pools, floor, opa, unfiltered_opa, cel, both, export, false_filters] =
+            [(); 10].map(|()| std::thread::spawn(control_plane)).map(|started| started.join().unwrap());
         let gates = [(&runner_gate, shipped_policy()), (&many_pools, workload::policy_of_many_pools())].map(
             |(cluster, policy)| {
                 cluster.install();
@@ -52,15 +51,37 @@ impl Lineup {
         let policy = repository().join("benches/peers/policies/inject.cel.yaml");
         cel.kubectl_ok(&["create", "--validate=false", "-f", policy.to_str().unwrap()]);
 
-        let _webhooks = (gates, [floor_server, opa_server]);
-        Self { _webhooks, nothing, runner_gate, many_pools, floor, opa, unfiltered_opa, cel, false_filters }
+        let policy = both.install_chart(&repository().join("manifests/chart"), "policy.injectNatively=true");
+        let native_gate = RunnerGate::start(&both, &policy);
+        export.write("policy.yaml", &policy);
+        let exported = run_in(export.dir(), &["export", "--policy=policy.yaml", "--api-version=v1beta1"], b"");
+        export.write("export.yaml", &exported.expect(0, &[]).stdout);
+        export.kubectl_ok(&["create", "-f", "export.yaml"]);
+        [&both, &export].into_iter().for_each(Cluster::wait_for_mutating_policies);
+
+        let _webhooks = (gates, native_gate, [floor_server, opa_server]);
+        Self {
+            _webhooks,
+            nothing,
+            runner_gate,
+            many_pools,
+            floor,
+            opa,
+            unfiltered_opa,
+            cel,
+            both,
+            export,
+            false_filters,
+        }
     }
 
-    pub fn injectors(&self) -> [(&'static str, &Cluster); 6] {
+    pub fn injectors(&self) -> [(&'static str, &Cluster); 8] {
         [
             ("The floor", &self.floor),
             ("runner-gate", &self.runner_gate),
             ("runner-gate, 50 pools", &self.many_pools),
+            ("runner-gate, `injectNatively`", &self.both),
+            ("The export alone", &self.export),
             ("OPA", &self.opa),
             ("OPA, unfiltered", &self.unfiltered_opa),
             ("CEL policy", &self.cel),
@@ -80,7 +101,8 @@ impl Lineup {
 }
 
 fn control_plane() -> Cluster {
-    let cluster = Cluster::start(&CEL_FLAGS);
+    // On for all, so that the API servers differ only in what is installed.
+    let cluster = Cluster::start(&Cluster::MUTATING_POLICY_FLAGS);
     fixtures::nodes().iter().for_each(|node| cluster.add_node(node));
     fixtures::accounts().iter().for_each(|account| cluster.add_account(account));
     cluster

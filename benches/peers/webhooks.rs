@@ -31,6 +31,10 @@ pub struct Peer {
 
 impl RunnerGate {
     pub fn start(cluster: &Cluster, policy: &str) -> Self {
+        Self::start_with(cluster, policy, cluster.webhook_port, &[])
+    }
+
+    pub fn start_with(cluster: &Cluster, policy: &str, port: u16, flags: &[&str]) -> Self {
         let (reader, writer) = io::pipe().unwrap();
         let audit_lines = Arc::<AtomicU64>::default();
         let counter = Arc::clone(&audit_lines);
@@ -40,7 +44,7 @@ impl RunnerGate {
                 counter.fetch_add(1, Ordering::Relaxed);
             }
         });
-        let mut server = Server::spawn_with_stdout(cluster, policy, cluster.webhook_port, &[], Some(writer.into()));
+        let mut server = Server::spawn_with_stdout(cluster, policy, port, flags, Some(writer.into()));
         server.wait_until_in_use(cluster);
         Self { server, tls: Tls::of(cluster), audit_lines }
     }

@@ -7,6 +7,12 @@ service_range=10.201.0.0/24
 state=/var/lib/cluster
 export KUBECONFIG=$state/admin.kubeconfig KUBECACHEDIR=$state/cache
 
+# Empty where the API server is too old for them.
+mutating_policy_flags=()
+if [[ $(kube-apiserver --version) > "Kubernetes v1.34" ]]; then
+  mutating_policy_flags=(--feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true)
+fi
+
 start() { "$@" >"/var/log/$1.log" 2>&1 & }
 
 make_network() {
@@ -57,7 +63,7 @@ start_control_plane() {
   start kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$node_ip" \
     --bind-address "$node_ip" --service-cluster-ip-range "$service_range" \
     --tls-cert-file "$state/serving.crt" --tls-private-key-file "$state/serving.key" \
-    --token-auth-file "$state/tokens.csv" --authorization-mode Node,RBAC \
+    --token-auth-file "$state/tokens.csv" --authorization-mode Node,RBAC "${mutating_policy_flags[@]}" \
     --enable-admission-plugins NodeRestriction --kubelet-preferred-address-types InternalIP \
     --service-account-issuer https://kubernetes.default.svc \
     --service-account-key-file "$state/accounts.key" --service-account-signing-key-file "$state/accounts.key"
@@ -102,8 +108,17 @@ YAML
   start kubelet --config "$state/kubelet.yaml" --kubeconfig "$state/kubelet.kubeconfig" --node-ip "$node_ip"
   start kube-proxy --kubeconfig "$state/proxy.kubeconfig" --cluster-cidr "$pod_range" \
     --conntrack-max-per-core 0 --oom-score-adj 0
+  kube_proxy=$!
   wait_for 120 "the node is ready" kubectl wait node/node --for condition=Ready --timeout 0
   wait_for 60 "the controllers are running" kubectl get serviceaccount default
+}
+
+# From here on, no Service can be reached.
+stop_kube_proxy() {
+  kill "$kube_proxy"
+  wait "$kube_proxy" || true
+  iptables --table nat --flush
+  conntrack --flush 2>/dev/null
 }
 
 # start_cluster IMAGE_DIRECTORY

@@ -9,6 +9,10 @@ runner=system:serviceaccount:gitlab-runner:gitlab-runner
 
 gate() { kubectl --namespace "$namespace" "$@"; }
 
+jobs_namespace() { kubectl --namespace gitlab-runner "$@"; }
+token_inside() { jobs_namespace exec "$1" -- cat /var/run/secrets/kubernetes.io/serviceaccount/token; }
+account_inside() { kubectl --token "$(token_inside "$1")" auth whoami --output 'jsonpath={.status.userInfo.username}'; }
+
 # deploy [HELM_FLAG...]: installs or upgrades, and waits until the old pods have gone.
 deploy() {
   helm upgrade --install "$release" "$state"/runner-gate-*.tgz --namespace "$namespace" \

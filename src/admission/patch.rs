@@ -5,12 +5,9 @@ use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
 
-use crate::pod::{Pod, Term};
-use crate::policy::{Label, Taint};
+use crate::pod::{Pod, Term, receipt};
+use crate::policy::Label;
 use crate::rules::Edit;
-
-const PREFERRED: &str = "spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution";
-const REQUIRED: &str = "spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
 
 struct Builder<'r> {
     pod: Pod<'r>,
@@ -38,22 +35,14 @@ pub fn build<'e>(pod: Pod<'_>, edits: impl Iterator<Item = &'e Edit>) -> Patch {
                     entry,
                 );
             }
-            Edit::Tolerate(Taint { key, value, effect }) => {
-                let toleration = json!({"key": key, "operator": "Equal", "value": value, "effect": effect});
-                builder.append("spec/tolerations", spec.tolerations.is_present(), toleration);
-            }
+            Edit::Tolerate(_) => builder.append("spec/tolerations", spec.tolerations.is_present(), edit.value()),
             Edit::Select(label) => builder.set("spec/nodeSelector", spec.node_selector.is_present(), label),
-            Edit::Prefer(Label { key, value }) => {
+            Edit::Prefer(_) => {
                 builder.ensure_node_affinity();
-                let preferred =
-                    json!({"weight": 100, "preference": {"matchExpressions": [requirement(key, "In", &[value])]}});
-                builder.append(
-                    PREFERRED,
-                    spec.node_affinity().is_some_and(|each| each.preferred.is_present()),
-                    preferred,
-                );
+                let is_present = spec.node_affinity().is_some_and(|each| each.preferred.is_present());
+                builder.append(Edit::PREFERRED, is_present, edit.value());
             }
-            Edit::Require(key, values) => required.push(requirement(key, "In", values)),
+            Edit::Require(..) => required.push(edit.value()),
             Edit::Avoid(label) => avoided.push(label),
             Edit::Account(name) => {
                 if !spec.service_account.is_empty() {
@@ -61,8 +50,8 @@ pub fn build<'e>(pod: Pod<'_>, edits: impl Iterator<Item = &'e Edit>) -> Patch {
                 }
                 builder.add(pointer("spec/serviceAccountName"), json!(name));
             }
-            Edit::PullSecret(name) => {
-                builder.append("spec/imagePullSecrets", spec.image_pull_secrets.is_present(), json!({"name": name}));
+            Edit::PullSecret(_) => {
+                builder.append("spec/imagePullSecrets", spec.image_pull_secrets.is_present(), edit.value());
             }
             Edit::DropToken => builder.drop_token(),
         }
@@ -75,16 +64,24 @@ pub fn build<'e>(pod: Pod<'_>, edits: impl Iterator<Item = &'e Edit>) -> Patch {
     Patch(builder.operations)
 }
 
+/// For a pod that the API server has injected: what is left of the edits, and the removal of its receipt.
+pub fn finish<'e>(pod: Pod<'_>, edits: impl Iterator<Item = &'e Edit>) -> Patch {
+    let mut patch = build(pod, edits.filter(|edit| !edit.is_in(pod)));
+    let path = pointer("metadata/annotations").with_trailing_token(receipt::ANNOTATION);
+    patch.0.push(PatchOperation::Remove(RemoveOperation { path }));
+    patch
+}
+
 impl Builder<'_> {
     fn require(&mut self, lacking_in: impl Fn(&Term<'_>) -> Vec<Value>) {
         let Some(terms) = self.pod.spec.required_terms() else {
             self.ensure_node_affinity();
             let term = json!({"matchExpressions": lacking_in(&Term::default())});
-            return self.add(pointer(REQUIRED), json!({"nodeSelectorTerms": [term]}));
+            return self.add(pointer(Edit::REQUIRED), json!({"nodeSelectorTerms": [term]}));
         };
         // An empty term matches no node, and would match nearly all with a requirement added.
         for (index, term) in terms.iter().enumerate().filter(|(_, term)| !term.is_empty()) {
-            let list = pointer(&format!("{REQUIRED}/nodeSelectorTerms/{index}/matchExpressions"));
+            let list = pointer(&format!("{}/nodeSelectorTerms/{index}/matchExpressions", Edit::REQUIRED));
             if term.match_expressions.is_present() {
                 lacking_in(term).into_iter().for_each(|each| self.add(list.with_trailing_token("-"), each));
             } else {
@@ -150,16 +147,12 @@ fn pointer(path: &str) -> PointerBuf {
     PointerBuf::from_tokens(path.split('/'))
 }
 
-fn requirement(key: &str, operator: &str, values: &[&str]) -> Value {
-    json!({"key": key, "operator": operator, "values": values})
-}
-
 /// One requirement for each key of the sorted `labels`, without what `term` says already.
 fn requirements_against(labels: &[&Label], term: &Term<'_>) -> Vec<Value> {
     let requirements = labels.chunk_by(|a, b| a.key == b.key).filter_map(|of_one_key| {
         let values: Vec<&str> =
             of_one_key.iter().filter(|label| !term.avoids(label)).map(|label| &*label.value).collect();
-        (!values.is_empty()).then(|| requirement(&of_one_key[0].key, "NotIn", &values))
+        (!values.is_empty()).then(|| Edit::requirement(&of_one_key[0].key, "NotIn", &values))
     });
     requirements.collect()
 }

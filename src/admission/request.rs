@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::error::Category;
 
 use super::outcome::Fault;
-use crate::pod::{List, Object, Pod, Text, parse_bounded, views};
+use crate::pod::{List, Object, Pod, Text, parse_bounded, receipt, views};
 use crate::rules::Requester;
 
 /// The API server's are 36 characters. The answer repeats it, so its size must not be the caller's choice.
@@ -41,6 +41,9 @@ views! {
         pub dry_run: Option<bool>,
         #[serde(skip)]
         pub read: Read,
+        /// A new pod as it was before the API server injected it, if it did.
+        #[serde(skip)]
+        pub as_sent: Option<Object<'a>>,
     }
 
     pub struct Kind<'a> {
@@ -73,7 +76,11 @@ struct Uid<'a> {
 impl<'a> Request<'a> {
     pub(super) fn parse(body: &'a [u8]) -> Result<Self, Malformed> {
         match parse_bounded::<Review<Self>>(body) {
-            Ok((Review { request }, true)) => request.with_valid_uid(),
+            Ok((Review { request }, true)) => {
+                let is_new_pod = request.operation == "CREATE" && request.pod().is_some();
+                let as_sent = request.object.as_ref().filter(|_| is_new_pod).and_then(receipt::undo);
+                Self { as_sent, ..request }.with_valid_uid()
+            }
             Ok((Review { request }, false)) => Self { read: Read::Truncated, ..request }.with_valid_uid(),
             Err(_) => Self::uid_only(body, Fault::Unreadable),
         }
@@ -99,6 +106,10 @@ impl<'a> Request<'a> {
     /// The object, if it is a pod and not a workload.
     pub fn pod(&self) -> Option<Pod<'_>> {
         self.object.as_ref().filter(|_| self.kind.kind == "Pod" && self.kind.group.is_empty())?.pod()
+    }
+
+    pub fn pod_as_sent(&self) -> Option<Pod<'_>> {
+        self.as_sent.as_ref().and_then(Object::pod).or(self.pod())
     }
 
     /// The object's name, or the prefix from which one will be generated.

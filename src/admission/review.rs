@@ -65,9 +65,16 @@ fn judge<'p>(
     }
     let Some(object) = &request.object else { return Ok(Outcome::default()) };
     if let Some(pod) = request.pod().filter(|_| request.sub_resource.is_empty()) {
-        let decisions = judge_pod(snapshot, effort, route, request, pod);
+        // Validation must see the pod as it will be stored, whatever its receipt claims.
+        let as_sent = request
+            .as_sent
+            .as_ref()
+            .and_then(Object::pod)
+            .filter(|sent| route == Route::Mutate && decide::is_injected(snapshot, request.requester(), *sent));
+        let decisions = judge_pod(snapshot, effort, route, request, as_sent.unwrap_or(pod));
         let edits = decisions.iter().filter(|decision| decision.is_applied()).flat_map(|decision| &decision.edits);
-        return Ok(Outcome { patch: patch::build(pod, edits), decisions, ..Outcome::default() });
+        let patch = if as_sent.is_some() { patch::finish(pod, edits) } else { patch::build(pod, edits) };
+        return Ok(Outcome { patch, decisions, ..Outcome::default() });
     }
     let decisions = match (&*request.kind.kind, route) {
         ("ConfigMap", _) => {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use super::output::{self, Exit};
-use super::{certs, check, doctor, explain, init, report, scan, serve};
+use super::{certs, check, doctor, explain, export, init, report, scan, serve};
 use crate::policy;
 
 /// Puts CI job pods on their nodes, and keeps other pods off them
@@ -33,6 +33,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Say why a job failed or waits, from its pod, its URL or its log
     Explain(explain::Args),
+    /// Print the policy as admission policies that need no server
+    Export(export::Args),
     /// Make a CA and a serving certificate, to use instead of the self-issued ones
     Certs(certs::Args),
     /// Print the policy's JSON Schema, for editors
@@ -63,6 +65,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Report(args) => block_on(report::run(args)),
         Command::Doctor(args) => block_on(doctor::run(args)),
         Command::Explain(args) => block_on(explain::run(args)),
+        Command::Export(args) => export::run(&args),
         Command::Certs(args) => certs::run(args),
         Command::Schema => Ok(output::print_json(&policy::schema()).map(|()| Exit::Fine)?),
         Command::Completions { shell } => {

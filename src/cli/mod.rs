@@ -5,6 +5,7 @@ mod check;
 mod command;
 mod doctor;
 mod explain;
+mod export;
 mod init;
 mod options;
 mod output;

@@ -17,8 +17,6 @@ use crate::server::State;
 
 /// A watch is renewed this often, which is how a dead connection shows.
 const WATCH_SECONDS: u32 = 5;
-/// Every account in the cluster is kept, and anyone can pad one.
-const MAX_PULL_SECRETS: usize = 64;
 
 /// A set of facts that is built from one kind of object.
 pub trait Facts: Clone + Default + 'static {
@@ -67,20 +65,17 @@ impl Facts for Accounts {
 
     fn put(this: &mut Arc<Self>, object: &Projection) -> bool {
         let (name, namespace) = (&object.name_any(), &object.namespace().unwrap_or_default());
+        let (limit, spellings) = Account::LIMITS_SECRETS;
         let account = Account {
             pull_secrets: object
                 .image_pull_secrets
                 .iter()
                 .map(|secret| secret.name.clone())
                 .filter(|name| !name.is_empty())
-                .take(MAX_PULL_SECRETS)
+                .take(Account::MAX_PULL_SECRETS)
                 .collect(),
             withholds_token: object.automount_service_account_token == Some(false),
-            // The spellings that Go's strconv.ParseBool takes for true.
-            limits_secrets: matches!(
-                object.annotations().get("kubernetes.io/enforce-mountable-secrets").map(String::as_str),
-                Some("1" | "t" | "T" | "true" | "TRUE" | "True")
-            ),
+            limits_secrets: object.annotations().get(limit).is_some_and(|value| spellings.contains(&value.as_str())),
         };
         let changed = this.get(namespace, name) != Some(&account);
         if changed {

@@ -8,6 +8,7 @@ pub mod follow;
 pub mod installed;
 mod paging;
 pub mod pods;
+pub mod policies;
 mod projection;
 pub mod registration;
 mod retry;

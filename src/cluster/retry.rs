@@ -84,16 +84,18 @@ impl Holdoff {
 
     /// Returns the refusal, if it was one. A lost race is not, and stays an error.
     pub fn record(&mut self, written: Result<(), ApiError>) -> Result<Option<ApiError>, ApiError> {
-        let (first, longest) = (Duration::from_secs(2), Duration::from_secs(600));
         match written {
             Ok(()) => self.0 = None,
             Err(error) if error.is_conflict() => return Err(error),
-            Err(_) => {
-                let (until, delays) = self.0.get_or_insert_with(|| (Instant::now(), delays(first, longest)));
-                *until = Instant::now() + delays.next().unwrap_or(longest);
-            }
+            Err(_) => self.fail(),
         }
         Ok(written.err())
+    }
+
+    pub fn fail(&mut self) {
+        let (first, longest) = (Duration::from_secs(2), Duration::from_secs(600));
+        let (until, delays) = self.0.get_or_insert_with(|| (Instant::now(), delays(first, longest)));
+        *until = Instant::now() + delays.next().unwrap_or(longest);
     }
 }
 

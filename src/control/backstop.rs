@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 
 use super::apply::apply;
 use super::checksum::checksum;
+use super::keeper::{Compiled, Native};
+use super::roster::Version;
 use crate::cluster::{ApiError, Cluster};
 use crate::native::backstop::{Backstop, compile};
 use crate::rules::Rules;
@@ -21,20 +23,8 @@ pub struct Installed {
     binding: ValidatingAdmissionPolicyBinding,
 }
 
-pub(super) struct Compiled {
-    pub rules: Backstop,
-    pub checksum: String,
-}
-
-impl Compiled {
-    pub fn new(rules: &Rules) -> Self {
-        let rules = compile(rules);
-        Self { checksum: checksum_of(&json!(rules)), rules }
-    }
-}
-
 impl Installed {
-    pub async fn read(cluster: &Cluster) -> Result<Option<Self>, ApiError> {
+    pub async fn find(cluster: &Cluster) -> Result<Option<Self>, ApiError> {
         let name = cluster.installation.child("backstop");
         let (policy, binding) = (cluster.all().get_opt(&name).await?, cluster.all().get_opt(&name).await?);
         Ok(policy.zip(binding).map(|(policy, binding)| Self { policy, binding }))
@@ -45,11 +35,11 @@ impl Installed {
     }
 
     pub fn is_current(&self, rules: &Rules) -> bool {
-        let wanted = Compiled::new(rules);
-        self.checksum() == wanted.checksum && self.is_on() != wanted.rules.is_off()
+        let wanted = Compiled::<Self>::new(rules);
+        self.checksum() == wanted.checksum && self.is_on() != wanted.is_off()
     }
 
-    pub(super) fn has_validations(&self) -> bool {
+    fn has_validations(&self) -> bool {
         self.policy
             .spec
             .as_ref()
@@ -60,25 +50,48 @@ impl Installed {
     fn is_binding_off(&self) -> bool {
         !json!(self.binding.spec)["matchResources"]["objectSelector"]["matchLabels"][OFF_LABEL].is_null()
     }
+}
 
-    pub(super) fn checksum(&self) -> String {
+impl Native for Installed {
+    const TASK: &'static str = "backstop";
+    const NAME: &'static str = "the backstop";
+    type Rules = Backstop;
+
+    fn compile(rules: &Rules) -> Backstop {
+        compile(rules)
+    }
+
+    fn checksum_of(rules: &Backstop) -> String {
+        checksum_of(&json!(rules))
+    }
+
+    fn in_version(version: &Version) -> &str {
+        &version.backstop
+    }
+
+    async fn read(cluster: &Cluster) -> Result<Result<Self, &'static str>, ApiError> {
+        Ok(Self::find(cluster).await?.ok_or("it or its binding does not exist; apply the manifests"))
+    }
+
+    fn checksum(&self) -> String {
         checksum_of(&json!(self.policy.spec))
     }
 
     /// This is right whatever was written since the read, so it cannot conflict.
-    pub(super) async fn lift(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
+    async fn lift(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
         self.policy.metadata.resource_version = None;
         self.write(cluster, &Backstop::default()).await
     }
 
-    pub(super) async fn write(&mut self, cluster: &Cluster, backstop: &Backstop) -> Result<(), ApiError> {
+    async fn write(&mut self, cluster: &Cluster, backstop: &Backstop) -> Result<(), ApiError> {
         let spec = json!(backstop);
         let fields = json!({"metadata": {"annotations": {CHECKSUM: checksum_of(&spec)}}, "spec": spec});
         self.policy = apply(&cluster.all(), &self.policy, MANAGER, fields).await?;
         Ok(())
     }
 
-    pub(super) async fn switch_binding(&self, cluster: &Cluster) -> Result<(), ApiError> {
+    /// Switches the binding on or off with the policy.
+    async fn tidy(&self, cluster: &Cluster) -> Result<(), ApiError> {
         let has_own_scope = !json!(self.binding.spec)["matchResources"].is_null();
         let fields = match self.has_validations() {
             true if self.is_binding_off() => json!({}),

@@ -1,4 +1,4 @@
-//! Keeps the installation true: the loops that write certificates, filters, the backstop, the ledger and Events.
+//! Keeps the installation true: the loops that write certificates, filters, the API server's own rules, the ledger and Events.
 
 mod apply;
 pub mod backstop;
@@ -6,6 +6,8 @@ pub mod certificates;
 mod checksum;
 mod events;
 pub mod filters;
+pub mod injection;
+mod keeper;
 mod ledger;
 mod publisher;
 pub mod reload;

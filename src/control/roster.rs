@@ -29,8 +29,9 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 #[serde(default)]
 pub struct Version {
     pub filters: String,
-    /// Empty while the replica is between two backstops.
+    /// These two are empty while the replica is between two policies.
     pub backstop: String,
+    pub injection: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -33,7 +33,8 @@ const REPEAT_EVENT: Duration = Duration::from_secs(1800);
 
 pub const REMEDY: &str = "Likely causes and remedies: no ready pod (see the pods' logs); a firewall or NetworkPolicy between the \
     control plane and the pods (allow the pods' webhook port, 10250 by default); a control plane with no route to pods (set \
-    hostNetwork.enabled) or to Services (set webhook.url); a caBundle that does not match the certificate (run `runner-gate doctor`).";
+    hostNetwork.enabled) or to Services (set webhook.url); a caBundle that does not match the certificate (run `runner-gate doctor`). \
+    With injectNatively and backstop in the policy, the API server does most of the work by itself.";
 
 /// Why a check did not pass.
 #[derive(Debug, thiserror::Error)]

@@ -35,6 +35,14 @@ pub struct Account {
 #[derive(Clone, Debug, Default)]
 pub struct Accounts(HashMap<Arc<str>, Arc<HashMap<Box<str>, Account>>>);
 
+impl Account {
+    /// Every account in the cluster is kept, and anyone can pad one.
+    pub const MAX_PULL_SECRETS: usize = 64;
+    /// The annotation, and the spellings that Go takes for true.
+    pub const LIMITS_SECRETS: (&str, [&str; 6]) =
+        ("kubernetes.io/enforce-mountable-secrets", ["1", "t", "T", "true", "TRUE", "True"]);
+}
+
 impl Node {
     pub fn new(name: &str, labels: &BTreeMap<String, String>, taints: Box<[Taint]>) -> Self {
         let mut text = String::new();

@@ -7,12 +7,9 @@ use super::effort::Effort;
 use super::platform::{self, Choice, Needs};
 use super::reach::Reach;
 use super::snapshot::Snapshot;
-use crate::pod::{POOL_LABEL, gitlab};
-use crate::policy::{Label, Pool};
+use crate::pod::{MAX_ANNOTATION_BYTES, POOL_LABEL, gitlab};
+use crate::policy::{ARCH_LABEL, Label, Pool};
 use crate::rules::{Action, Edit, Grant, PoolRules, Reason, Subject};
-
-/// The API server refuses a pod whose annotations are larger.
-const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 struct Injector<'p, 'a, 'r> {
     snapshot: &'p Snapshot,
@@ -38,7 +35,9 @@ pub fn decide<'p>(
             injector.grant(&injection.grant);
         }
     }
-    let decision = injector.decision;
+    let mut decision = injector.decision;
+    // The API server's own injection adds the pool's preference first, and the pod must come out the same.
+    decision.edits.sort_by_key(|edit| matches!(edit, Edit::Prefer(label) if label.key == ARCH_LABEL));
     if decision.edits.is_empty() {
         let (reason, _) = *decision.skipped.first()?;
         return Some(Decision { action: Action::Skip, reason, message: "nothing to add".to_owned(), ..decision });

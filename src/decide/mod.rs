@@ -24,4 +24,6 @@ pub use facts::{Account, Accounts, Node, Nodes};
 pub use rejection::exception_for;
 pub use restore::restore;
 pub use snapshot::{KnownAccounts, Snapshot};
-pub use stages::{is_tractable, mutate, oversized, rejections_ahead_of_backstop, update, validate, workload};
+pub use stages::{
+    is_injected, is_tractable, mutate, oversized, rejections_ahead_of_backstop, update, validate, workload,
+};

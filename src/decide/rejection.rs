@@ -80,7 +80,7 @@ fn reserved<'p>(
     Decision::new(pool, Action::Reject, reason, message)
 }
 
-/// Labels are left out, since those of the next such pod may differ.
+/// Of the labels it takes only the application's name, since the others may differ in the next such pod.
 pub fn exception_for(pool: &Pool, subject: &Subject<'_>) -> String {
     let Requester { namespace, user, .. } = subject.requester;
     let fields = [("namespace", namespace), ("requester", user), ("serviceAccount", subject.pod.spec.account())];
@@ -88,6 +88,8 @@ pub fn exception_for(pool: &Pool, subject: &Subject<'_>) -> String {
         .into_iter()
         .filter(|(_, value)| !value.is_empty())
         .map(|(key, value)| format!("{key}: {}, ", quoted(value)));
+    let name = ["app.kubernetes.io/name", "app"].into_iter().find_map(|key| Some((key, subject.pod.label(key)?)));
+    let known = known.chain(name.map(|(key, value)| format!("podLabels: {{{key}: {}}}, ", quoted(value))));
     format!("- {{{}pools: [{}], reason: \"It works on that node\"}}", known.collect::<String>(), quoted(&pool.name))
 }
 

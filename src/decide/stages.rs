@@ -31,6 +31,12 @@ pub fn mutate<'p>(
     injection.into_iter().chain(guarded).collect()
 }
 
+/// Whether a pool injects this pod, and may change it.
+pub fn is_injected(snapshot: &Snapshot, requester: Requester<'_>, pod: Pod<'_>) -> bool {
+    let injector = snapshot.rules.injector(&Subject::new(requester, pod));
+    injector.is_some_and(|(pool, _)| Action::Inject.is_taken_in(pool.mode))
+}
+
 /// A pod is being created, in its final form.
 pub fn validate<'p>(
     snapshot: &'p Snapshot,

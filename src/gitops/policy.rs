@@ -29,7 +29,9 @@ fn held_in(document: &Document, others: &[Document]) -> Vec<String> {
     let with_subcharts = |release: Release| release.subcharts().chain([release.clone()]).collect::<Vec<_>>();
     let policies = releases(document, others).into_iter().flat_map(with_subcharts).filter_map(|release| {
         let own = release.values.get("policy").filter(|own| {
-            ["version", "mode", "pools", "exempt", "exceptions", "backstop"].iter().any(|key| own.get(key).is_some())
+            ["version", "mode", "pools", "exempt", "exceptions", "backstop", "injectNatively"]
+                .iter()
+                .any(|key| own.get(key).is_some())
         })?;
         // Helm lays the values over the chart's.
         let mut policy = yaml::documents::<Value>(policy::DEFAULT).ok()?.pop()?;

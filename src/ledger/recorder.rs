@@ -42,7 +42,9 @@ impl Recorder {
         let (Some(pending), Some(object)) = (&mut *self.pending(), &request.object) else { return };
         // A binding is kept as a pod that names the node.
         let bound = Spec { node_name: object.target.name.clone(), ..Spec::default() };
-        let pod = request.pod().unwrap_or(Pod { metadata: object.metadata.as_ref(), spec: &bound });
+        let is_injection = outcome.decisions.iter().any(|each| each.action == Action::Inject);
+        let pod = if is_injection { request.pod_as_sent() } else { request.pod() };
+        let pod = pod.unwrap_or(Pod { metadata: object.metadata.as_ref(), spec: &bound });
         let is_job = gitlab::project(pod).is_some() || outcome.decisions.iter().any(|each| each.reason == Reason::Job);
         let workload =
             if is_job { (JOBS, pod.label(gitlab::ENTRY_LABEL).unwrap_or("")) } else { sample::workload(pod) };

@@ -3,8 +3,9 @@
 use serde::Serialize;
 
 use super::filter;
-use crate::rules::cel::{self, Scope};
-use crate::rules::{Action, Condition, Field, Offence, Rules, all, any, not};
+use crate::policy::Mode;
+use crate::rules::cel::{self, Named, Scope};
+use crate::rules::{Condition, Field, Offence, Rules, all, any, not};
 
 /// The fields of the ValidatingAdmissionPolicy's spec that the server owns. Empty means off.
 #[derive(Debug, Default, Serialize)]
@@ -19,12 +20,6 @@ pub struct Backstop {
 }
 
 #[derive(Debug, Serialize)]
-struct Named {
-    name: String,
-    expression: String,
-}
-
-#[derive(Debug, Serialize)]
 struct Validation {
     expression: String,
     message: String,
@@ -34,13 +29,17 @@ struct Validation {
 /// What etcd stores by default, less room for the object's metadata.
 pub(super) const MAX_BYTES: usize = 1_400_000;
 
-/// One that would be too large leaves out updates, which halves it.
 pub fn compile(rules: &Rules) -> Backstop {
-    let whole = render(rules, false);
-    if whole.bytes() <= MAX_BYTES { whole } else { render(rules, true) }
+    if rules.policy.backstop { of_mode(rules, Mode::Enforce) } else { Backstop::default() }
 }
 
-pub(super) fn render(rules: &Rules, is_for_creations: bool) -> Backstop {
+/// What the pools in this mode would reject. One that would be too large leaves out updates, which halves it.
+pub(super) fn of_mode(rules: &Rules, mode: Mode) -> Backstop {
+    let whole = render(rules, mode, false);
+    if whole.bytes() <= MAX_BYTES { whole } else { render(rules, mode, true) }
+}
+
+pub(super) fn render(rules: &Rules, mode: Mode, is_for_creations: bool) -> Backstop {
     let (mut scope, mut validations) = (Scope::with_variables(is_for_creations), Vec::new());
     let mut reject = |offences: &[Offence], lead: &str, is_certain: Condition| {
         for alike in offences.chunk_by(|a, b| (a.field, a.verb) == (b.field, b.verb)) {
@@ -57,9 +56,7 @@ pub(super) fn render(rules: &Rules, is_for_creations: bool) -> Backstop {
             }));
         }
     };
-    for (pool, of_pool) in
-        rules.pools().filter(|(pool, _)| rules.policy.backstop && Action::Reject.is_taken_in(pool.mode))
-    {
+    for (pool, of_pool) in rules.pools().filter(|(pool, _)| pool.mode == mode) {
         let (guard, lead) =
             (&of_pool.nodes, format!("the nodes of pool \"{}\" are reserved for its CI jobs, but ", pool.name));
         let could_get_there = not(any([guard.may_be_ruled_out.clone(), of_pool.is_excepted.clone()]));
@@ -71,8 +68,7 @@ pub(super) fn render(rules: &Rules, is_for_creations: bool) -> Backstop {
         return Backstop::default();
     }
     // Variables are evaluated on first use, so those that a request does not reach cost nothing.
-    let variables =
-        scope.variables.into_iter().flatten().map(|(name, expression)| Named { name, expression }).collect();
+    let variables = scope.variables.unwrap_or_default();
     let operations = if is_for_creations { cel::IS_CREATE } else { cel::TRUE };
     let match_conditions =
         vec![Named { name: "runner-gate".into(), expression: cel::all([operations.into(), filter::guard(rules)]) }];

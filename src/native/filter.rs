@@ -45,6 +45,11 @@ pub(super) fn guard(rules: &Rules) -> String {
     fitted(rules, Filter::guard)
 }
 
+/// A cheap test that every job and pause pod passes.
+pub(super) fn candidates(rules: &Rules) -> String {
+    fitted(rules, Filter::may_be_injected)
+}
+
 /// Gives up the longest lists until it fits. More pods then call the webhook, and plain ones still do not.
 fn fitted<'r>(rules: &'r Rules, render: impl Fn(Filter<'r>) -> String) -> String {
     let mut attempts =
@@ -53,10 +58,12 @@ fn fitted<'r>(rules: &'r Rules, render: impl Fn(Filter<'r>) -> String) -> String
 }
 
 impl Filter<'_> {
+    fn may_be_injected(self) -> String {
+        inline(&any([self.may_be_job(), self.rules.identity.has_pause_label.clone()]))
+    }
+
     fn inject(self) -> String {
-        let identity = &self.rules.identity;
-        let may_be_injected =
-            cel::all([IS_CREATE.into(), inline(&any([self.may_be_job(), identity.has_pause_label.clone()]))]);
+        let may_be_injected = cel::all([IS_CREATE.into(), self.may_be_injected()]);
         let was_changed_by_us = cel::any([
             "oldObject.spec.?affinity.?nodeAffinity.hasValue()".into(),
             inline(&Condition::Label(POOL_LABEL.into(), Pattern::new("*")).before()),

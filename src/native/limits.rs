@@ -1,6 +1,7 @@
 //! What a policy loses by its size.
 
-use super::{backstop, filter};
+use super::{backstop, filter, mutating};
+use crate::policy::Mode;
 use crate::rules::Rules;
 
 /// The sizes that are tested. A larger policy still loads.
@@ -20,10 +21,14 @@ pub fn warnings(rules: &Rules) -> Vec<String> {
     });
     let no_filter = filter::by_webhook(rules).values().any(|each| each == filter::EVERYTHING);
     let no_filter = no_filter.then(|| "it is too large for a filter, so every pod will call the webhook".to_owned());
-    let is_too_large = |is_for_creations| backstop::render(rules, is_for_creations).bytes() > backstop::MAX_BYTES;
+    let is_too_large = |is_for_creations| {
+        rules.policy.backstop && backstop::render(rules, Mode::Enforce, is_for_creations).bytes() > backstop::MAX_BYTES
+    };
     let no_backstop = is_too_large(false).then(|| {
         let loss = if is_too_large(true) { "stay lifted" } else { "not judge updates" };
         format!("its backstop is larger than etcd stores by default, so it will {loss}")
     });
-    over.chain(no_filter).chain(no_backstop).collect()
+    let no_injection = (rules.policy.injects_natively && mutating::is_too_large(rules))
+        .then(|| "it is too large for the API server to inject by, so only the webhook will".to_owned());
+    over.chain(no_filter).chain(no_backstop).chain(no_injection).collect()
 }

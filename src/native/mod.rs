@@ -1,9 +1,14 @@
-//! The rules as CEL for the API server: the filters that keep bystanders from calling the webhook, and
-//! the backstop that keeps rejecting without it.
+//! The rules as CEL for the API server: the filters that keep bystanders from calling the webhook, the
+//! backstop that keeps rejecting without it, and the mutating policies that keep injecting.
 //!
-//! Neither knows the nodes, so each errs to its safe side: a filter lets through whatever the engine might
-//! act on, and the backstop rejects only what the engine surely would.
+//! None knows the nodes, so each errs to its safe side: a filter lets through whatever the engine might
+//! act on, and the others do only what the engine surely would.
 
+mod account;
 pub mod backstop;
+pub mod export;
 pub mod filter;
 pub mod limits;
+pub mod mutating;
+mod patch;
+mod placement;

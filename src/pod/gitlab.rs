@@ -14,6 +14,9 @@ pub const NAME_LABEL: &str = "pod";
 /// The name of the `[[runners]]` entry that took the job, from runner 17.9.
 pub const ENTRY_LABEL: &str = "manager.runner.gitlab.com/name";
 pub const PAUSE_LABEL: &str = "runner.gitlab.com/pause-pod";
+/// The containers that have the helper image.
+pub const HELPER: &str = "helper";
+pub const BOOTSTRAP: &str = "init-steps-bootstrap";
 pub const URL_ANNOTATION: &str = "job.runner.gitlab.com/url";
 
 /// The project's id. It comes from the name, the one marker that a job's author cannot set.
@@ -43,11 +46,12 @@ pub fn helper_os(pod: Pod<'_>) -> &'static str {
 }
 
 pub fn arch_of_image(image: &str) -> Option<&'static str> {
-    tag_parts(image).find_map(|part| match part {
-        "x86_64" => Some("amd64"),
-        "aarch64" => Some("arm64"),
-        _ => ARCHITECTURES.into_iter().find(|arch| *arch == part),
-    })
+    tag_parts(image).find_map(|part| arch_words().find(|(word, _)| *word == part)).map(|(_, arch)| arch)
+}
+
+/// Each word of a tag that names an architecture, with Kubernetes' name for it.
+pub fn arch_words() -> impl Iterator<Item = (&'static str, &'static str)> {
+    [("x86_64", "amd64"), ("aarch64", "arm64")].into_iter().chain(ARCHITECTURES.map(|arch| (arch, arch)))
 }
 
 pub fn os_of_image(image: &str) -> &'static str {
@@ -69,7 +73,7 @@ fn tag_parts(image: &str) -> impl Iterator<Item = &str> {
 
 fn helper_image(pod: Pod<'_>) -> Option<&str> {
     // With the bootstrap container there is no helper, and a job's service may take that name.
-    image_of(&pod.spec.init_containers, "init-steps-bootstrap").or(image_of(&pod.spec.containers, "helper"))
+    image_of(&pod.spec.init_containers, BOOTSTRAP).or(image_of(&pod.spec.containers, HELPER))
 }
 
 fn image_of<'r>(containers: &'r [Container<'r>], name: &str) -> Option<&'r str> {

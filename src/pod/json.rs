@@ -74,6 +74,16 @@ impl PartialEq<&str> for Text<'_> {
 }
 
 impl<T> List<T> {
+    pub(super) fn retain(&mut self, keep: impl FnMut(&T) -> bool) {
+        if let Some(items) = &mut self.0 {
+            items.retain(keep);
+        }
+    }
+
+    pub(super) fn pop(&mut self) {
+        self.0.as_mut().and_then(Vec::pop);
+    }
+
     /// A patch can append only to a list that is there.
     pub fn is_present(&self) -> bool {
         self.0.is_some()
@@ -95,6 +105,10 @@ impl<T> Deref for List<T> {
 }
 
 impl Map<'_> {
+    pub(super) fn remove(&mut self, key: &str) {
+        self.0.retain(|(candidate, _)| *candidate != key);
+    }
+
     pub fn is_present(&self) -> bool {
         self.0.is_present()
     }

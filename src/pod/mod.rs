@@ -3,9 +3,10 @@
 pub mod gitlab;
 mod json;
 mod placement;
+pub mod receipt;
 mod view;
 
 pub(crate) use json::views;
 pub use json::{List, MAX_ENTRIES, Text, parse_bounded};
 pub use placement::{HOSTNAME_LABEL, Requirement, Term, Toleration};
-pub use view::{Metadata, Object, POOL_LABEL, Pod, Spec};
+pub use view::{MAX_ANNOTATION_BYTES, Metadata, Object, POOL_LABEL, Pod, Spec, TOKEN_PATH, TOKEN_VOLUME};

@@ -7,6 +7,11 @@ use super::placement::{Affinity, NodeAffinity, Term, Toleration};
 use crate::policy::Taint;
 
 pub const POOL_LABEL: &str = "runner-gate/pool";
+/// The API server refuses a pod whose annotations are larger.
+pub const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+/// How the API server names the token's volume, and where it mounts it.
+pub const TOKEN_VOLUME: &str = "kube-api-access-";
+pub const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 views! {
     /// One shape for every kind that we are sent, so that a review is read in a single pass.
@@ -133,11 +138,11 @@ impl<'a> Spec<'a> {
 
     /// The index of the API token's volume, if the API server added it and the pod put it to no use of its own.
     pub fn token_volume(&self) -> Option<usize> {
-        let index = self.volumes.iter().position(|volume| volume.name.starts_with("kube-api-access-"))?;
+        let index = self.volumes.iter().position(|volume| volume.name.starts_with(TOKEN_VOLUME))?;
         let mounts =
             self.init_containers.iter().chain(&*self.containers).flat_map(|container| &*container.volume_mounts);
         let mut token_mounts = mounts.filter(|mount| mount.name == self.volumes[index].name);
-        token_mounts.all(|mount| mount.mount_path == "/var/run/secrets/kubernetes.io/serviceaccount").then_some(index)
+        token_mounts.all(|mount| mount.mount_path == TOKEN_PATH).then_some(index)
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {

@@ -40,6 +40,7 @@ fn policy(file: file::Policy) -> Result<Policy, Problem> {
         exceptions,
         exempt: exempt(file.exempt.unwrap_or_default())?,
         backstop: file.backstop.unwrap_or(false),
+        injects_natively: file.inject_natively.unwrap_or(false),
     })
 }
 

@@ -36,6 +36,9 @@ pub struct Policy {
     pub exceptions: Option<Vec<At<Exception>>>,
     /// Keep rejecting inside the API server while the webhook is down.
     pub backstop: Option<bool>,
+    /// Also inject inside the API server, so that jobs are not missed while the webhook is down.
+    #[serde(rename = "injectNatively")]
+    pub inject_natively: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]

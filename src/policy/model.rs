@@ -20,6 +20,7 @@ pub struct Policy {
     pub exempt: Exempt,
     pub exceptions: Vec<Exception>,
     pub backstop: bool,
+    pub injects_natively: bool,
 }
 
 #[derive(Clone, Debug)]

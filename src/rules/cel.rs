@@ -3,6 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
+use serde::Serialize;
+use serde_json::Value;
+
 use crate::policy::Pattern;
 
 pub const TRUE: &str = "true";
@@ -12,12 +15,19 @@ pub const IS_CREATE: &str = r#"request.operation == "CREATE""#;
 const MAX_JOINED_BYTES: usize = 2000;
 const MAX_LISTED: usize = 200;
 
+/// A variable or a match condition.
+#[derive(Debug, Serialize)]
+pub struct Named {
+    pub name: String,
+    pub expression: String,
+}
+
 /// Where an expression stands.
 pub struct Scope {
     /// What it calls the pod.
     pub pod: &'static str,
-    /// Names and expressions, each after those that it uses. Match conditions have none.
-    pub variables: Option<Vec<(String, String)>>,
+    /// Each comes after those that it uses. Match conditions have none.
+    pub variables: Option<Vec<Named>>,
     /// It is never asked about an update.
     pub is_for_creations: bool,
     by_expression: HashMap<String, String>,
@@ -51,11 +61,11 @@ impl Scope {
     }
 
     /// A variable for the expression, where there can be one and it is shorter.
-    pub(super) fn name(&mut self, stem: &str, expression: String) -> String {
+    pub fn name(&mut self, stem: &str, expression: String) -> String {
         let Some(variables) = self.variables.as_mut().filter(|_| expression.len() > 28) else { return expression };
         let reference = self.by_expression.entry(expression).or_insert_with_key(|expression| {
             let name = format!("{stem}{}", variables.len());
-            variables.push((name.clone(), expression.clone()));
+            variables.push(Named { name: name.clone(), expression: expression.clone() });
             format!("variables.{name}")
         });
         reference.clone()
@@ -78,7 +88,7 @@ impl Scope {
     }
 
     /// Joins parts, moving each long run of them into a variable.
-    pub(super) fn join<T>(
+    pub fn join<T>(
         &mut self,
         parts: impl Iterator<Item = T>,
         render: impl Fn(T, &mut Self) -> String,
@@ -127,6 +137,20 @@ pub fn string(text: &str) -> String {
     literal + "\""
 }
 
+/// CEL wants the items of a literal to have one type, so each is made `dyn`.
+pub fn literal(value: &Value) -> String {
+    let item = |value: &Value| format!("dyn({})", literal(value));
+    match value {
+        Value::String(text) => string(text),
+        Value::Array(items) => format!("[{}]", items.iter().map(item).collect::<Vec<_>>().join(", ")),
+        Value::Object(entries) => {
+            let entries = entries.iter().map(|(key, value)| format!("{}: {}", string(key), item(value)));
+            format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
+        }
+        scalar => scalar.to_string(),
+    }
+}
+
 /// Whether `subject` matches one of the patterns, with `star` as the regular expression for `*`.
 pub(super) fn glob(subject: &str, patterns: &[Pattern], star: &str) -> String {
     let wild: BTreeSet<&str> = patterns.iter().map(Pattern::as_str).filter(|pattern| pattern.contains('*')).collect();
@@ -164,6 +188,21 @@ pub fn any(parts: impl IntoIterator<Item = String>) -> String {
 
 pub fn all(parts: impl IntoIterator<Item = String>) -> String {
     join(parts, " && ", TRUE, FALSE)
+}
+
+pub fn concat(lists: Vec<String>) -> String {
+    let lists: Vec<String> = lists.into_iter().filter(|list| list != "[]").collect();
+    if lists.is_empty() { "[]".into() } else { format!("({})", lists.join(" + ")) }
+}
+
+/// The list, or an empty one.
+pub fn only_if(condition: String, list: String) -> String {
+    match &*condition {
+        _ if list == "[]" => list,
+        TRUE => list,
+        FALSE => "[]".into(),
+        _ => format!("({condition} ? {list} : [])"),
+    }
 }
 
 fn join(parts: impl IntoIterator<Item = String>, operator: &str, neutral: &str, decisive: &str) -> String {

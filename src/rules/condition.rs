@@ -38,7 +38,7 @@ pub enum Condition {
 #[derive(Clone, Debug)]
 pub enum TermTest {
     Anything,
-    Mentions(&'static str),
+    Mentions(String),
     NamesNodes,
     AsksFor(Label),
     Excludes(Label),
@@ -202,7 +202,7 @@ impl TermTest {
         let mut expressions = term.match_expressions.iter();
         match self {
             Self::Anything => true,
-            Self::Mentions(key) => expressions.any(|each| each.key == *key),
+            Self::Mentions(key) => expressions.any(|each| *each.key == **key),
             Self::NamesNodes => {
                 term.match_fields.iter().any(|each| each.operator == "In")
                     || expressions.any(|each| each.lists(HOSTNAME_LABEL))

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display};
 
+use serde_json::{Value, json};
+
 use crate::pod::{Pod, Term};
 use crate::policy::{Label, Taint};
 use crate::text::OneLine;
@@ -22,6 +24,31 @@ pub enum Edit {
 }
 
 impl Edit {
+    pub const PREFERRED: &str = "spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution";
+    pub const REQUIRED: &str = "spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
+
+    /// What it puts into the pod, as Kubernetes spells it.
+    pub fn value(&self) -> Value {
+        match self {
+            Self::Label(entry) | Self::Annotation(entry) | Self::Select(entry) => json!(entry.value),
+            Self::Tolerate(Taint { key, value, effect }) => {
+                json!({"key": key, "operator": "Equal", "value": value, "effect": effect})
+            }
+            Self::Prefer(Label { key, value }) => {
+                json!({"weight": 100, "preference": {"matchExpressions": [Self::requirement(key, "In", &[value])]}})
+            }
+            Self::Require(key, values) => Self::requirement(key, "In", values),
+            Self::Avoid(Label { key, value }) => Self::requirement(key, "NotIn", &[value]),
+            Self::Account(name) => json!(name),
+            Self::PullSecret(name) => json!({"name": name}),
+            Self::DropToken => Value::Null,
+        }
+    }
+
+    pub fn requirement(key: &str, operator: &str, values: &[&str]) -> Value {
+        json!({"key": key, "operator": operator, "values": values})
+    }
+
     pub fn list(edits: &[Self]) -> String {
         edits.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")
     }

@@ -84,8 +84,6 @@ impl Field {
         let each = |list: &str, word: &str| Source::Each { list: list.into(), word: word.into() };
         let tolerations = format!("{pod}.spec.?tolerations.orValue([])");
         let account = format!(r#"{pod}.spec.?serviceAccountName.orValue("default")"#);
-        let project =
-            || project_in(&format!(r#"{pod}.metadata.?name.orValue({pod}.metadata.?generateName.orValue(""))"#));
         let (key, value, operator) =
             (r#"x.?key.orValue("")"#, r#"x.?value.orValue("")"#, r#"x.?operator.orValue("Equal")"#);
         match self {
@@ -96,11 +94,11 @@ impl Field {
             Self::LabelKey => each(&format!("{pod}.metadata.?labels.orValue({{}})"), "x"),
             Self::Account => text(&account),
             Self::NodeName => text(&format!(r#"{pod}.spec.?nodeName.orValue("")"#)),
-            Self::Project => text(&project()),
+            Self::Project => text(&project_of(pod)),
             Self::ProjectByLabel => {
                 text(&project_in(&format!(r#"{pod}.metadata.?labels[?{}].orValue("")"#, string(gitlab::NAME_LABEL))))
             }
-            Self::Claim => text(&format!(r#"{} + "/" + {account}"#, project())),
+            Self::Claim => text(&format!(r#"{} + "/" + {account}"#, project_of(pod))),
             Self::TolerationKey => each(&tolerations, key),
             Self::NamedTaint => {
                 each(&tolerations, &format!(r#"({operator} in ["Lt", "Gt"] ? "" : {key} + "=" + {value})"#))
@@ -125,6 +123,11 @@ impl Field {
     pub(super) fn star(self) -> &'static str {
         if self == Self::CreatorAccount { "[^:]*" } else { "(?s:.*)" }
     }
+}
+
+/// In CEL.
+pub fn project_of(pod: &str) -> String {
+    project_in(&format!(r#"{pod}.metadata.?name.orValue({pod}.metadata.?generateName.orValue(""))"#))
 }
 
 fn project_in(name: &str) -> String {

@@ -38,8 +38,8 @@ pub fn requires(label: &Label) -> Condition {
     all([Field::Asked.is([label.to_string()]), Condition::EveryTerm(vec![TermTest::AsksFor(label.clone())])])
 }
 
-pub fn mentions(key: &'static str) -> Condition {
-    any([Condition::SelectsBy(key.into()), Condition::SomeTerm(TermTest::Mentions(key))])
+pub fn mentions(key: &str) -> Condition {
+    any([Condition::SelectsBy(key.into()), Condition::SomeTerm(TermTest::Mentions(key.into()))])
 }
 
 pub fn is_constrained() -> Condition {

@@ -80,7 +80,7 @@ impl Metrics {
             unpublished: add(
                 to,
                 "rules_unpublished",
-                "1 while the filters or the backstop are not what the policy asks for",
+                "1 while the filters, the backstop or native injection are not what the policy asks for",
             ),
             reachable: add(to, "reachable", "1 if the API server reached both routes at the last self-check"),
             certificate_expiry: add(to, "certificate_expiry_timestamp_seconds", "When the serving certificate expires"),

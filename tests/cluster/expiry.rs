@@ -38,7 +38,7 @@ fn an_exception_is_counted_until_its_last_day_ends_in_the_backstop_too() {
 
     fs::rename(cluster.write("next-offset", "+0"), &offset).unwrap();
     eventually("the exception to end", || is_rejected(&cluster, &intruder()));
-    eventually("the new backstop", || server.process.log().matches("in step with the policy").count() == 4);
+    eventually("the new backstop", || server.times_in_step() == 2);
     server.process.kill();
     eventually("the backstop to reject it", || is_rejected(&cluster, &intruder()));
 

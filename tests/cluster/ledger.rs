@@ -25,11 +25,12 @@ fn total(ledger: &Value, action: &str) -> u64 {
     lines.map(|line| line["seen"]["count"].as_u64().unwrap()).sum()
 }
 
-/// Sends reviews straight to one replica, as the API server would.
-fn send(cluster: &Cluster, server: &Server, pods: impl Iterator<Item = Value>) {
+/// Sends reviews straight to one replica, as the API server would. Each has its number in place of `NUMBER`.
+fn send(cluster: &Cluster, server: &Server, pod: &Value, times: usize) {
     let mut connection = Tls::of(cluster).connect(server.port).unwrap();
-    for pod in pods {
-        let body = review(&DEVELOPER.into(), "apps", &pod, None).to_string();
+    let body = review(&DEVELOPER.into(), "apps", pod, None).to_string();
+    for number in 0..times {
+        let body = body.replace("NUMBER", &number.to_string());
         assert_eq!(post(&mut connection, "/validate", body.as_bytes()).unwrap().0, 200);
     }
 }
@@ -51,13 +52,13 @@ fn three_replicas_that_write_at_once_and_restart_lose_no_count() {
     let replica = intruder().with(json!({"metadata": {"name": null, "generateName": "worker-"}}));
     std::thread::scope(|scope| {
         for server in &servers {
-            scope.spawn(|| send(&cluster, server, std::iter::repeat_n(replica.clone(), 2000)));
+            scope.spawn(|| send(&cluster, server, &replica, 2000));
         }
     });
     servers.into_iter().for_each(stop);
 
     let mut slow = start(cluster.webhook_port, "--ledger-interval=1h");
-    send(&cluster, &slow, std::iter::repeat_n(replica, 5));
+    send(&cluster, &slow, &replica, 5);
     assert_eq!(total(&stored(&cluster), "reject"), 6000);
     slow.process.signal("TERM");
     assert!(slow.process.wait_for_exit().success());
@@ -70,7 +71,7 @@ fn three_replicas_that_write_at_once_and_restart_lose_no_count() {
 fn a_hundred_thousand_offenders_are_all_counted_and_the_report_says_that_some_are_missing() {
     let cluster = cluster();
     let server = Server::start(&cluster, &audit_policy(), &["--ledger-interval=3s"]);
-    send(&cluster, &server, (0..100_000).map(|index| intruder().named(&format!("offender-{index}"))));
+    send(&cluster, &server, &intruder().named("offender-NUMBER"), 100_000);
     stop(server);
     let ledger = stored(&cluster);
     assert_eq!(total(&ledger, "reject") + ledger["dropped"]["findings"]["count"].as_u64().unwrap(), 100_000);

@@ -17,6 +17,8 @@ mod ledger;
 mod lifecycle;
 mod limits;
 mod named_cases;
+mod native;
+mod native_differential;
 mod outages;
 mod reapply;
 mod report;

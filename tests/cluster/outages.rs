@@ -97,3 +97,14 @@ fn it_says_so_when_the_api_server_cannot_reach_it_and_again_when_it_can() {
     server.wait_for_metric("runner_gate_reachable", &[], 0.0);
     server.wait_for_log("the clientConfig of inject.runner-gate.internal differs");
 }
+
+#[test]
+fn where_mutating_policies_are_not_served_the_rest_works_and_both_the_log_and_doctor_say_why() {
+    let cluster = cluster();
+    let policy = shipped_policy() + "injectNatively: true\n";
+    crate::adoption::set_installed_policy(&cluster, &policy);
+    let server = Server::spawn(&cluster, &policy, cluster.webhook_port, &[]);
+    server.wait_for_log("does not serve MutatingAdmissionPolicy");
+    eventually("injection", || is_injected(&cluster.api.acting_as(RUNNER).try_pod("gitlab-runner", &job()).ok()));
+    cluster.runner_gate(&["doctor"]).expect(1, &["FAIL    native injection", "feature gate"]);
+}

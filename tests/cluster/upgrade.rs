@@ -1,30 +1,12 @@
 //! From release 0.1.0, with its own chart and binary, to today's.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::backstop::is_rejected;
 use crate::steady::assert_no_pod_is_missed;
 use crate::support::fixtures::*;
-use crate::support::{Cluster, Server, Service, eventually, free_port, repository, tool};
-
-fn helm_upgrade(cluster: &Cluster, chart: &Path) -> String {
-    let values = format!("webhook.url=https://127.0.0.1:{},policy.backstop=true", cluster.webhook_port);
-    let mut helm = Command::new(tool("helm"));
-    helm.args([
-        "upgrade",
-        "--install",
-        "runner-gate",
-        "--namespace=runner-gate",
-        "--create-namespace",
-        "--set",
-        &values,
-    ]);
-    let output = helm.arg(chart).env("KUBECONFIG", cluster.kubeconfig()).env("HOME", cluster.dir()).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    let stored = cluster.api.get("/api/v1/namespaces/runner-gate/configmaps/runner-gate-policy").ok();
-    stored["data"]["policy.yaml"].as_str().unwrap().to_owned()
-}
+use crate::support::{Cluster, Server, Service, eventually, free_port, repository};
 
 #[test]
 fn the_first_releases_policy_secret_and_chart_carry_over_with_no_pod_missed() {
@@ -35,7 +17,7 @@ fn the_first_releases_policy_secret_and_chart_carry_over_with_no_pod_missed() {
     nodes().iter().for_each(|node| cluster.add_node(node));
     accounts().iter().for_each(|account| cluster.add_account(account));
 
-    let policy = helm_upgrade(&cluster, &release.join("chart"));
+    let policy = cluster.install_chart(&release.join("chart"), "policy.backstop=true");
     let mut old = Server::spawn_binary(
         &release.join("runner-gate"),
         &cluster,
@@ -51,7 +33,7 @@ fn the_first_releases_policy_secret_and_chart_carry_over_with_no_pod_missed() {
 
     let mut new = None;
     assert_no_pod_is_missed(&cluster, |traffic| {
-        helm_upgrade(&cluster, &repository().join("manifests/chart"));
+        cluster.install_chart(&repository().join("manifests/chart"), "policy.backstop=true");
         let new = new.insert(Server::spawn(&cluster, &policy, free_port(), &[]));
         new.wait_until_ready();
         service.set_endpoints(&[old.port, new.port]);

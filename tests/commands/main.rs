@@ -7,6 +7,7 @@ mod support;
 
 mod check;
 mod explain;
+mod export;
 mod init;
 mod repositories;
 mod tool_script;

@@ -5,6 +5,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod api;
+mod chart;
 mod cluster;
 mod command;
 pub mod fixtures;

@@ -16,6 +16,7 @@ pub struct Server {
     pub port: u16,
     pub admin_port: u16,
     pub mount: Mount,
+    is_current_release: bool,
 }
 
 /// Files laid out, and changed, the way the kubelet does it for a ConfigMap or a Secret.
@@ -82,7 +83,13 @@ impl Server {
         command.args([format!("--listen=127.0.0.1:{port}"), format!("--admin-listen=127.0.0.1:{admin_port}")]);
         command.env("KUBECONFIG", cluster.kubeconfig_of("runner-gate", "runner-gate"));
         command.stdout(stdout.unwrap_or_else(|| File::create(mount.path("audit.log")).unwrap().into()));
-        Self { process: Process::spawn(&mut command, mount.path("server.log")), port, admin_port, mount }
+        Self {
+            process: Process::spawn(&mut command, mount.path("server.log")),
+            port,
+            admin_port,
+            mount,
+            is_current_release: binary == super::process::binary(),
+        }
     }
 
     pub fn wait_until_ready(&mut self) {
@@ -94,7 +101,7 @@ impl Server {
 
     pub fn wait_until_in_use(&mut self, cluster: &Cluster) {
         self.wait_until_ready();
-        eventually("the filters and the backstop", || self.times_in_step() >= 2);
+        eventually("the filters and the API server's own rules", || self.times_in_step() >= 1);
         cluster.wait_for_admission();
     }
 
@@ -105,12 +112,17 @@ impl Server {
         }
         let before = self.times_in_step();
         self.mount.swap(&[("policy.yaml", policy)]);
-        eventually("the policy to be reloaded", || self.times_in_step() >= before + 2);
+        eventually("the policy to be reloaded", || self.times_in_step() >= before + 1);
         cluster.wait_for_admission();
     }
 
-    fn times_in_step(&self) -> usize {
-        self.process.log().matches("in step with the policy").count()
+    /// Of the part that has been so least often.
+    pub fn times_in_step(&self) -> usize {
+        let log = self.process.log();
+        let times = |task: &str| log.matches(&format!(r#""in step with the policy","task":"{task}""#)).count();
+        // Release 0.1.0 has no native injection.
+        let tasks = ["filters", "backstop"].into_iter().chain(self.is_current_release.then_some("injection"));
+        tasks.map(times).min().unwrap()
     }
 
     /// The body of a 200, or what went wrong.

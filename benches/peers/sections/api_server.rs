@@ -63,6 +63,11 @@ fn jobs(lineup: &Lineup, report: &mut Report) {
     let median = |name: &str| Trial::named(&trials, name).millis.median();
     let against = |name: &str| median("runner-gate") / median(name);
     report.target("Creating a job pod: runner-gate ÷ the floor", against("The floor"), Bound::AtMost(1.1));
+    report.target(
+        "Creating a job pod: the export ÷ the webhook",
+        against("The export alone").recip(),
+        Bound::AtMost(1.0),
+    );
 }
 
 fn bystanders(lineup: &Lineup, report: &mut Report) {
@@ -100,6 +105,8 @@ fn bystanders(lineup: &Lineup, report: &mut Report) {
     let gate = Trial::named(&trials, "runner-gate");
     report.target("Bystanders: webhook calls", gate.calls(), Bound::AtMost(0.0));
     report.target("Bystanders: API server's CPU ÷ with nothing installed", relative(gate), Bound::AtMost(1.3));
+    let native = relative(Trial::named(&trials, "runner-gate, `injectNatively`")) / relative(gate);
+    report.target("Bystanders: API server's CPU with `injectNatively` ÷ without", native, Bound::AtMost(1.05));
 }
 
 impl<'c> Trial<'c> {

@@ -3,20 +3,21 @@
 use crate::load::{self, CONNECTIONS, Load};
 use crate::measure::{code_mib, peak_mib};
 use crate::report::{Bound, Report, table};
-use crate::support::{fixtures, shipped_policy};
+use crate::support::{Cluster, fixtures, free_port, shipped_policy};
 use crate::webhooks::{Peer, RunnerGate};
 use crate::workload::{self, Review, USUAL_VARIABLES};
 
-const NAMES: [&str; 4] = ["The floor", "runner-gate", "OPA", "OPA, `GOGC=800`"];
+const NAMES: [&str; 5] = ["The floor", "runner-gate", "runner-gate, no ledger", "OPA", "OPA, `GOGC=800`"];
 
 pub fn run(report: &mut Report) {
     let cluster = fixtures::cluster();
     let review = Review::of_job(&cluster, USUAL_VARIABLES);
     let gate = RunnerGate::start(&cluster, &shipped_policy());
+    let forgetful = RunnerGate::start_with(&cluster, &shipped_policy(), free_port(), &["--ledger-interval=0s"]);
     let floor = Peer::floor(&workload::patch_of(&gate.endpoint().ask(&review)));
     let (opa, roomy_opa) = (Peer::opa(100), Peer::opa(800));
 
-    let endpoints = [floor.endpoint(), gate.endpoint(), opa.endpoint(), roomy_opa.endpoint()];
+    let endpoints = [floor.endpoint(), gate.endpoint(), forgetful.endpoint(), opa.endpoint(), roomy_opa.endpoint()];
     for (name, endpoint) in NAMES.iter().zip(&endpoints) {
         workload::assert_injected(name, &review.patched(&endpoint.ask(&review)));
     }
@@ -51,8 +52,14 @@ pub fn run(report: &mut Report) {
         rows,
     );
 
-    let [_, gate, opa, _] = &loads;
+    let [_, gate, forgetful, opa, _] = &loads;
+    assert!(cluster.api.get(Cluster::LEDGER).ok().to_string().contains("inject"), "the ledger counted no job");
+    report.target(
+        "CPU for an injection: with the ledger ÷ without",
+        gate.cpu_against(forgetful).median(),
+        Bound::AtMost(1.1),
+    );
     report.target("CPU for an injection: OPA ÷ runner-gate", opa.cpu_against(gate).median(), Bound::AtLeast(15.0));
-    let [_, gate, opa, _] = loads.each_ref().map(|load| peak_mib(load.endpoint.process));
+    let [_, gate, _, opa, _] = loads.each_ref().map(|load| peak_mib(load.endpoint.process));
     report.target("Peak memory: OPA ÷ runner-gate", opa / gate, Bound::AtLeast(2.0));
 }

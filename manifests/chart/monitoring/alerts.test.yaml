@@ -42,7 +42,7 @@ tests:
           - exp_labels: {namespace: gate, severity: critical}
             exp_annotations:
               summary: The API server cannot reach runner-gate.
-              description: Pods are admitted unchanged. The WebhookUnreachable Event in gate names the remedies.
+              description: Pods are admitted unchanged. The WebhookUnreachable Event in gate names the remedies, and injectNatively keeps jobs injected meanwhile.
 
   - name: the server fails open, on an old counter and on a new one
     interval: 1m

@@ -16,7 +16,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The API server cannot reach runner-gate.
-          description: Pods are admitted unchanged. The WebhookUnreachable Event in {{ $labels.namespace }} names the remedies.
+          description: Pods are admitted unchanged. The WebhookUnreachable Event in {{ $labels.namespace }} names the remedies, and injectNatively keeps jobs injected meanwhile.
 
       # A counter that first appears above zero shows no increase, hence the second half of each.
       - alert: RunnerGateFailingOpen

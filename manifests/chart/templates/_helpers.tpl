@@ -114,3 +114,12 @@ annotations:
 {{- end -}}
 {{- toYaml $affinity -}}
 {{- end -}}
+
+{{/* The API of mutating policies, if the policy asks for them and the cluster serves them. */}}
+{{- define "runner-gate.mutatingApi" -}}
+{{- $served := "" -}}
+{{- range list "admissionregistration.k8s.io/v1beta1" "admissionregistration.k8s.io/v1" -}}
+{{- if $.Capabilities.APIVersions.Has (printf "%s/MutatingAdmissionPolicy" .) }}{{ $served = . }}{{ end -}}
+{{- end -}}
+{{- if .Values.policy.injectNatively }}{{ $served }}{{ end -}}
+{{- end -}}

@@ -33,6 +33,16 @@ rules:
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     resourceNames: [{{ $name }}-backstop]
     verbs: [get, list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicies]
+    resourceNames: [{{ $name }}-inject, {{ $name }}-account]
+    verbs: [get, delete{{ if .Values.policy.injectNatively }}, create, patch{{ end }}]
+  {{- if .Values.policy.injectNatively }}
+  # The API server asks this of whoever writes a policy that reads accounts.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::item::{Item, Status};
-use super::{failed_jobs, installation, neighbours, pools, replicas, rights, runners};
+use super::{failed_jobs, installation, native, neighbours, pools, replicas, rights, runners};
 use crate::cluster::{Cluster, facts, installed};
 use crate::decide::{Accounts, AllowLists, KnownAccounts, Nodes, Snapshot};
 use crate::policy::Policy;
@@ -34,7 +34,11 @@ pub async fn examine(
     progress: impl FnMut(usize),
 ) -> Checklist {
     let mut list = Checklist::default();
-    list.add("registered", installation::registered(cluster).await);
+    let is_exported = native::is_exported(cluster).await;
+    let has_no_server = is_exported && !is_installed;
+    if !has_no_server {
+        list.add("registered", installation::registered(cluster).await);
+    }
     if is_installed {
         list.add("replicas", replicas::examine(cluster).await);
         list.add("reachable", installation::reachable(cluster).await);
@@ -50,12 +54,16 @@ pub async fn examine(
         list.add("policy", item);
         policy.map(Rules::new).map(Arc::new)
     });
+    if is_exported {
+        list.add("export", native::export(cluster, rules.as_deref()).await);
+    }
     let (nodes, managers) = (facts::list::<Nodes>(cluster).await, workloads::find(cluster).await);
     if let Some(rules) = &rules {
         // What the server publishes follows the installed policy, not a previewed one.
         if !is_preview {
             list.add("filters", installation::filters(cluster, rules).await);
             list.add("backstop", installation::backstop(cluster, rules).await);
+            list.add("native injection", native::injection(cluster, rules).await);
         }
         let (policy, accounts) = (&rules.policy, facts::list::<Accounts>(cluster).await);
         list.add("accounts", known(&accounts).map(|accounts| pools::accounts(policy, accounts)));
@@ -69,7 +77,8 @@ pub async fn examine(
             );
             snapshot.allow_lists = facts::list::<AllowLists>(cluster).await.unwrap_or_default();
             let uncalled = installed::uncalled_namespaces(cluster).await;
-            runners::examine(&snapshot, known(&managers)?, &uncalled.iter().map(String::as_str).collect::<Vec<_>>())
+            let uncalled: Vec<&str> = uncalled.iter().map(String::as_str).collect();
+            runners::examine(&snapshot, known(&managers)?, &uncalled, has_no_server)
         };
         list.add("runners", jobs.await);
     }

@@ -13,11 +13,11 @@ use crate::control::self_check::{self, Failure, REMEDY};
 use crate::policy::Policy;
 use crate::rules::Rules;
 
-type Checked = anyhow::Result<Vec<Item>>;
+pub(super) type Checked = anyhow::Result<Vec<Item>>;
 
 const APPLY: &str = "Apply manifests/install.yaml, or install the Helm chart.";
 
-fn see_logs(cluster: &Cluster) -> String {
+pub(super) fn see_logs(cluster: &Cluster) -> String {
     let installation = &cluster.installation;
     format!(
         "A running server sees to this within a minute or two. If not, see `kubectl -n {} logs deploy/{}`.",
@@ -143,7 +143,7 @@ pub async fn filters(cluster: &Cluster, rules: &Rules) -> Checked {
 }
 
 pub async fn backstop(cluster: &Cluster, rules: &Rules) -> Checked {
-    Ok(vec![match Installed::read(cluster).await? {
+    Ok(vec![match Installed::find(cluster).await? {
         None if rules.policy.backstop => {
             fail("the policy asks for it, but its ValidatingAdmissionPolicy or binding is missing", APPLY)
         }

@@ -4,6 +4,7 @@ mod checklist;
 mod failed_jobs;
 mod installation;
 mod item;
+mod native;
 mod neighbours;
 mod pools;
 mod replicas;

@@ -1,5 +1,7 @@
 //! For each runner: would its next job start, where, and as whom?
 
+use std::sync::Arc;
+
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,6 +12,7 @@ use crate::operator::check::{NextJob, Verdict, next_job};
 use crate::operator::scheduling::{Fit, Obstacle, fit};
 use crate::pod::{Object, Pod, gitlab};
 use crate::policy::{ARCH_LABEL, ARCH_LABELS, OS_LABEL, OS_LABELS, Pool};
+use crate::rules::Rules;
 use crate::runner::{Executor, Manager};
 use crate::text::{OneLine, count, some_of};
 
@@ -23,13 +26,24 @@ struct Runner<'a> {
 }
 
 /// `uncalled` are the namespaces whose pods are never sent to the webhook.
-pub fn examine(snapshot: &Snapshot, managers: &[Manager], uncalled: &[&str]) -> anyhow::Result<Vec<Item>> {
+pub fn examine(
+    snapshot: &Snapshot,
+    managers: &[Manager],
+    uncalled: &[&str],
+    has_no_server: bool,
+) -> anyhow::Result<Vec<Item>> {
+    // An export gives a job with a placement of its own no architecture.
+    let mut policy = snapshot.rules.policy.clone();
+    policy.pools.iter_mut().filter(|_| has_no_server).for_each(|pool| pool.jobs.arch = None);
+    let for_placed_jobs = snapshot.with(Arc::new(Rules::new(policy)), Arc::clone(&snapshot.nodes));
     let mut items = Vec::new();
     for manager in managers {
         for (index, executor) in manager.executors.iter().enumerate() {
             let which = (manager.executors.len() > 1)
                 .then(|| format!(" ({})", OneLine(&executor.name.clone().unwrap_or(format!("entry {}", index + 1)))));
             let title = format!("runner {}/{}{}", manager.namespace, manager.name, which.unwrap_or_default());
+            let snapshot =
+                if executor.selector.is_empty() && executor.terms.is_empty() { snapshot } else { &for_placed_jobs };
             let runner = Runner { snapshot, manager, executor, namespace: manager.next_job_namespace(executor), title };
             items.extend(runner.examine(uncalled)?);
         }

@@ -1,16 +1,13 @@
 # shellcheck shell=bash disable=SC2154 # Sourced by prove.sh.
 # Through the Service, a job pod is injected and runs under its account, and an intruder is rejected.
 
-jobs_namespace() { kubectl --namespace gitlab-runner "$@"; }
-
 job=$(job_pod first | kubectl create --as "$runner" --filename - --output name)
 wait_for 60 "the job pod runs on the tainted node" jobs_namespace wait "$job" --for condition=Ready --timeout 0
 expect "it carries its pool" ci "$(jobs_namespace get "$job" --output 'jsonpath={.metadata.labels.runner-gate/pool}')"
 expect "its variables are intact" 1 "$(jobs_namespace exec "$job" -- env | sed -n 's/^CI_JOB_ID=//p')"
 
-token=$(jobs_namespace exec "$job" -- cat /var/run/secrets/kubernetes.io/serviceaccount/token)
-expect "the token inside it is the job account's" system:serviceaccount:gitlab-runner:ci-job \
-  "$(kubectl --token "$token" auth whoami --output 'jsonpath={.status.userInfo.username}')"
+token=$(token_inside "$job")
+expect "the token inside it is the job account's" system:serviceaccount:gitlab-runner:ci-job "$(account_inside "$job")"
 expect "which has the example's Role" yes "$(kubectl --token "$token" auth can-i patch deployments --namespace ci-sandbox)"
 passes "kubectl get pods works in it" jobs_namespace --token "$token" get pods
 refused "and cannot read the runner's token" Forbidden jobs_namespace --token "$token" get secret gitlab-runner-token

@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2154 # Sourced by prove.sh.
 # Uninstalling leaves nothing, with the pods up or down.
 
-gate get "secret/$name-tls" >/dev/null
+gate get "secret/$name-tls" "lease/$name" >/dev/null
+refused "the ledger has outlived every rollout" "project 1: " "$images/runner-gate" report
 helm uninstall "$release" --namespace "$namespace" >/dev/null
 wait_for 90 "nothing is left after an uninstall with the pods up" nothing_is_left
 

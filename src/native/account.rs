@@ -1,0 +1,93 @@
+//! Gives a job the account that is the policy's parameter. The API server looks that up, so it exists.
+
+use serde_json::json;
+
+use super::patch::addition;
+use crate::decide::Account;
+use crate::pod::receipt::Part;
+use crate::pod::{TOKEN_PATH, TOKEN_VOLUME};
+use crate::policy::Policy;
+use crate::rules::cel::{self, Scope, literal, string};
+use crate::rules::{Field, Grant, PoolRules, project_of};
+
+const NAME: &str = "params.metadata.name";
+
+pub fn names(policy: &Policy) -> impl Iterator<Item = &str> {
+    let jobs = policy.pools.iter().map(|pool| &pool.jobs);
+    jobs.flat_map(|jobs| jobs.projects.iter().map(|it| &*it.service_account).chain(jobs.service_account.as_deref()))
+}
+
+/// The match condition. The API server asks it for every account in the namespace, so most must fail here.
+pub fn may_be_due(policy: &Policy) -> String {
+    let jobs = || policy.pools.iter().map(|pool| &pool.jobs);
+    let list =
+        |words: Vec<String>| format!("[{}]", words.iter().map(|word| string(word)).collect::<Vec<_>>().join(", "));
+    let plain = jobs().filter_map(|jobs| jobs.service_account.clone()).collect();
+    let claims = jobs().flat_map(|jobs| &jobs.projects).map(|it| format!("{}/{}", it.id, it.service_account));
+    let claims: Vec<String> = claims.collect();
+    let is_claimed =
+        (!claims.is_empty()).then(|| format!(r#"{} + "/" + {NAME} in {}"#, project_of("object"), list(claims)));
+    let is_given = cel::any([format!("{NAME} in {}", list(plain))].into_iter().chain(is_claimed));
+    cel::all([is_given, Field::Account.is(["default"]).to_cel(&mut Scope::inline("object"))])
+}
+
+pub fn is_due(scope: &mut Scope, pool: &PoolRules) -> String {
+    let grants = pool.injections.iter().filter_map(|injection| match &injection.grant {
+        Grant::Account(name) => Some((name, &injection.when)),
+        _ => None,
+    });
+    scope.join(
+        grants,
+        |(name, when), scope| cel::all([format!("{NAME} == {}", string(name)), when.to_cel(scope)]),
+        cel::any,
+    )
+}
+
+/// A list of additions, which is empty for an account that the engine treats otherwise.
+pub fn additions(scope: &mut Scope) -> String {
+    let names_of =
+        |owner: &str| format!(r#"{owner}.?imagePullSecrets.orValue([]).map(s, string(s.?name.orValue("")))"#);
+    let secrets = scope.name("secrets", format!(r#"{}.filter(n, n != "")"#, names_of("params")));
+    let (limit, spellings) = Account::LIMITS_SECRETS;
+    let is_usable = cel::all([
+        format!(r#"!(params.metadata.?annotations[?{}].orValue("") in {})"#, string(limit), literal(&json!(spellings))),
+        format!("size({secrets}) <= {}", Account::MAX_PULL_SECRETS),
+        format!("{secrets}.all(n, {secrets}.exists_one(other, other == n))"),
+    ]);
+    let account = [
+        addition("spec", "serviceAccount", NAME, None),
+        addition("spec", "serviceAccountName", NAME, Some((Part::Account, ""))),
+    ];
+    let secret = addition("spec/imagePullSecrets", "-", r#"{"name": n}"#, None);
+    let new_secrets = format!("{secrets}.filter(n, !(n in {})).map(n, {secret})", names_of("object.spec"));
+    scope.name("account", cel::only_if(is_usable, format!("[{}] + {new_secrets}", account.join(", "))))
+}
+
+/// The paths of the token's volume and mounts, if the account withholds it.
+pub fn removals(scope: &mut Scope) -> String {
+    let volumes = "object.spec.?volumes.orValue([])";
+    let index =
+        scope.name("token", format!("{volumes}.map(v, v.name.startsWith({})).indexOf(true)", string(TOKEN_VOLUME)));
+    let is_token = format!("m.name == object.spec.volumes[{index}].name");
+    let (mut is_due, mut paths) = (
+        vec![
+            "params.?automountServiceAccountToken.orValue(true) == false".to_owned(),
+            "object.spec.?automountServiceAccountToken.orValue(false) == false".to_owned(),
+            format!("{index} >= 0"),
+        ],
+        Vec::new(),
+    );
+    for field in ["initContainers", "containers"] {
+        let (containers, mounts) = (format!("object.spec.?{field}.orValue([])"), "c.?volumeMounts.orValue([])");
+        is_due.push(format!(
+            "{containers}.all(c, {mounts}.all(m, !({is_token}) || m.mountPath == {}))",
+            string(TOKEN_PATH)
+        ));
+        let places = format!("{containers}.map(c, {mounts}.map(m, {is_token}).indexOf(true))");
+        paths.push(format!(
+            r#"{places}.transformList(i, at, at >= 0, "/spec/{field}/" + string(i) + "/volumeMounts/" + string(at))"#
+        ));
+    }
+    paths.push(format!(r#"["/spec/volumes/" + string({index})]"#));
+    scope.name("removals", cel::only_if(cel::all(is_due), cel::concat(paths)))
+}

@@ -1,0 +1,80 @@
+//! A JSON patch in CEL. Variables cannot hold `JSONPatch` values, so until the last expression an addition is a map
+//! of its path, its value and its entry in the receipt.
+
+use json_patch::jsonptr::PointerBuf;
+use serde_json::json;
+
+use crate::pod::MAX_ANNOTATION_BYTES;
+use crate::pod::receipt::{self, Part};
+use crate::rules::Edit;
+use crate::rules::cel::{self, Scope, literal, string};
+
+/// In order, with what each is when empty.
+const PARENTS: [(&str, &str); 8] = [
+    ("metadata/labels", "{}"),
+    ("metadata/annotations", "{}"),
+    ("spec/tolerations", "[]"),
+    ("spec/nodeSelector", "{}"),
+    ("spec/imagePullSecrets", "[]"),
+    ("spec/affinity", "{}"),
+    ("spec/affinity/nodeAffinity", "{}"),
+    (Edit::PREFERRED, "[]"),
+];
+
+/// `value` is an expression. `last` is a key, or `-` to append.
+pub fn addition(parent: &str, last: &str, value: &str, entry: Option<(Part, &str)>) -> String {
+    let path = PointerBuf::from_tokens(parent.split('/').chain(Some(last).filter(|last| !last.is_empty())));
+    let entry = entry.map(|(part, key)| format!("{part}:{key}")).unwrap_or_default();
+    format!(r#"{{"path": dyn({}), "value": dyn({value}), "entry": dyn({})}}"#, string(path.as_str()), string(&entry))
+}
+
+/// A list of the one addition. `None` for an edit that is never in a pool's list.
+pub fn of_edit(edit: &Edit) -> Option<String> {
+    let add = |parent, last, part, key| addition(parent, last, &literal(&edit.value()), Some((part, key)));
+    let addition = match edit {
+        Edit::Label(label) => add("metadata/labels", &label.key, Part::Label, &label.key),
+        Edit::Annotation(entry) => add("metadata/annotations", &entry.key, Part::Annotation, &entry.key),
+        Edit::Select(label) => add("spec/nodeSelector", &label.key, Part::Selector, &label.key),
+        Edit::Prefer(_) => add(Edit::PREFERRED, "-", Part::Preferred, ""),
+        Edit::Tolerate(taint) => add(
+            "spec/tolerations",
+            "-",
+            Part::Toleration,
+            &format!("{}={}:{}", taint.key, taint.value, taint.effect.as_ref()),
+        ),
+        Edit::Require(..) => {
+            let required = json!({"nodeSelectorTerms": [{"matchExpressions": [edit.value()]}]});
+            addition(Edit::REQUIRED, "", &literal(&required), Some((Part::Required, "")))
+        }
+        Edit::Avoid(_) | Edit::Account(_) | Edit::PullSecret(_) | Edit::DropToken => return None,
+    };
+    Some(format!("[{addition}]"))
+}
+
+/// The expression of the mutation. `removals` is a list of paths, and `reserve` the bytes of annotations to come.
+pub fn mutation(scope: &mut Scope, additions: String, removals: &str, reserve: usize) -> String {
+    let own = scope.name("additions", additions);
+    let annotations = "object.metadata.?annotations.orValue({})";
+    let entries = format!(r#"{own}.map(a, string(a.entry)).filter(entry, entry != "")"#);
+    let earlier = format!(
+        r#"object.metadata.?annotations[?{}].optMap(text, text + " ").orValue("")"#,
+        string(receipt::ANNOTATION)
+    );
+    let text = scope.name("receipt", format!(r#"{earlier} + {entries}.join(" ")"#));
+    let all =
+        scope.name("all", format!("{own} + [{}]", addition("metadata/annotations", receipt::ANNOTATION, &text, None)));
+    let parents = PARENTS.map(|(parent, empty)| {
+        let is_missing = format!("!object.{}.hasValue()", parent.replace('/', ".?"));
+        let is_needed = format!("{all}.exists(a, a.path.startsWith({}))", string(&format!("/{parent}/")));
+        cel::only_if(cel::all([is_missing, is_needed]), format!("[{}]", addition(parent, "", empty, None)))
+    });
+    let parents = scope.name("parents", cel::concat(parents.into()));
+    let bytes = format!("{annotations}.map(k, size(k) + size(bytes(string(object.metadata.annotations[k])))).sum()");
+    let has_room = format!("{bytes} + size({text}) < {}", MAX_ANNOTATION_BYTES.saturating_sub(reserve + 256));
+    let adds = format!(r#"({parents} + {all}).map(a, JSONPatch{{op: "add", path: a.path, value: a.value}})"#);
+    let removes = (removals != "[]").then(|| format!(r#"{removals}.map(path, JSONPatch{{op: "remove", path: path}})"#));
+    cel::only_if(
+        cel::all([format!("size({own}) > 0"), has_room]),
+        cel::concat([adds].into_iter().chain(removes).collect()),
+    )
+}

@@ -1,0 +1,69 @@
+//! Checks of the rules by which the API server injects: the server's, or an export's.
+
+use super::installation::{Checked, see_logs};
+use super::item::{fail, ok, or_ok};
+use crate::cluster::policies::{MUTATING, NOT_SERVED};
+use crate::cluster::{ApiError, Cluster};
+use crate::control::injection::Installed;
+use crate::native::export;
+use crate::rules::Rules;
+
+const APPLY: &str = "Apply what `runner-gate export --policy FILE` prints.";
+
+pub async fn injection(cluster: &Cluster, rules: &Rules) -> Checked {
+    let is_wanted = rules.policy.injects_natively;
+    let installed = match Installed::find(cluster).await? {
+        None if is_wanted => {
+            return Ok(vec![fail(
+                format!("the policy asks for it, but {NOT_SERVED}"),
+                "Turn that on, or injectNatively off. The webhook works without it.",
+            )]);
+        }
+        None => return Ok(Vec::new()),
+        Some(installed) => installed,
+    };
+    if !installed.is_current(rules) {
+        return Ok(vec![fail(
+            "it is lifted, or differs from what this version derives from the policy",
+            see_logs(cluster),
+        )]);
+    }
+    let (bindings, mut items) = (cluster.policies(installed.version, &format!("{MUTATING}Binding")), Vec::new());
+    for name in installed.suffixes().map(|suffix| cluster.installation.child(suffix)) {
+        if bindings.get_opt(&name).await.map_err(ApiError::from)?.is_none() {
+            items.push(fail(
+                format!("{name} has no binding"),
+                "Upgrade the Helm release, with injectNatively in its policy.",
+            ));
+        }
+    }
+    Ok(or_ok(items, if is_wanted { "on, and current" } else { "off, as the policy says" }))
+}
+
+pub async fn is_exported(cluster: &Cluster) -> bool {
+    let policies = cluster.policies("v1", "ValidatingAdmissionPolicy");
+    policies.get_opt(&format!("{}-enforce", export::PREFIX)).await.is_ok_and(|found| found.is_some())
+}
+
+/// `rules` come from `--policy`.
+pub async fn export(cluster: &Cluster, rules: Option<&Rules>) -> Checked {
+    let Some(rules) = rules else { anyhow::bail!("an export is installed; pass --policy FILE to compare it") };
+    let Some(version) = cluster.mutating_version().await? else {
+        return Ok(vec![fail(format!("no job is injected: {NOT_SERVED}"), "Turn that on, or run the server.")]);
+    };
+    let mut items = Vec::new();
+    for wanted in export::objects(rules, version)? {
+        let [group, kind, name] = ["/apiVersion", "/kind", "/metadata/name"]
+            .map(|at| wanted.pointer(at).and_then(|it| it.as_str()).unwrap_or_default());
+        let api = cluster.policies(group.rsplit('/').next().unwrap_or(version), kind);
+        let mut keys = wanted["spec"].as_object().into_iter().flatten();
+        items.extend(match api.get_opt(name).await.map_err(ApiError::from)? {
+            None => Some(fail(format!("{kind} {name} is missing"), APPLY)),
+            Some(found) if keys.any(|(key, value)| found.data["spec"][key] != *value) => {
+                Some(fail(format!("{kind} {name} differs from the policy"), APPLY))
+            }
+            Some(_) => None,
+        });
+    }
+    Ok(if items.is_empty() { vec![ok("what is installed matches the policy")] } else { items })
+}

@@ -1,0 +1,50 @@
+//! The annotation in which the API server's own injection lists what it added.
+//!
+//! With it the engine sees the pod as its runner sent it, and so decides and logs the same with and without
+//! `injectNatively`. Forging it can only make a job's own placement count for less.
+
+use super::json::Text;
+use super::view::Object;
+
+pub const ANNOTATION: &str = "runner-gate/injected-natively";
+/// A longer receipt is not ours, and each entry costs a walk through the pod.
+const MAX_ENTRIES: usize = 256;
+
+/// A receipt's entries are these words, each with a colon and any key.
+#[derive(Clone, Copy, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Part {
+    Label,
+    Annotation,
+    Toleration,
+    Selector,
+    Preferred,
+    Required,
+    Account,
+}
+
+/// `None` if it has no receipt.
+pub fn undo<'a>(injected: &Object<'a>) -> Option<Object<'a>> {
+    let receipt = injected.metadata.as_ref()?.annotations.get(ANNOTATION)?;
+    let (mut metadata, mut spec) = (injected.metadata.clone()?, injected.spec.clone()?);
+    metadata.annotations.remove(ANNOTATION);
+    let entries = receipt.split(' ').take(MAX_ENTRIES).filter_map(|entry| entry.split_once(':'));
+    for (part, key) in entries.filter_map(|(part, key)| Some((part.parse().ok()?, key))) {
+        let affinity = spec.affinity.as_mut().and_then(|affinity| affinity.node_affinity.as_mut());
+        match (part, affinity) {
+            (Part::Label, _) => metadata.labels.remove(key),
+            (Part::Annotation, _) => metadata.annotations.remove(key),
+            (Part::Toleration, _) => {
+                spec.tolerations.retain(|it| !key.split(['=', ':']).eq([&*it.key, &it.value, &it.effect]));
+            }
+            (Part::Selector, _) => spec.node_selector.remove(key),
+            (Part::Preferred, Some(affinity)) => affinity.preferred.pop(),
+            (Part::Required, Some(affinity)) => affinity.required = None,
+            (Part::Account, _) => {
+                (spec.service_account_name, spec.service_account) = (Text::default(), Text::default())
+            }
+            (Part::Preferred | Part::Required, None) => {}
+        }
+    }
+    Some(Object { metadata: Some(metadata), spec: Some(spec), ..Object::default() })
+}

@@ -1,0 +1,121 @@
+//! Seeded jobs through a real API server four ways: with the webhook, the mutating policies, both and neither.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::cases::generated::{Generator, Request};
+use crate::cases::untidy::{can_start, fits};
+use crate::native::{RECEIPT, bare_cluster, install};
+use crate::support::fixtures::*;
+use crate::support::{Cluster, Server};
+
+/// docs/failure.md states it.
+const CLAIMED_PERCENT: usize = 70;
+const SWITCHES: [&str; 2] = ["test/no-webhook", "test/no-policies"];
+
+/// Lets a label turn either off, so that one control plane serves all four ways.
+fn add_switches(cluster: &Cluster) {
+    let unless = |key: &str| json!({"matchExpressions": [{"key": key, "operator": "DoesNotExist"}]});
+    for (path, name) in [(Cluster::MUTATING, "inject"), (Cluster::VALIDATING, "guard")] {
+        let webhook = json!({"name": format!("{name}.runner-gate.internal"), "objectSelector": unless(SWITCHES[0])});
+        cluster.api.send("PATCH", path, &json!({"webhooks": [webhook]})).ok();
+    }
+    for name in ["inject", "account"] {
+        let binding = json!({"spec": {"matchResources": {"objectSelector": unless(SWITCHES[1])}}});
+        cluster.api.send("PATCH", &format!("{}/runner-gate-{name}", Cluster::MUTATING_BINDINGS), &binding).ok();
+    }
+}
+
+/// The pod without what differs from one request to the next, or `None` if it was rejected; and the warnings.
+fn admit(cluster: &Cluster, request: &Request, switches: &[&str]) -> (Option<Value>, BTreeSet<String>) {
+    let labels = |value: Value| json!({"metadata": {"labels": switches.iter().map(|key| (*key, value.clone())).collect::<Value>()}});
+    let answer = cluster
+        .api
+        .acting_as(request.requester.clone())
+        .try_pod(request.namespace, &request.pod.clone().with(labels(json!(""))));
+    let warnings = answer.warnings.iter().cloned().collect();
+    if answer.is_rejected_for("runner-gate: ") {
+        return (None, warnings);
+    }
+    let mut text = answer.body.to_string();
+    if let Some(start) = text.find("kube-api-access-") {
+        text = text.replace(&text[start..start + 21], "token");
+    }
+    let pod = serde_json::from_str::<Value>(&text).unwrap().with(labels(Value::Null));
+    let map = |key: &str| json!({}).with(pod["metadata"].get(key).cloned().unwrap_or(json!({})));
+    (Some(json!({"labels": map("labels"), "annotations": map("annotations"), "spec": pod["spec"]})), warnings)
+}
+
+/// Whether `part` differs from `plain` only where, and as, `whole` does.
+fn is_between(plain: &Value, part: &Value, whole: &Value) -> bool {
+    match part {
+        _ if part == plain || part == whole => true,
+        Value::Object(own) => {
+            let mut keys = own.keys().chain(plain.as_object().into_iter().flat_map(|plain| plain.keys()));
+            keys.all(|key| is_between(&plain[key], &part[key], &whole[key]))
+        }
+        Value::Array(items) => {
+            items.len() >= plain.as_array().map_or(0, Vec::len)
+                && items.iter().enumerate().all(|(index, item)| is_between(&plain[index], item, &whole[index]))
+        }
+        _ => false,
+    }
+}
+
+#[test]
+fn the_policies_do_part_of_what_the_webhook_does_and_together_they_do_the_same() {
+    let cluster = bare_cluster();
+    let server = Server::start(&cluster, &install(&cluster), &[]);
+    add_switches(&cluster);
+    let (mut jobs, mut whole, mut open) = (0, 0, 0);
+    for seed in 0..12 {
+        let mut generator = Generator::seeded(seed);
+        let mut policy = generator.policy().with(json!({"injectNatively": true}));
+        policy["pools"][0] = policy["pools"][0]
+            .take()
+            .with(json!({"jobs": {"labels": {"mesh/off": "true"}, "annotations": {"example.com/note": "\"é\" ~1"}}}));
+        server.set_policy(&cluster, &policy.to_string());
+        cluster.wait_for_mutating_policies();
+        for turn in 0..60 {
+            let mut request = generator.request();
+            let helper =
+                generator.pick(&["x86_64-v17.9.1", "ubuntu-arm64-v17", "arm-v17.9.1", "v19.2.0", "@sha256:0a"]);
+            let own = generator.pick(&[
+                json!({}),
+                json!({"imagePullSecrets": [{"name": "own"}]}),
+                json!({"automountServiceAccountToken": true}),
+            ]);
+            let name = format!("runner-a-project-{}-concurrent-0-x", generator.pick(&[42, 158]));
+            let job = [generator.placed_job(), job_with_helper(helper)].into_iter().nth(turn % 3);
+            if let Some(job) = job {
+                request = Request {
+                    requester: RUNNER.into(),
+                    namespace: "gitlab-runner",
+                    pod: job.with_spec(own).named(&name),
+                };
+            }
+            let about = format!("seed {seed}: {request:?} under {policy}");
+            let by_webhook = admit(&cluster, &request, &SWITCHES[1..]);
+            assert_eq!(admit(&cluster, &request, &[]), by_webhook, "{about}");
+            let Some(by_webhook) = by_webhook.0 else { continue };
+            let [plain, native] =
+                [&SWITCHES[..], &SWITCHES[..1]].map(|switches| admit(&cluster, &request, switches).0.unwrap());
+            let native = native.with(json!({"annotations": {RECEIPT: null}}));
+            assert!(is_between(&plain, &native, &by_webhook), "{about}: {native} is no part of {by_webhook}");
+            if by_webhook["labels"]["runner-gate/pool"].is_null() {
+                continue;
+            }
+            let has_node = |pod: &Value| nodes().iter().any(|node| fits(pod, node) && can_start(pod, node));
+            assert!(
+                turn % 3 == 2 || has_node(&native) || !has_node(&plain) || !has_node(&by_webhook),
+                "{about}: {native} is stranded"
+            );
+            assert!(turn % 3 != 1 || native == by_webhook, "{about}: {native} falls short of {by_webhook}");
+            (jobs, whole, open) =
+                (jobs + 1, whole + usize::from(native == by_webhook), open + usize::from(turn % 3 == 1));
+        }
+    }
+    println!("with the webhook dead, {whole} of {jobs} were fully injected, and all {open} that had no placement");
+    assert!(open > 80 && whole * 100 >= jobs * CLAIMED_PERCENT);
+}

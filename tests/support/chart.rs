@@ -1,0 +1,63 @@
+//! The Helm chart on a test cluster, and the mutating policies that only it installs.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::cluster::Cluster;
+use super::process::{eventually, tool};
+
+impl Cluster {
+    pub const MUTATING_POLICIES: &str = "/apis/admissionregistration.k8s.io/v1beta1/mutatingadmissionpolicies";
+    pub const MUTATING_BINDINGS: &str = "/apis/admissionregistration.k8s.io/v1beta1/mutatingadmissionpolicybindings";
+    /// They take Kubernetes 1.34 or later.
+    pub const MUTATING_POLICY_FLAGS: [&str; 2] =
+        ["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"];
+
+    /// Installs or upgrades, with the webhooks pointed at loopback. Returns the policy that the chart wrote.
+    pub fn install_chart(&self, chart: &Path, values: &str) -> String {
+        let values = format!("webhook.url=https://127.0.0.1:{},{values}", self.webhook_port);
+        self.helm(&[
+            "upgrade",
+            "--install",
+            "runner-gate",
+            chart.to_str().unwrap(),
+            "--create-namespace",
+            "--set",
+            &values,
+        ]);
+        let stored = self.api.get("/api/v1/namespaces/runner-gate/configmaps/runner-gate-policy").ok();
+        stored["data"]["policy.yaml"].as_str().unwrap().to_owned()
+    }
+
+    pub fn helm(&self, args: &[&str]) {
+        let mut helm = Command::new(tool("helm"));
+        helm.args(args).arg("--namespace=runner-gate").env("KUBECONFIG", self.kubeconfig()).env("HOME", self.dir());
+        let output = helm.output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+
+    /// Waits until admission goes by the mutating policies and their bindings as they are stored now.
+    pub fn wait_for_mutating_policies(&self) {
+        // The API server loads changes in order, so once it runs a new policy of ours it has the earlier ones.
+        let name = format!("marker-{}", fastrand::u32(..));
+        let patch = format!(r#"[JSONPatch{{op: "add", path: "/data/{name}", value: ""}}]"#);
+        let rule =
+            json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]});
+        let policy = json!({
+            "matchConstraints": {"resourceRules": [rule]}, "failurePolicy": "Ignore", "reinvocationPolicy": "Never",
+            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
+        });
+        let objects: [(&str, Value); 2] =
+            [(Self::MUTATING_POLICIES, policy), (Self::MUTATING_BINDINGS, json!({"policyName": name}))];
+        for (path, spec) in &objects {
+            self.api.send("POST", path, &json!({"metadata": {"name": name}, "spec": spec})).ok();
+        }
+        let probe = json!({"metadata": {"name": "probe"}, "data": {"a": ""}});
+        eventually("the mutating policies", || {
+            self.api.send("POST", "/api/v1/namespaces/apps/configmaps?dryRun=All", &probe).body["data"][&name] == ""
+        });
+        objects.iter().for_each(|(path, _)| drop(self.api.delete(&format!("{path}/{name}")).ok()));
+    }
+}
