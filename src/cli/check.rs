@@ -115,9 +115,10 @@ impl Printer {
         if is_quiet {
             return Ok(());
         }
-        let skipped = (*skipped > 0)
-            .then(|| format!(" Skipped {} (templates and patches).", count(*skipped, "file")))
-            .unwrap_or_default();
+        let skipped = match skipped {
+            0 => String::new(),
+            _ => format!(" Skipped {} (templates and patches).", count(*skipped, "file")),
+        };
         let checked = count(*judged, "object");
         writeln!(
             self.out,

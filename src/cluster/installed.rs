@@ -58,7 +58,7 @@ pub async fn policy(cluster: &Cluster) -> anyhow::Result<Policy> {
     let config_map = cluster.within::<ConfigMap>(namespace).get(&name).await.map_err(ApiError::from);
     let data = config_map.with_context(|| format!("cannot read {source}"))?.data.unwrap_or_default();
     let text = data.get("policy.yaml").with_context(|| format!("{source} has no key policy.yaml"))?;
-    Ok(policy::parse(text.as_bytes(), &format!("{source}: policy.yaml"), namespace)?.as_of(today()))
+    Ok(policy::parse(text.as_bytes(), &format!("{source}: policy.yaml"), namespace)?.on_day(today()))
 }
 
 /// The namespaces whose pods are not sent to the webhook, or would not be once it is installed.

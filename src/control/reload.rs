@@ -30,7 +30,7 @@ pub fn read(path: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
 }
 
 pub fn load_policy(path: &Path, own_namespace: &str) -> anyhow::Result<Policy> {
-    Ok(policy::parse(&read(path, policy::MAX_BYTES)?, &path.display().to_string(), own_namespace)?.as_of(today()))
+    Ok(policy::parse(&read(path, policy::MAX_BYTES)?, &path.display().to_string(), own_namespace)?.on_day(today()))
 }
 
 /// Notices when any of some files has new content.
@@ -77,7 +77,7 @@ pub async fn reload_policy(
             () = poller.changed() => {}
             () = an_exception_ends(&last_good.policy) => {
                 tracing::warn!("an exception has expired");
-                proposals.send_replace(Arc::new(Rules::new(last_good.policy.clone().as_of(today()))));
+                proposals.send_replace(Arc::new(Rules::new(last_good.policy.clone().on_day(today()))));
                 continue;
             }
         }

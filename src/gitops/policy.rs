@@ -19,7 +19,7 @@ pub fn load_policy(path: &Path, own_namespace: &str) -> anyhow::Result<Policy> {
     // Where nothing holds a policy, the policy's own reader says what is wrong with the file.
     let Some(text) = held.next() else { return reload::load_policy(path, own_namespace) };
     ensure!(held.next().is_none(), "{} holds several policies", path.display());
-    Ok(policy::parse(text.as_bytes(), &format!("the policy in {}", path.display()), own_namespace)?.as_of(today()))
+    Ok(policy::parse(text.as_bytes(), &format!("the policy in {}", path.display()), own_namespace)?.on_day(today()))
 }
 
 fn held_in(document: &Document, others: &[Document]) -> Vec<String> {

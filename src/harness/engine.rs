@@ -18,7 +18,7 @@ pub struct Engine(Snapshot);
 impl Engine {
     /// `nodes` and `accounts` are JSON arrays of Kubernetes objects.
     pub fn new(policy: &[u8], nodes: &str, accounts: &str) -> anyhow::Result<Self> {
-        let rules = Rules::new(policy::parse(policy, "policy.yaml", DEFAULT_NAME)?.as_of(today()));
+        let rules = Rules::new(policy::parse(policy, "policy.yaml", DEFAULT_NAME)?.on_day(today()));
         Ok(Self(Snapshot::new(Arc::new(rules), facts(nodes)?, KnownAccounts::Listed(facts(accounts)?))))
     }
 

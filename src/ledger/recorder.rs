@@ -117,7 +117,7 @@ impl Pending {
     }
 
     fn is_repeat(&mut self, namespace: &str, pod: Pod<'_>) -> bool {
-        let Some(metadata) = pod.metadata.filter(|metadata| metadata.name != "") else { return false };
+        let Some(metadata) = pod.metadata.filter(|metadata| !metadata.name.is_empty()) else { return false };
         let id = self.others.hasher().hash_one((namespace, &metadata.name));
         let is_known = self.recent_jobs.contains(&id);
         self.recent_jobs.push_front(id);

@@ -24,9 +24,13 @@ pub struct Sample {
 pub fn workload(pod: Pod<'_>) -> (&str, &str) {
     let Some(metadata) = pod.metadata else { return ("Pod", "") };
     let Some(owner) =
-        pod.owners().first().filter(|it| controller_of(&it.kind).is_some() || metadata.generate_name == "")
+        pod.owners().first().filter(|it| controller_of(&it.kind).is_some() || metadata.generate_name.is_empty())
     else {
-        return if metadata.generate_name == "" { ("Pod", &metadata.name) } else { ("Pods", &metadata.generate_name) };
+        return if metadata.generate_name.is_empty() {
+            ("Pod", &metadata.name)
+        } else {
+            ("Pods", &metadata.generate_name)
+        };
     };
     // A CronJob ends its Jobs' names in the minutes since 1970.
     let is_minute = |suffix: &str| suffix.len() >= 8 && suffix.bytes().all(|byte| byte.is_ascii_digit());
@@ -82,7 +86,7 @@ fn placement(pod: Pod<'_>) -> Value {
         "tolerations": tolerations.map(toleration).collect::<Value>(),
         "containers": [{"name": "helper", "image": helper}],
     });
-    (spec.node_name != "").then(|| kept["nodeName"] = json!(&*spec.node_name));
+    (!spec.node_name.is_empty()).then(|| kept["nodeName"] = json!(&*spec.node_name));
     spec.os.iter().for_each(|os| kept["os"] = json!({"name": &*os.name}));
     if let Some(terms) = spec.required_terms() {
         let terms = json!({"nodeSelectorTerms": terms.iter().map(term).collect::<Value>()});

@@ -15,8 +15,9 @@ use super::{extras, overlap};
 
 /// Reads a policy file. `source` names it in errors; `own_namespace` is where runner-gate runs.
 pub fn parse(bytes: &[u8], source: &str, own_namespace: &str) -> Result<Policy, PolicyError> {
-    let mut policy =
-        file::read(bytes).and_then(policy).map_err(|problem| PolicyError { file: source.into(), problem })?;
+    let mut policy = file::read(bytes)
+        .and_then(policy)
+        .map_err(|problem| PolicyError { file: source.into(), problem: problem.into() })?;
     policy.exempt.namespaces.extend(["kube-system", own_namespace].map(Pattern::new));
     Ok(policy)
 }

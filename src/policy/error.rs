@@ -8,7 +8,7 @@ const LABEL_WORD: &str = "at most 63 letters, digits, '-', '_' or '.', starting 
 #[error("{file}:{}: {}", problem.line.max(1), problem.cause)]
 pub struct PolicyError {
     pub(super) file: String,
-    pub(super) problem: Problem,
+    pub(super) problem: Box<Problem>,
 }
 
 #[derive(Debug)]

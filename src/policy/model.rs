@@ -77,7 +77,7 @@ pub struct Exception {
     pub pools: Option<Vec<usize>>,
     pub reason: String,
     pub expires: Option<Date>,
-    /// Set by [`Policy::as_of`].
+    /// Set by [`Policy::on_day`].
     pub has_expired: bool,
 }
 
@@ -107,7 +107,7 @@ pub enum Placement {
 }
 
 impl Policy {
-    pub fn as_of(mut self, today: Date) -> Self {
+    pub fn on_day(mut self, today: Date) -> Self {
         self.exceptions.iter_mut().for_each(|each| each.has_expired = each.expires.is_some_and(|last| last < today));
         self
     }

@@ -112,7 +112,7 @@ impl Server {
         }
         let before = self.times_in_step();
         self.mount.swap(&[("policy.yaml", policy)]);
-        eventually("the policy to be reloaded", || self.times_in_step() >= before + 1);
+        eventually("the policy to be reloaded", || self.times_in_step() > before);
         cluster.wait_for_admission();
     }
 

@@ -98,8 +98,8 @@ async fn add_workloads<K: Resource<DynamicType = ()>>(cluster: &Cluster, cases: 
 fn of_workload(kind: &str, json: &str) -> Option<Case> {
     let (object, history) =
         (serde_json::from_str::<Object<'_>>(json).ok()?, serde_json::from_str::<History<'_>>(json).ok()?);
-    let Metadata { namespace, name, .. } = object.metadata.as_ref().filter(|_| history.status.start_time == "")?;
-    let edits = history.metadata.managed_fields.iter().filter(|edit| edit.subresource == "");
+    let Metadata { namespace, name, .. } = object.metadata.as_ref().filter(|_| history.status.start_time.is_empty())?;
+    let edits = history.metadata.managed_fields.iter().filter(|edit| edit.subresource.is_empty());
     let times = edits.filter_map(|edit| Some(edit.time.parse::<jiff::Timestamp>().ok()?.as_second().unsigned_abs()));
     let case = Case::of(namespace, users::controller_of(kind)?, format!("{kind} {}", &**name), object.template()?);
     Some(Case { edited: times.max().unwrap_or(0), ..case })
