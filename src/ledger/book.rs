@@ -137,11 +137,20 @@ impl Ledger {
 
     fn make_room(&mut self) {
         self.lines.sort_by_key(|line| Reverse((line.is_finding(), line.seen.last)));
-        let mut bytes = 0;
+        let size = |line: &Line| serde_json::to_vec(line).map_or(0, |json| json.len() + 1);
+        // Or else one flood of findings would keep every later job from being counted.
+        let reserved =
+            self.lines.iter().filter(|line| !line.is_finding()).map(size).sum::<usize>().min(MAX_LINE_BYTES / 8);
+        let (mut bytes, mut is_full) = (0, [false; 2]);
         self.lines.retain(|line| {
-            bytes += serde_json::to_vec(line).map_or(0, |json| json.len() + 1);
-            (bytes > MAX_LINE_BYTES).then(|| self.dropped.add(line.is_finding(), line.seen));
-            bytes <= MAX_LINE_BYTES
+            let (is_finding, with_it) = (line.is_finding(), bytes + size(line));
+            let is_full = &mut is_full[usize::from(is_finding)];
+            *is_full |= with_it > MAX_LINE_BYTES - if is_finding { reserved } else { 0 };
+            match *is_full {
+                true => self.dropped.add(is_finding, line.seen),
+                false => bytes = with_it,
+            }
+            !*is_full
         });
     }
 }
@@ -213,6 +222,14 @@ mod tests {
         let oldest_job = ledger.lines.iter().filter(|line| !line.is_finding()).map(|line| line.seen.last).min();
         assert_eq!((ledger.dropped.findings.count, oldest_job), (0, Some(ledger.dropped.others.last + 1)));
         assert_eq!(ledger.lines.len() as u64 + ledger.dropped.others.count, 10_010);
+    }
+
+    #[test]
+    fn a_flood_of_findings_leaves_room_for_jobs() {
+        let mut ledger = Ledger::default();
+        ledger.add(&batch("flood", "reject", 0..10_000));
+        ledger.add(&batch("jobs", "inject", 0..10));
+        assert!(ledger.dropped.findings.count > 0 && ledger.dropped.others.count == 0);
     }
 
     #[test]

@@ -6,4 +6,4 @@ mod sample;
 
 pub use book::{Batch, HEARTBEAT_SECONDS, KEY, Ledger, Line, Tally, Unreadable, marks};
 pub use recorder::Recorder;
-pub use sample::{JOBS, Sample, workload};
+pub use sample::{JOBS, Sample, outline, workload};

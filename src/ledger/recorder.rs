@@ -69,8 +69,10 @@ impl Recorder {
 /// The rest would count a pod twice, or can be read off the workloads.
 fn is_kept(decision: &Decision<'_>) -> bool {
     match decision.action {
-        Action::Inject | Action::Steer | Action::Reject | Action::Except => true,
-        Action::Warn => decision.reason == Reason::ToleratesPool && decision.pool.label.is_none(),
+        Action::Inject | Action::Reject | Action::Except => true,
+        // A pod that is not steered gets a warning at validation, which unlike mutation happens once.
+        Action::Steer => decision.is_applied(),
+        Action::Warn => decision.reason == Reason::ToleratesPool,
         Action::Skip | Action::Restore => false,
     }
 }

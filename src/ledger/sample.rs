@@ -50,17 +50,12 @@ pub(super) fn is_small(spec: &Spec<'_>) -> bool {
 
 impl Sample {
     /// `None` for a pod that is too large.
-    pub fn of<'g>(pod: Pod<'_>, groups: impl Iterator<Item = &'g str>) -> Option<Self> {
-        let spec = is_small(pod.spec).then(|| placement(pod))?;
-        let labels = pod.metadata.iter().flat_map(|metadata| metadata.labels.iter());
-        // GitLab fills these from a job's variables, and they tell nothing that the name does not.
-        let labels = labels.filter(|(key, _)| !key.starts_with("project.runner.gitlab.com/")).take(MAX_PARTS);
-        let owners = pod.owners().iter().take(4).map(|owner| json!({"kind": &*owner.kind}));
-        let metadata = json!({"name": pod.name(), "labels": labels.collect::<Value>(), "ownerReferences": owners.collect::<Value>()});
+    pub(super) fn of<'g>(pod: Pod<'_>, groups: impl Iterator<Item = &'g str>) -> Option<Self> {
+        let whole = is_small(pod.spec).then(|| outline(pod))?;
         let sample = Self {
             groups: groups.take(MAX_PARTS).map(|group| clip(group).into()).collect(),
-            metadata: to_raw_value(&metadata).ok()?,
-            spec: to_raw_value(&spec).ok()?,
+            metadata: to_raw_value(&whole["metadata"]).ok()?,
+            spec: to_raw_value(&whole["spec"]).ok()?,
         };
         (serde_json::to_vec(&sample).ok()?.len() <= MAX_BYTES).then_some(sample)
     }
@@ -69,9 +64,16 @@ impl Sample {
         json!({"metadata": self.metadata, "spec": self.spec})
     }
 
-    pub(super) fn placement(&self) -> &str {
+    pub fn placement(&self) -> &str {
         self.spec.get()
     }
+}
+
+/// A pod with only what the engine reads of it.
+pub fn outline(pod: Pod<'_>) -> Value {
+    let labels: Value = pod.metadata.iter().flat_map(|metadata| metadata.labels.iter()).take(MAX_PARTS).collect();
+    let owners: Value = pod.owners().iter().take(4).map(|owner| json!({"kind": &*owner.kind})).collect();
+    json!({"metadata": {"name": pod.name(), "labels": labels, "ownerReferences": owners}, "spec": placement(pod)})
 }
 
 fn placement(pod: Pod<'_>) -> Value {

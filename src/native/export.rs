@@ -89,6 +89,10 @@ pub fn losses(rules: &Rules) -> impl Iterator<Item = &'static str> {
             "A job with a selector or a required affinity of its own gets no architecture, and no job gets an OS.",
         ),
         (
+            some(|pool| pool.jobs.arch.is_some() && pool.has_nodes()),
+            "Nor is it sent to the pool, unless it selects an architecture or the pool's label.",
+        ),
+        (
             some(Pool::has_nodes),
             "A job whose own placement names nodes, or a key that the pool sets, is not sent to the pool.",
         ),

@@ -4,8 +4,8 @@
 use json_patch::jsonptr::PointerBuf;
 use serde_json::json;
 
-use crate::pod::MAX_ANNOTATION_BYTES;
 use crate::pod::receipt::{self, Part};
+use crate::pod::{MAX_ANNOTATION_BYTES, POOL_LABEL};
 use crate::rules::Edit;
 use crate::rules::cel::{self, Scope, literal, string};
 
@@ -32,8 +32,9 @@ pub fn addition(parent: &str, last: &str, value: &str, entry: Option<(Part, &str
 pub fn of_edit(edit: &Edit) -> Option<String> {
     let add = |parent, last, part, key| addition(parent, last, &literal(&edit.value()), Some((part, key)));
     let addition = match edit {
-        Edit::Label(label) => add("metadata/labels", &label.key, Part::Label, &label.key),
-        Edit::Annotation(entry) => add("metadata/annotations", &entry.key, Part::Annotation, &entry.key),
+        Edit::Label(label) if label.key == POOL_LABEL => add("metadata/labels", POOL_LABEL, Part::Pool, ""),
+        Edit::Label(label) => addition("metadata/labels", &label.key, &literal(&edit.value()), None),
+        Edit::Annotation(entry) => addition("metadata/annotations", &entry.key, &literal(&edit.value()), None),
         Edit::Select(label) => add("spec/nodeSelector", &label.key, Part::Selector, &label.key),
         Edit::Prefer(_) => add(Edit::PREFERRED, "-", Part::Preferred, ""),
         Edit::Tolerate(taint) => add(

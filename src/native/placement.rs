@@ -9,7 +9,7 @@ use crate::pod::{HOSTNAME_LABEL, POOL_LABEL, gitlab};
 use crate::policy::{ARCH_LABEL, ARCH_LABELS, OS_LABEL, Pool};
 use crate::rules::cel::{self, Scope, literal, string};
 use crate::rules::{
-    Condition, Edit, Field, Grant, PoolRules, Rules, all, any, is_constrained, mentions, names_nodes, not,
+    Condition, Edit, Field, Grant, PoolRules, Rules, all, any, is_constrained, mentions, names_nodes, not, selects,
 };
 
 /// A list of additions.
@@ -19,10 +19,11 @@ pub fn additions(scope: &mut Scope, rules: &Rules, (pool, of_pool): (&Pool, &Poo
     let has_helper = all([of_pool.roles.job.clone(), rules.identity.has_gitlab_markers.clone()]).to_cel(scope);
     let helper = helper_arch(scope);
     let helper = scope.name("helper", format!(r#"({has_helper} ? {helper} : "")"#));
-    // The pool's nodes could not run this helper, and only the engine can tell whether to add its architecture.
-    let may_misplace = pool.jobs.arch.map_or(cel::FALSE.into(), |arch| {
-        let says_none = not(any(ARCH_LABELS.map(mentions))).to_cel(scope);
-        cel::all([cel::not(is_open.clone()), format!(r#"!({helper} in ["", {}])"#, string(arch)), says_none])
+    // Some of the pool's nodes may be unable to run its helper, and only the engine can tell whether to rule those out.
+    let may_misplace = pool.jobs.arch.map_or(cel::FALSE.into(), |_| {
+        let asks_for_pool = pool.label.iter().map(selects);
+        let is_silent = not(any(ARCH_LABELS.map(mentions).into_iter().chain(asks_for_pool))).to_cel(scope);
+        cel::all([cel::not(is_open.clone()), format!(r#"{helper} != """#), is_silent])
     });
     let has_allow_list =
         format!("namespaceObject.metadata.?annotations[?{}].hasValue()", string(AllowLists::ANNOTATION));

@@ -1,10 +1,11 @@
 //! The annotation in which the API server's own injection lists what it added.
 //!
 //! With it the engine sees the pod as its runner sent it, and so decides and logs the same with and without
-//! `injectNatively`. Forging it can only make a job's own placement count for less.
+//! `injectNatively`. A job's author may be able to forge it, so it can hide nothing that says who a pod is, and no
+//! toleration that would be steered.
 
 use super::json::Text;
-use super::view::Object;
+use super::view::{Object, POOL_LABEL};
 
 pub const ANNOTATION: &str = "runner-gate/injected-natively";
 /// A longer receipt is not ours, and each entry costs a walk through the pod.
@@ -14,8 +15,7 @@ const MAX_ENTRIES: usize = 256;
 #[derive(Clone, Copy, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum Part {
-    Label,
-    Annotation,
+    Pool,
     Toleration,
     Selector,
     Preferred,
@@ -32,14 +32,15 @@ pub fn undo<'a>(injected: &Object<'a>) -> Option<Object<'a>> {
     for (part, key) in entries.filter_map(|(part, key)| Some((part.parse().ok()?, key))) {
         let affinity = spec.affinity.as_mut().and_then(|affinity| affinity.node_affinity.as_mut());
         match (part, affinity) {
-            (Part::Label, _) => metadata.labels.remove(key),
-            (Part::Annotation, _) => metadata.annotations.remove(key),
+            (Part::Pool, _) => metadata.labels.remove(POOL_LABEL),
             (Part::Toleration, _) => {
-                spec.tolerations.retain(|it| !key.split(['=', ':']).eq([&*it.key, &it.value, &it.effect]));
+                spec.tolerations.retain(|it| {
+                    it.operator != "Equal" || !key.split(['=', ':']).eq([&*it.key, &it.value, &it.effect])
+                });
             }
             (Part::Selector, _) => spec.node_selector.remove(key),
             (Part::Preferred, Some(affinity)) => affinity.preferred.pop(),
-            (Part::Required, Some(affinity)) => affinity.required = None,
+            (Part::Required, Some(affinity)) => drop(affinity.required.take_if(|it| it.node_selector_terms.len() == 1)),
             (Part::Account, _) => {
                 (spec.service_account_name, spec.service_account) = (Text::default(), Text::default())
             }

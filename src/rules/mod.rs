@@ -22,5 +22,5 @@ pub use edit::Edit;
 pub use field::{Field, project_of};
 pub use identity::{gitlab_markers, job_markers};
 pub use injection::Grant;
-pub use placement::{is_constrained, mentions, names_nodes};
+pub use placement::{is_constrained, mentions, names_nodes, selects};
 pub use subject::{Requester, Subject};

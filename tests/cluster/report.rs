@@ -57,6 +57,10 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
     }
     come_and_go(REPLICA_SETS, "monitoring", pod_of("ReplicaSet", "agent-1", "a", tolerate_all()));
     come_and_go(DEVELOPER, "jenkins", nginx().named("helper").with_spec(json!({"nodeName": "ci-2"})));
+    // The later and milder pod must not hide the earlier.
+    for pod in [intruder(), tolerate_all()] {
+        come_and_go(DEVELOPER, "arc-runners", pod.with(json!({"metadata": {"name": null, "generateName": "task-"}})));
+    }
     server.process.signal("INT");
     server.process.wait_for_exit();
     cluster.api.delete("/api/v1/nodes/ci-2").ok();
@@ -78,6 +82,7 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
             "rejected: Deployment web in apps, 3 pods",
             "rejected: StatefulSet idle in apps, no new pod yet",
             "rejected: Pod helper in jenkins, 1 pod",
+            "rejected: Pods task- in arc-runners, 2 pods",
             "steered: Deployment agent in monitoring, 1 pod",
             "ACCOUNT: ci-job replaces default",
             "project 7: 2 jobs",
@@ -102,7 +107,7 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
         serde_saphyr::from_str::<Value>(offered).unwrap()[0].take()
     };
     let mut exceptions: Vec<Value> = rejected.map(entry).collect();
-    assert_eq!(exceptions.len(), 2, "{report:#}");
+    assert_eq!(exceptions.len(), 3, "{report:#}");
     exceptions.push(json!({"namespace": "storage", "reason": "Never needed"}));
 
     let under = |pool: Value, since: &str| {
@@ -114,9 +119,12 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
     under(json!({}), "7d").expect(1, &["too little seen", "blind for 3days"]);
     let safe =
         under(json!({}), "1d").expect(0, &["safe to move to enforce", "nothing has used:\n    Never needed\n  What"]);
+    assert!(safe.stdout.contains("Deployment web in apps is taken to be mended"), "{safe:?}");
     assert!(!safe.stdout.contains("rejected:"), "{safe:?}");
     under(json!({"nodes": {"taints": ["dedicated=gitlab-runner:NoExecute", "new:NoSchedule"]}}), "1d")
         .expect(1, &["too little seen", "taint new:NoSchedule is not in the installed policy"]);
+    under(json!({"nodes": {"taints": null, "label": "dedicated=slip", "placement": "require"}}), "1d")
+        .expect(1, &["too little seen", "no node has its taints or label now"]);
     under(json!({"jobs": {"nodeSelector": {"disk": "none"}}}), "1d")
         .expect(1, &["stranded: jobs in gitlab-runner, 3 pods"]);
 }

@@ -18,10 +18,12 @@ fn forbidden(account: &str, verb: &str, resource: &str, place: &str) -> String {
 #[test]
 fn each_known_text_gives_its_cause() {
     let no_right = forbidden("default", "list", "pods", r#"in the namespace "ci""#);
+    let after_dpkg = format!("Preparing to unpack curl.deb\n{no_right}");
     let no_node =
         "Unschedulable: \"0/3 nodes are available: 3 Insufficient cpu.\"\nERROR: timed out waiting for pod to start";
     let cases = [
         ("step_script", &*no_right, "job_forbidden"),
+        ("step_script", &after_dpkg, "job_forbidden"),
         ("prepare_script", &no_right, "manager_forbidden"),
         ("get_sources", "exec /usr/bin/dumb-init: exec format error", "wrong_architecture"),
         ("prepare_script", no_node, "unschedulable"),

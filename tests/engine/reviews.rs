@@ -140,3 +140,22 @@ fn a_pod_that_costs_too_much_to_judge_is_never_let_in() {
     let among_many = create(&engine_on(&large_policy(200, 1, 1), &[]).unwrap(), &DEVELOPER.into(), "apps", &padded);
     assert!(among_many.result.unwrap_err().contains("too large to check"));
 }
+
+#[test]
+fn a_forged_receipt_hides_neither_a_toleration_nor_a_label() {
+    let runner = |labels: Value| json!([{"namespace": "gitlab-runner", "serviceAccount": "*", "podLabels": labels}]);
+    let pools = json!([
+        {"name": "public", "runners": runner(json!({"pod": "*"}))},
+        {"name": "rest", "runners": runner(Value::Null), "jobs": {"serviceAccount": "deployer"}},
+        {"name": "gpu", "runners": [{"namespace": "gpu-runner", "serviceAccount": "*"}], "nodes": {"taints": ["accel=gpu:NoSchedule"], "label": "accel=gpu"}},
+    ]);
+    let engine = engine(&json!({"version": 1, "pools": pools}));
+    let admit = |receipt: Value| {
+        let pod = job().with(json!({"metadata": {"annotations": {"runner-gate/injected-natively": receipt}}}));
+        let pod = pod.with_spec(json!({"tolerations": [{"key": "accel", "operator": "Exists"}]}));
+        create(&engine, &RUNNER.into(), "gitlab-runner", &pod).result.unwrap()
+    };
+    let honest = admit(Value::Null);
+    assert!(honest["spec"]["affinity"]["nodeAffinity"][REQUIRED].is_object());
+    assert_eq!(admit(json!("toleration:accel=: label:pod pool:pod preferred: required: nonsense")), honest);
+}

@@ -65,7 +65,8 @@ impl Reader {
         if let Some(section) = SECTION.captures_iter(&line).last() {
             self.is_preparing = section[1].starts_with("prepare_") || section[1].starts_with("cleanup_");
         }
-        self.is_preparing = (self.is_preparing || line.starts_with("Preparing ")) && !line.contains("Executing \"");
+        let is_heading = ["Preparing environment", "Preparing the \""].iter().any(|heading| line.starts_with(heading));
+        self.is_preparing = (self.is_preparing || is_heading) && !line.contains("Executing \"");
         let is_the_runners =
             ["system failure", "Preparation failed", "prepare environment"].iter().any(|sign| line.contains(sign));
         self.denials.read(&line, self.is_preparing || is_the_runners);

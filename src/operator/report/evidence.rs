@@ -29,6 +29,7 @@ pub struct Case {
     pub pod: Option<Value>,
     /// The pools that had something against it when it was recorded.
     pub objecting: Vec<String>,
+    pub was_rejected: bool,
     /// When a live workload was last edited.
     pub edited: u64,
 }
@@ -55,10 +56,9 @@ views! {
 
 pub fn recorded(lines: &[Line], from: u64) -> Vec<Case> {
     let mut by_pods = BTreeMap::<_, Vec<&Line>>::new();
-    lines
-        .iter()
-        .filter(|line| line.seen.last >= from)
-        .for_each(|line| by_pods.entry(line.pods()).or_default().push(line));
+    lines.iter().filter(|line| line.seen.last >= from).for_each(|line| {
+        by_pods.entry((line.pods(), line.sample.as_ref().map(Sample::placement))).or_default().push(line)
+    });
     let case = |lines: Vec<&Line>| {
         let latest = lines.iter().max_by_key(|line| line.seen.last)?;
         // One pod has a line in each pool that it concerns, and a job may be both injected and steered.
@@ -74,6 +74,7 @@ pub fn recorded(lines: &[Line], from: u64) -> Vec<Case> {
             seen: Tally { last: latest.seen.last, ..seen },
             pod: latest.sample.as_ref().map(Sample::pod),
             objecting: lines.iter().filter(|line| line.action != "inject").map(|line| line.pool.clone()).collect(),
+            was_rejected: lines.iter().any(|line| line.action == "reject"),
             edited: 0,
         })
     };
@@ -132,7 +133,7 @@ impl Case {
             requester: requester.into(),
             groups: users::implied_groups(requester),
             workload,
-            pod: Sample::of(pod, std::iter::empty()).map(|sample| sample.pod()),
+            pod: Some(ledger::outline(pod)),
             ..Self::default()
         }
     }

@@ -27,6 +27,8 @@ pub struct Court {
 pub struct Ruling {
     pub offences: Vec<(usize, Offender)>,
     pub injection: Option<(usize, Injection)>,
+    /// It would wait for a pool that has no node now. That may be a slip in the policy.
+    pub empty_pool: Option<usize>,
     /// The reasons of the exceptions that it needs.
     pub exceptions: Vec<String>,
 }
@@ -69,7 +71,10 @@ impl Court {
             let is_at_zero = || pool.has_nodes() && !self.live_nodes.iter().any(|node| node.is_in(pool));
             let (fate, message) = match decision.action {
                 Action::Reject => (Some(Fate::Rejected), decision.message.clone()),
-                Action::Inject if !is_stranded || is_at_zero() => (None, String::new()),
+                Action::Inject if is_stranded && is_at_zero() => {
+                    ruling.empty_pool = Some(pool.index);
+                    (None, String::new())
+                }
                 _ if is_stranded => {
                     (Some(Fate::Stranded), format!("no node that exists now fits it with {}", decision.message))
                 }
@@ -100,7 +105,8 @@ impl Court {
     fn unjudged(&self, case: &Case) -> Ruling {
         let policy = &self.snapshot.rules.policy;
         let is_exempt = policy.exempt.namespaces.iter().any(|pattern| pattern.matches(&case.namespace));
-        let pools = policy.pools.iter().filter(|pool| !is_exempt && case.objecting.contains(&pool.name));
+        let pools =
+            policy.pools.iter().filter(|pool| case.was_rejected && !is_exempt && case.objecting.contains(&pool.name));
         let message = "its placement is too large to keep, so it is taken to offend still. See `runner-gate check`";
         Ruling {
             offences: pools.map(|pool| (pool.index, offender(case, Fate::Rejected, message.into()))).collect(),

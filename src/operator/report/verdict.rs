@@ -27,6 +27,7 @@ struct Docket {
     projects: BTreeMap<[String; 2], Seen>,
     strays: Vec<String>,
     uninjected_jobs: usize,
+    lacks_nodes: bool,
 }
 
 /// `draft` is judged in place of the installed policy.
@@ -60,8 +61,13 @@ pub async fn report(
     };
     cluster.each_pod(visit, progress).await?;
 
-    let (mut unlisted, mut used) = (BTreeSet::new(), BTreeSet::new());
-    for (case, ruling) in rulings(&Court::new(&snapshot, &installed, &recorded), &recorded, &live, &successors)? {
+    let uncalled = installed::uncalled_namespaces(cluster).await;
+    [&mut live, &mut successors].into_iter().for_each(|cases| cases.retain(|case| !uncalled.contains(&case.namespace)));
+
+    let (mut unlisted, mut used, mut unknowns) = (BTreeSet::new(), BTreeSet::new(), unknowns(&ledger, from));
+    let court = Court::new(&snapshot, &installed, &recorded);
+    for (case, ruling) in rulings(&court, [&recorded, &live, &successors], &mut unknowns)? {
+        ruling.empty_pool.into_iter().for_each(|pool| dockets[pool].lacks_nodes = true);
         let is_anothers = ruling.injection.is_none() && !lists(policy, case);
         unlisted.extend((case.is_job() && is_anothers).then(|| format!("{} in {}", case.requester, case.namespace)));
         used.extend(ruling.exceptions);
@@ -73,7 +79,11 @@ pub async fn report(
     Ok(Report {
         watched_since: coverage.start().map(in_words),
         blind: coverage.blind().map(|spell| spell.map(in_words)).collect(),
-        pools: pools.map(|(pool, docket)| docket.close(pool, doubts(pool, &ledger, from, now))).collect(),
+        pools: pools
+            .map(|(pool, docket)| {
+                docket.close(pool, [doubts(pool, &ledger, from, now), unexempted(policy, &installed)].concat())
+            })
+            .collect(),
         unlisted_runners: unlisted.into_iter().collect(),
         unused_exceptions: policy
             .exceptions
@@ -81,25 +91,30 @@ pub async fn report(
             .map(|each| each.reason.clone())
             .filter(|it| !used.contains(it))
             .collect(),
-        unknowns: unknowns(policy, &installed, &ledger, from),
+        unknowns,
     })
 }
 
 /// Leaves out the pods of a workload that has been edited since, and whose template is now clean.
 fn rulings<'c>(
     court: &Court,
-    recorded: &'c [Case],
-    live: &'c [Case],
-    running: &'c [Case],
+    [recorded, live, running]: [&'c [Case]; 3],
+    unknowns: &mut Vec<String>,
 ) -> anyhow::Result<Vec<(&'c Case, Ruling)>> {
     let judge =
         |cases: &'c [Case]| cases.iter().map(|case| Ok((case, court.judge(case)?))).collect::<anyhow::Result<Vec<_>>>();
     let (mut recorded, live) = (judge(recorded)?, judge(live)?);
     let is_harmless = |ruling: &Ruling| ruling.offences.iter().all(|(_, offender)| offender.fate == Fate::Steered);
-    let clean = live.iter().filter(|(case, ruling)| case.pod.is_some() && is_harmless(ruling));
+    let clean = live.iter().filter(|(case, ruling)| !case.is_job() && is_harmless(ruling));
     let edited: HashMap<_, u64> = clean.map(|(case, _)| ((&case.namespace, &case.workload), case.edited)).collect();
-    recorded
-        .retain(|(case, _)| edited.get(&(&case.namespace, &case.workload)).is_none_or(|when| *when <= case.seen.last));
+    let is_mended = |(case, ruling): &mut (&Case, Ruling)| {
+        !ruling.offences.is_empty()
+            && edited.get(&(&case.namespace, &case.workload)).is_some_and(|when| *when > case.seen.last)
+    };
+    unknowns.extend(recorded.extract_if(.., is_mended).filter(|(_, ruling)| !is_harmless(ruling)).map(|(case, _)| {
+        let Case { workload, namespace, .. } = case;
+        format!("{workload} in {namespace} is taken to be mended, as it was edited and its template is clean; a RuntimeClass or a webhook could still aim its pods")
+    }));
     Ok(recorded.into_iter().chain(live).chain(judge(running)?).collect())
 }
 
@@ -130,19 +145,22 @@ fn doubts(pool: &Pool, ledger: &Ledger, from: u64, now: u64) -> Vec<String> {
     doubts
 }
 
-fn unknowns(policy: &Policy, installed: &Policy, ledger: &Ledger, from: u64) -> Vec<String> {
+fn unexempted(policy: &Policy, installed: &Policy) -> Vec<String> {
     let exempt = |policy: &Policy| -> BTreeSet<String> {
         let exempt = &policy.exempt;
         [&exempt.namespaces, &exempt.users, &exempt.groups].into_iter().flatten().map(|it| it.as_str().into()).collect()
     };
-    let (before, after) = (exempt(installed), exempt(policy));
-    let no_longer =
-        before.difference(&after).map(|name| format!("{} is exempt now, so its pods were not recorded", OneLine(name)));
+    let unseen =
+        |name: &String| format!("{} is exempt in the installed policy, so its pods were not recorded", OneLine(name));
+    exempt(installed).difference(&exempt(policy)).map(unseen).collect()
+}
+
+fn unknowns(ledger: &Ledger, from: u64) -> Vec<String> {
     let dropped = [("findings", ledger.dropped.findings), ("other decisions", ledger.dropped.others)];
     let dropped = dropped.into_iter().filter(|(_, tally)| tally.count > 0 && tally.last >= from);
     let missing = dropped.map(|(what, tally)| format!("the ledger was full, so {} {what} are missing", tally.count));
     let always = "a pod that concerned no pool of the policy in force at the time was not recorded, nor one that is made less often than the period";
-    missing.chain(no_longer).chain([always.to_owned()]).collect()
+    missing.chain([always.to_owned()]).collect()
 }
 
 impl Docket {
@@ -174,6 +192,9 @@ impl Docket {
             self.projects.into_iter().map(|([runner, project], seen)| Project { runner, project, seen }).collect();
         projects.sort_by_key(|each| Reverse(each.seen.0.count));
 
+        doubts.extend(
+            self.lacks_nodes.then(|| "its jobs would need its nodes, and no node has its taints or label now".into()),
+        );
         doubts.extend(projects.is_empty().then(|| "no job of it was seen".to_owned()));
         let harm = [Fate::Rejected, Fate::Stranded].into_iter().filter_map(|fate| {
             let harmed = workloads.iter().filter(|each| each.fate == fate).count();
