@@ -6,7 +6,7 @@ use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
 
 use crate::pod::{Pod, Term, receipt};
-use crate::policy::Label;
+use crate::policy::{ARCH_LABEL, Label};
 use crate::rules::Edit;
 
 struct Builder<'r> {
@@ -21,6 +21,9 @@ pub fn build<'e>(pod: Pod<'_>, edits: impl Iterator<Item = &'e Edit>) -> Patch {
     // Kept for the end, so that fifty pools with one key cost the scheduler one requirement.
     let (mut required, mut avoided) = (Vec::new(), Vec::new());
     let Pod { metadata, spec } = pod;
+    // The API server's own injection adds the pool's preference first, and the pod must come out the same.
+    let mut edits: Vec<&Edit> = edits.collect();
+    edits.sort_by_key(|edit| matches!(edit, Edit::Prefer(label) if label.key == ARCH_LABEL));
     for edit in edits {
         match edit {
             Edit::Label(label) => {
@@ -133,9 +136,9 @@ impl Builder<'_> {
     }
 
     fn append(&mut self, list: &'static str, in_pod: bool, item: Value) {
-        if !self.create(list, in_pod, || json!([item])) {
-            self.add(pointer(list).with_trailing_token("-"), item);
-        }
+        let mut item = Some(item);
+        self.create(list, in_pod, || item.take().into_iter().collect());
+        item.into_iter().for_each(|item| self.add(pointer(list).with_trailing_token("-"), item));
     }
 
     fn add(&mut self, path: PointerBuf, value: Value) {
@@ -144,7 +147,8 @@ impl Builder<'_> {
 }
 
 fn pointer(path: &str) -> PointerBuf {
-    PointerBuf::from_tokens(path.split('/'))
+    // Paths are our own words and numbers. A pod's keys are appended as tokens.
+    PointerBuf::parse(["/", path].concat()).unwrap_or_default()
 }
 
 /// One requirement for each key of the sorted `labels`, without what `term` says already.

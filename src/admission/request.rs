@@ -36,14 +36,14 @@ views! {
         pub namespace: Text<'a>,
         pub operation: Text<'a>,
         pub user_info: User<'a>,
-        pub object: Option<Object<'a>>,
-        pub old_object: Option<Object<'a>>,
+        pub object: Option<Box<Object<'a>>>,
+        pub old_object: Option<Box<Object<'a>>>,
         pub dry_run: Option<bool>,
         #[serde(skip)]
         pub read: Read,
         /// A new pod as it was before the API server injected it, if it did.
         #[serde(skip)]
-        pub as_sent: Option<Object<'a>>,
+        pub as_sent: Option<Box<Object<'a>>>,
     }
 
     pub struct Kind<'a> {
@@ -78,7 +78,7 @@ impl<'a> Request<'a> {
         match parse_bounded::<Review<Self>>(body) {
             Ok((Review { request }, true)) => {
                 let is_new_pod = request.operation == "CREATE" && request.pod().is_some();
-                let as_sent = request.object.as_ref().filter(|_| is_new_pod).and_then(receipt::undo);
+                let as_sent = request.object.as_deref().filter(|_| is_new_pod).and_then(receipt::undo).map(Box::new);
                 Self { as_sent, ..request }.with_valid_uid()
             }
             Ok((Review { request }, false)) => Self { read: Read::Truncated, ..request }.with_valid_uid(),
@@ -109,7 +109,7 @@ impl<'a> Request<'a> {
     }
 
     pub fn pod_as_sent(&self) -> Option<Pod<'_>> {
-        self.as_sent.as_ref().and_then(Object::pod).or(self.pod())
+        self.as_sent.as_deref().and_then(Object::pod).or(self.pod())
     }
 
     /// The object's name, or the prefix from which one will be generated.

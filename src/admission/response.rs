@@ -3,11 +3,43 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
+use serde::Serialize;
 
 use super::outcome::{Fault, Outcome, Route};
 use crate::decide::Decision;
 use crate::rules::Action;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Review<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    response: Response<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    audit_annotations: BTreeMap<&'a str, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Status {
+    code: u16,
+    reason: &'static str,
+    message: String,
+}
 
 impl Outcome<'_> {
     /// The body of the HTTP response.
@@ -18,24 +50,20 @@ impl Outcome<'_> {
         let failed_open = self.fault.map(|fault| ("failed-open", <&str>::from(fault).to_owned()));
         let annotations: BTreeMap<&str, String> = held_back.into_iter().chain(failed_open).collect();
 
-        let mut review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"});
-        let response = &mut review["response"];
-        *response = json!({"uid": uid, "allowed": rejection.is_none()});
-        if let Some(message) = rejection {
-            response["status"] = json!({"code": 403, "reason": "Forbidden", "message": message});
-        }
-        if !warnings.is_empty() {
-            response["warnings"] = json!(warnings);
-        }
-        if !annotations.is_empty() {
-            response["auditAnnotations"] = json!(annotations);
-        }
         // Even an empty patch costs the API server milliseconds.
-        if !self.patch.is_empty() {
-            response["patchType"] = json!("JSONPatch");
-            response["patch"] = BASE64_STANDARD.encode(self.patch.to_string()).into();
-        }
-        review.to_string().into_bytes()
+        let patch = serde_json::to_vec(&self.patch).ok().filter(|_| !self.patch.is_empty());
+        let response = Response {
+            uid,
+            allowed: rejection.is_none(),
+            status: rejection.map(|message| Status { code: 403, reason: "Forbidden", message }),
+            warnings,
+            audit_annotations: annotations,
+            patch_type: patch.is_some().then_some("JSONPatch"),
+            patch: patch.map(|json| BASE64_STANDARD.encode(json)),
+        };
+        // Strings, and lists and maps of them, always serialise.
+        serde_json::to_vec(&Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
+            .unwrap_or_default()
     }
 
     /// Every pool's reason, in one message.

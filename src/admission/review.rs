@@ -68,7 +68,7 @@ fn judge<'p>(
         // Validation must see the pod as it will be stored, whatever its receipt claims.
         let as_sent = request
             .as_sent
-            .as_ref()
+            .as_deref()
             .and_then(Object::pod)
             .filter(|sent| route == Route::Mutate && decide::is_injected(snapshot, request.requester(), *sent));
         let decisions = judge_pod(snapshot, effort, route, request, as_sent.unwrap_or(pod));
@@ -110,7 +110,7 @@ fn judge_pod<'p>(
     pod: Pod<'_>,
 ) -> Vec<Decision<'p>> {
     let requester = request.requester();
-    let old = request.old_object.as_ref().and_then(Object::pod);
+    let old = request.old_object.as_deref().and_then(Object::pod);
     let is_readable = request.read == Read::Whole
         && [pod].into_iter().chain(old).all(|pod| decide::is_tractable(snapshot, effort, pod));
     let decisions = match (&*request.operation, old, route) {

@@ -122,7 +122,8 @@ impl Printer {
         let checked = count(*judged, "object");
         writeln!(
             self.out,
-            "Checked {checked} against {policy}: {offenders} would be rejected in enforce mode, or not injected. Ignored {ignored} of other kinds.{skipped}"
+            "Checked {checked} against {policy}: {offenders} would be rejected in enforce mode, or not injected. \
+             Ignored {ignored} of other kinds.{skipped}"
         )
     }
 }

@@ -79,7 +79,8 @@ fn as_text(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     if strays > 0 {
         writeln!(
             out,
-            "A stray stays until it is deleted. Take the pool's toleration out of its workload first, or exempt its namespace."
+            "A stray stays until it is deleted. Take the pool's toleration out of its workload first, or exempt \
+             its namespace."
         )?;
     }
     if jobs > expected.len() {

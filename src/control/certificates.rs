@@ -90,7 +90,10 @@ impl Keeper {
             Some(secret) => secret,
             // Creating it empty is safe to race; filling it is then decided by resourceVersion.
             None => {
-                let empty = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "ownerReferences": [registration.owner()]}});
+                let empty = json!({
+                    "apiVersion": "v1", "kind": "Secret",
+                    "metadata": {"name": name, "ownerReferences": [registration.owner()]},
+                });
                 let created =
                     secrets.patch(&name, &PatchParams::apply("runner-gate").force(), &Patch::Apply(empty)).await;
                 created.map_err(ApiError::from).with_context(|| format!("cannot create Secret {name}"))?

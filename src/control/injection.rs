@@ -95,7 +95,10 @@ impl Native for Installed {
         for (suffix, spec) in specs {
             let (name, version) =
                 (cluster.installation.child(suffix), format!("admissionregistration.k8s.io/{}", self.version));
-            let policy = json!({"apiVersion": version, "kind": MUTATING, "metadata": {"name": name, "ownerReferences": [owner]}, "spec": spec});
+            let policy = json!({
+                "apiVersion": version, "kind": MUTATING, "metadata": {"name": name, "ownerReferences": [owner]},
+                "spec": spec,
+            });
             let (api, params) = (cluster.policies(self.version, MUTATING), PatchParams::apply("runner-gate").force());
             if let Err(error) = api.patch(&name, &params, &Patch::Apply(policy)).await {
                 self.lift(cluster).await?;

@@ -59,7 +59,9 @@ async fn missed_routes(cluster: &Cluster) -> anyhow::Result<Vec<String>> {
     ensure_probes_speak_for_all(&Registration::read(cluster).await?)?;
     let installation = &cluster.installation;
     let name = installation.child("probe");
-    let probe = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": {PROBE_LABEL: installation.name}}});
+    let probe = json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": {PROBE_LABEL: installation.name}},
+    });
     let request = kube::core::Request::new(ConfigMap::url_path(&(), Some(&installation.namespace)));
     let request = request.patch(&name, &PatchParams::apply("runner-gate").dry_run(), &Patch::Apply(probe))?;
     let (response, body) = cluster.client.send(request.map(Into::into)).await.map_err(ApiError::from)?.into_parts();

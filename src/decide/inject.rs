@@ -8,7 +8,7 @@ use super::platform::{self, Choice, Needs};
 use super::reach::Reach;
 use super::snapshot::Snapshot;
 use crate::pod::{MAX_ANNOTATION_BYTES, POOL_LABEL, gitlab};
-use crate::policy::{ARCH_LABEL, Label, Pool};
+use crate::policy::{Label, Pool};
 use crate::rules::{Action, Edit, Grant, PoolRules, Reason, Subject};
 
 struct Injector<'p, 'a, 'r> {
@@ -35,9 +35,7 @@ pub fn decide<'p>(
             injector.grant(&injection.grant);
         }
     }
-    let mut decision = injector.decision;
-    // The API server's own injection adds the pool's preference first, and the pod must come out the same.
-    decision.edits.sort_by_key(|edit| matches!(edit, Edit::Prefer(label) if label.key == ARCH_LABEL));
+    let decision = injector.decision;
     if decision.edits.is_empty() {
         let (reason, _) = *decision.skipped.first()?;
         return Some(Decision { action: Action::Skip, reason, message: "nothing to add".to_owned(), ..decision });

@@ -16,7 +16,9 @@ const EXEMPTION: &str = "have the namespace added to exempt.namespaces in the ru
 pub fn of_creation<'p>(reservation: Reservation<'p, '_, '_>, reason: Reason, fields: &[String]) -> Decision<'p> {
     let Reservation { snapshot, pool, subject, .. } = reservation;
     let way_out = if snapshot.rules.identity.is_daemon.holds(subject) {
-        "Keep the DaemonSet off these nodes, or have its namespace added to exempt.daemonSetNamespaces in the runner-gate policy".to_owned()
+        "Keep the DaemonSet off these nodes, or have its namespace added to exempt.daemonSetNamespaces in the \
+         runner-gate policy"
+            .to_owned()
     } else {
         lines_to_trust(pool, subject).unwrap_or_else(|| format!("Remove {}, or {EXEMPTION}", these(fields)))
     };
@@ -43,7 +45,8 @@ pub fn of_account<'p>(pool: &'p Pool, reason: Reason, account: &str) -> Decision
         None => ("does not allow its jobs".to_owned(), "it added to jobs.allowedAccounts"),
     };
     let message = format!(
-        "spec.serviceAccountName is {}, which pool \"{}\" {why}. Leave the account unset, or have {remedy} in the runner-gate policy",
+        "spec.serviceAccountName is {}, which pool \"{}\" {why}. Leave the account unset, or have {remedy} in the \
+         runner-gate policy",
         OneLine(account),
         pool.name
     );

@@ -27,6 +27,8 @@ impl<'p, 's, 'r> Reservation<'p, 's, 'r> {
     pub fn against(snapshot: &'p Snapshot, subject: &'s Subject<'r>, effort: &'s Effort) -> impl Iterator<Item = Self> {
         let goes_anywhere = snapshot.rules.identity.goes_anywhere.holds(subject);
         let pools = snapshot.rules.pools().filter(move |(pool, _)| !goes_anywhere && pool.has_nodes());
+        // A pool holds nothing back from its own pods.
+        let pools = pools.filter(move |(_, rules)| !rules.roles.member.holds(subject));
         pools.map(move |(pool, rules)| Self { snapshot, pool, rules, subject, effort })
     }
 

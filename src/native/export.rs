@@ -17,7 +17,8 @@ const GROUP: &str = "admissionregistration.k8s.io";
 
 #[derive(Debug, thiserror::Error)]
 pub enum NotExportable {
-    #[error("the exception \"{}\" expires, and with no server nothing would end it; remove its expires key", OneLine(.0))]
+    #[error("the exception \"{}\" expires, and with no server nothing would end it; remove its \
+        expires key", OneLine(.0))]
     Expires(String),
     #[error("it is too large for the API server to inject by; run the server")]
     TooLarge,
@@ -76,7 +77,10 @@ fn pair(kind: &str, version: &str, suffix: &str, policy: Value, mut binding: Val
         json!({"matchPolicy": "Equivalent", "namespaceSelector": namespaces, "objectSelector": pods});
     let metadata = json!({"name": name, "labels": {"app.kubernetes.io/name": PREFIX}});
     [("", policy), ("Binding", binding)].map(|(suffix, spec)| {
-        json!({"apiVersion": format!("{GROUP}/{version}"), "kind": format!("{kind}AdmissionPolicy{suffix}"), "metadata": metadata, "spec": spec})
+        json!({
+            "apiVersion": format!("{GROUP}/{version}"), "kind": format!("{kind}AdmissionPolicy{suffix}"),
+            "metadata": metadata, "spec": spec,
+        })
     })
 }
 

@@ -120,7 +120,10 @@ pub(super) fn idle() -> Value {
 
 /// The defaults are spelled out, so that what is stored equals what was written.
 pub(super) fn pods(operations: &[&str]) -> Value {
-    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": operations, "resources": ["pods"], "scope": "Namespaced"});
+    let rule = json!({
+        "apiGroups": [""], "apiVersions": ["v1"], "operations": operations, "resources": ["pods"],
+        "scope": "Namespaced",
+    });
     json!({"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}, "resourceRules": [rule]})
 }
 

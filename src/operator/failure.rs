@@ -86,7 +86,8 @@ impl Cause {
         match self {
             Self::CannotUnpack => "Install pigz on the node, or keep jobs off it with jobs.nodeSelector.",
             Self::WrongArchitecture => {
-                "Set jobs.arch so that jobs follow their helper, or set the runner's helper_image to this node's architecture."
+                "Set jobs.arch so that jobs follow their helper, or set the runner's helper_image to this node's \
+                 architecture."
             }
             Self::CannotPull => "Check the image's name, and the pull secrets of the job's account.",
             Self::OutOfMemory => "Raise the runner's memory_limit, or helper_memory_limit.",

@@ -31,7 +31,7 @@ pub(crate) use views;
 /// Parses `json`, keeping at most [`MAX_ENTRIES`] entries. Also says whether that was all of them.
 pub fn parse_bounded<'a, T: Deserialize<'a>>(json: &'a [u8]) -> serde_json::Result<(T, bool)> {
     ENTRIES_LEFT.set(Some(MAX_ENTRIES));
-    let parsed = serde_json::from_slice(json);
+    let parsed = str::from_utf8(json).map_err(Error::custom).and_then(serde_json::from_str);
     let complete = ENTRIES_LEFT.take() != Some(0);
     Ok((parsed?, complete))
 }

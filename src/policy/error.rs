@@ -62,7 +62,8 @@ pub enum Invalid {
     )]
     ReservedAccount { pool: String, account: String, owner: String, id: String },
     #[error(
-        "the jobs of pool \"{pool}\" would get {mark}, which pool \"{owner}\" reserves; list the same runners in that pool too"
+        "the jobs of pool \"{pool}\" would get {mark}, which pool \"{owner}\" reserves; list the same runners in \
+         that pool too"
     )]
     ReservedNodes { pool: String, mark: String, owner: String },
 }

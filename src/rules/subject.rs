@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
+use super::field::Field;
 use super::users::evident_creator;
 use crate::pod::{Pod, Text};
 use crate::policy::Label;
@@ -34,7 +35,7 @@ pub struct Subject<'r> {
 #[derive(Default)]
 pub(super) struct Known<'r> {
     pub fields: [OnceCell<Vec<Cow<'r, str>>>; 20],
-    pub shared: RefCell<HashMap<usize, bool>>,
+    pub shared: RefCell<BTreeMap<usize, bool>>,
 }
 
 impl<'r> Subject<'r> {
@@ -60,7 +61,8 @@ impl<'r> Subject<'r> {
 
     pub fn select(&mut self, label: Label) {
         self.selected.push(label);
-        self.known = Known::default();
+        self.known.fields[Field::Selected as usize].take();
+        self.known.shared.get_mut().clear();
     }
 
     pub fn selector(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -65,7 +65,10 @@ impl<'r> Chart<'r> {
         let read = |home: Option<&str>| {
             config::read(
                 template,
-                &json!({"Release": {"Name": release.name, "Namespace": release.namespace.as_deref().or(home)}, "Values": release.values}),
+                &json!({
+                    "Release": {"Name": release.name, "Namespace": release.namespace.as_deref().or(home)},
+                    "Values": release.values,
+                }),
             )
         };
         let likely = read(None)?.executors.into_iter().find_map(|executor| executor.namespace);
@@ -138,8 +141,14 @@ impl<'r> Chart<'r> {
         }});
         let old = Executor::read(&old).filter(|old| *old != Executor::default());
         match (&old, self.minor) {
-            (Some(_), None) => manager.guesses.push("its chart is 0.52 or older: from 0.53 it ignores runners.nodeSelector, nodeTolerations, serviceAccountName and helpers".into()),
-            (Some(old), Some(..53)) if !old.unknown.is_empty() => manager.guesses.push(format!("its {} cannot be known", old.unknown.join(", "))),
+            (Some(_), None) => manager.guesses.push(
+                "its chart is 0.52 or older: from 0.53 it ignores \
+                runners.nodeSelector, nodeTolerations, serviceAccountName and helpers"
+                    .into(),
+            ),
+            (Some(old), Some(..53)) if !old.unknown.is_empty() => {
+                manager.guesses.push(format!("its {} cannot be known", old.unknown.join(", ")))
+            }
             _ => {}
         }
         let old = old.filter(|_| self.minor.is_none_or(|minor| minor < 53)).unwrap_or_default();

@@ -145,7 +145,9 @@ impl Executor {
         });
         if !self.terms.is_empty() {
             let terms: Value = self.terms.iter().map(|term| json!({"matchExpressions": term})).collect();
-            spec["affinity"] = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
+            spec["affinity"] = json!({
+                "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}},
+            });
         }
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": spec})
     }

@@ -65,7 +65,7 @@ pub fn lines(request: &Request<'_>, outcome: &Outcome<'_>) -> Vec<Vec<u8>> {
 }
 
 fn line(event: &'static str, body: impl Serialize, subject: &Subject<'_>) -> Vec<u8> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(1024);
     // Strings, booleans and structs of them always serialise.
     let _ = serde_json::to_writer(&mut bytes, &Line { time: SystemTime::now(), event, body, subject });
     bytes.push(b'\n');

@@ -9,7 +9,10 @@ pub fn cases() -> Vec<Case> {
         with_label(tolerate_all(), "role", "make-volume")
             .with_spec(json!({"nodeName": "ci-1", "serviceAccountName": "deployer"}))
     };
-    let entry = json!({"namespace": "monitor*", "requester": PROVISIONER, "serviceAccount": "deployer", "podLabels": {"role": "make-*"}, "reason": "Volumes"});
+    let entry = json!({
+        "namespace": "monitor*", "requester": PROVISIONER, "serviceAccount": "deployer",
+        "podLabels": {"role": "make-*"}, "reason": "Volumes",
+    });
     let excepting = |change: Value| {
         let mut policy = policy(json!({"jobs": {"projects": [{"id": 1, "serviceAccount": "deployer"}]}}))
             .with(json!({"exceptions": [entry.clone().with(change)]}));

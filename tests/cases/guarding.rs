@@ -171,7 +171,11 @@ fn without_labels() -> Vec<Case> {
 
 fn workloads() -> Vec<Case> {
     let once = json!({"spec": intruder()["spec"].take().with(json!({"restartPolicy": "Never"}))});
-    let other = |version: &str, kind: &str, spec: Value| json!({"apiVersion": version, "kind": kind, "metadata": {"name": "web"}, "spec": spec});
+    let other = |version: &str, kind: &str, spec: Value| {
+        json!({
+            "apiVersion": version, "kind": kind, "metadata": {"name": "web"}, "spec": spec,
+        })
+    };
     let template = workload("", "web", &intruder())["spec"]["template"].take();
     let doomed = [
         workload("Deployment", "web", &intruder()),

@@ -44,9 +44,9 @@ fn generations() -> Vec<Case> {
 
 fn impostors() -> Vec<Case> {
     let aimed_job = || job().with_spec(json!({"tolerations": [ci_toleration()]}));
-    let per_job = policy(
-        json!({"runners": [{"namespace": "gitlab-runner", "serviceAccount": "gitlab-runner", "jobNamespaces": ["ci-job-*"]}]}),
-    );
+    let per_job = policy(json!({
+        "runners": [{"namespace": "gitlab-runner", "serviceAccount": "gitlab-runner", "jobNamespaces": ["ci-job-*"]}],
+    }));
     let any_namespace = policy(json!({"runners": [{"namespace": "*-runner", "serviceAccount": "gitlab-runner"}]}));
     vec![
         case("a person's copy of a job is not injected", job()).within("gitlab-runner"),

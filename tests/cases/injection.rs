@@ -13,9 +13,9 @@ fn placement() -> Vec<Case> {
     let keeps = |name: &str, spec: Value| job_case(name, job().with_spec(spec.clone())).then(spec);
     let linux = json!({"nodeSelector": {"kubernetes.io/os": "linux"}});
     let require = policy(json!({"nodes": {"placement": "require"}}));
-    let extras = policy(
-        json!({"jobs": {"nodeSelector": {"example.com/pigz": "true"}, "tolerations": ["spot:NoSchedule", "dedicated=gitlab-runner:NoExecute"]}}),
-    );
+    let extras = policy(json!({
+        "jobs": {"nodeSelector": {"example.com/pigz": "true"}, "tolerations": ["spot:NoSchedule", "dedicated=gitlab-runner:NoExecute"]},
+    }));
     let no_preference = json!({"affinity": {"nodeAffinity": {PREFERRED: null}}});
     let no_affinity = json!({"affinity": null});
     let other_effect = toleration("dedicated", "gitlab-runner", "NoSchedule");
@@ -24,32 +24,56 @@ fn placement() -> Vec<Case> {
     vec![
         keeps("a job that already tolerates the taint", tolerating(ci_toleration())),
         keeps("a job that tolerates everything", tolerating(json!({"operator": "Exists"}))).then(linux),
-        job_case("a toleration of another effect", job().with_spec(tolerating(other_effect.clone()))).then(json!({"tolerations": [other_effect, ci_toleration()]})),
+        job_case("a toleration of another effect", job().with_spec(tolerating(other_effect.clone()))).then(json!({
+            "tolerations": [other_effect, ci_toleration()],
+        })),
         job_case("a job with no affinity field", job().with_spec(no_affinity.clone())),
-        job_case("a job's own preference stays first", job().with_spec(json!({"affinity": {"nodeAffinity": {PREFERRED: [zone]}}})))
-            .then(json!({"affinity": {"nodeAffinity": {PREFERRED: [zone, ours]}}})),
-        job_case("a job that selects the pool needs no preference", job().with_spec(json!({"nodeSelector": {"dedicated": "gitlab-runner"}}))).then(no_affinity.clone()),
+        job_case(
+            "a job's own preference stays first",
+            job().with_spec(json!({
+                "affinity": {"nodeAffinity": {PREFERRED: [zone]}},
+            })),
+        )
+        .then(json!({"affinity": {"nodeAffinity": {PREFERRED: [zone, ours]}}})),
+        job_case(
+            "a job that selects the pool needs no preference",
+            job().with_spec(json!({
+                "nodeSelector": {"dedicated": "gitlab-runner"},
+            })),
+        )
+        .then(no_affinity.clone()),
         job_case("a job that selects other nodes", job().with_spec(json!({"nodeSelector": {"dedicated": "db"}})))
             .then(no_affinity.clone())
             .warned("preferred affinity for dedicated=gitlab-runner was not added"),
-        job_case("allow adds no affinity", job()).under(&policy(json!({"nodes": {"placement": "allow"}}))).then(no_affinity.clone()),
-        job_case("require adds a selector", job()).under(&require).then(no_affinity.clone()).then(json!({"nodeSelector": {"dedicated": "gitlab-runner"}})),
-        job_case("require yields to the job's affinity", job().with_spec(requiring(&[term("dedicated", "DoesNotExist", &[])])))
-            .under(&require)
-            .then(no_preference)
-            .warned("node selector dedicated=gitlab-runner was not added"),
+        job_case("allow adds no affinity", job())
+            .under(&policy(json!({"nodes": {"placement": "allow"}})))
+            .then(no_affinity.clone()),
+        job_case("require adds a selector", job()).under(&require).then(no_affinity.clone()).then(json!({
+            "nodeSelector": {"dedicated": "gitlab-runner"},
+        })),
+        job_case(
+            "require yields to the job's affinity",
+            job().with_spec(requiring(&[term("dedicated", "DoesNotExist", &[])])),
+        )
+        .under(&require)
+        .then(no_preference)
+        .warned("node selector dedicated=gitlab-runner was not added"),
         job_case("require yields to a named node", job().with_spec(json!({"nodeName": "general-amd64"})))
             .under(&require)
             .then(no_affinity.clone())
             .warned("node selector dedicated=gitlab-runner was not added"),
         job_case("a pool with no node yet", job())
-            .under(&policy(json!({"nodes": {"label": "pool=later", "taints": ["later:NoSchedule"], "placement": "require"}})))
+            .under(&policy(json!({
+                "nodes": {"label": "pool=later", "taints": ["later:NoSchedule"], "placement": "require"},
+            })))
             .then(no_affinity)
             .then(json!({"nodeSelector": {"pool": "later"}, "tolerations": [toleration("later", "", "NoSchedule")]})),
-        job_case("more selectors and tolerations", job())
-            .under(&extras)
-            .then(json!({"nodeSelector": {"example.com/pigz": "true"}, "tolerations": [ci_toleration(), toleration("spot", "", "NoSchedule")]})),
-        case("a job's extras reserve nothing", nginx().with_spec(tolerating(toleration("spot", "", "NoSchedule")))).under(&extras),
+        job_case("more selectors and tolerations", job()).under(&extras).then(json!({
+            "nodeSelector": {"example.com/pigz": "true"},
+            "tolerations": [ci_toleration(), toleration("spot", "", "NoSchedule")],
+        })),
+        case("a job's extras reserve nothing", nginx().with_spec(tolerating(toleration("spot", "", "NoSchedule"))))
+            .under(&extras),
     ]
 }
 

@@ -76,7 +76,10 @@ pub fn as_it_arrives(object: &Value) -> Value {
 }
 
 pub fn binding(pod: &Value, node: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": pod["metadata"]["name"]}, "target": {"kind": "Node", "name": node}})
+    json!({
+        "apiVersion": "v1", "kind": "Binding", "metadata": {"name": pod["metadata"]["name"]},
+        "target": {"kind": "Node", "name": node},
+    })
 }
 
 /// The pod after `change` is merged into it. Tolerations are appended, as an update can only add them.

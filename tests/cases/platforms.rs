@@ -29,7 +29,9 @@ pub fn cases() -> Vec<Case> {
         job_case("a group with both architectures", job_with_helper(ANY_ARCH).with_spec(requiring(&[term("zone", "Exists", &[])]))),
         job_case("a group at zero", selecting(ANY_ARCH, "zone", "none"))
             .then(no_arch())
-            .then(json!({"affinity": {"nodeAffinity": {PREFERRED: [preference(ARCH, "amd64"), preference("dedicated", "gitlab-runner")]}}})),
+            .then(json!({
+                "affinity": {"nodeAffinity": {PREFERRED: [preference("dedicated", "gitlab-runner"), preference(ARCH, "amd64")]}},
+            })),
         job_case("a group at zero, with a helper that names its architecture", selecting("x86_64-v17.9.1", "zone", "none")),
         job_case("a required pool at zero", selecting(ANY_ARCH, "zone", "a"))
             .under(&require)

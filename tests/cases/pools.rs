@@ -11,7 +11,10 @@ pub fn cases() -> Vec<Case> {
         policy
     };
     let runner = |namespace: &str| json!({"namespace": namespace, "serviceAccount": "gitlab-runner"});
-    let gpu = json!({"name": "gpu", "runners": [runner("gpu-runner")], "nodes": {"taints": ["accel=gpu:NoSchedule"], "label": "accel=gpu"}});
+    let gpu = json!({
+        "name": "gpu", "runners": [runner("gpu-runner")],
+        "nodes": {"taints": ["accel=gpu:NoSchedule"], "label": "accel=gpu"},
+    });
     let separate = with_pool(gpu.clone());
     let listed_twice = with_pool(gpu.clone().with(json!({"runners": [runner("gitlab-runner")]})));
     let gpu_in_audit = with_pool(gpu.clone().with(json!({"mode": "audit"})));
@@ -49,14 +52,18 @@ pub fn cases() -> Vec<Case> {
         case("steered from both", tolerate_all())
             .under(&separate)
             .then(requiring(&[json!({"matchExpressions": [not_gpu, not_ci]})])),
-        case("pools with one label key share a requirement", tolerate_all())
-            .under(&same_key)
-            .then(requiring(&[term("dedicated", "NotIn", &["gitlab-runner", "gpu"])])),
+        case("pools with one label key share a requirement", tolerate_all()).under(&same_key).then(requiring(&[term(
+            "dedicated",
+            "NotIn",
+            &["gitlab-runner", "gpu"],
+        )])),
         case("a term gains only the values that it lacks", tolerate_all().with_spec(requiring(&partly_away)))
             .under(&same_key)
             .then(requiring(&[
                 json!({"matchExpressions": [not_dedicated(&["gpu", "db"]), not_ci]}),
-                json!({"matchExpressions": [requirement("zone", "Exists", &[]), not_dedicated(&["gitlab-runner", "gpu"])]}),
+                json!({
+                    "matchExpressions": [requirement("zone", "Exists", &[]), not_dedicated(&["gitlab-runner", "gpu"])],
+                }),
             ])),
         case("a label that pools share is avoided once", tolerate_all())
             .under(&same_nodes)

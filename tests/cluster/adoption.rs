@@ -13,7 +13,9 @@ pub fn add_runner(cluster: &Cluster, namespace: &str, toml: &str) {
 }
 
 pub fn add_runner_without_rights(cluster: &Cluster, namespace: &str, toml: &str) {
-    let config = json!({"metadata": {"name": "gitlab-runner"}, "data": {"config.template.toml": toml, "entrypoint": "#!/bin/sh"}});
+    let config = json!({
+        "metadata": {"name": "gitlab-runner"}, "data": {"config.template.toml": toml, "entrypoint": "#!/bin/sh"},
+    });
     cluster.api.send("POST", &format!("/api/v1/namespaces/{namespace}/configmaps"), &config).ok();
     let mut pod =
         manager_pod().with_spec(json!({"volumes": [{"name": "configmaps", "configMap": {"name": "gitlab-runner"}}]}));

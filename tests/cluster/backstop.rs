@@ -190,7 +190,10 @@ fn it_never_rejects_what_the_webhook_would_admit_and_misses_only_what_needs_live
     let (mut rejections, mut caught) = (0, 0);
     for round in 0..24 {
         let mut policy = with_backstop(generator.policy());
-        let marker = json!({"name": "marker", "runners": [{"namespace": "none", "serviceAccount": "none"}], "nodes": {"label": format!("round={round}")}});
+        let marker = json!({
+            "name": "marker", "runners": [{"namespace": "none", "serviceAccount": "none"}],
+            "nodes": {"label": format!("round={round}")},
+        });
         policy["pools"].as_array_mut().unwrap().push(marker);
         server.mount.swap(&[("policy.yaml", &policy.to_string())]);
         let (engine, in_other_clusters) = (offline::engine(&policy), in_other_clusters(&policy));

@@ -52,7 +52,9 @@ fn faults_of_the_installation() {
     let replica =
         json!({"metadata": {"name": "replica", "labels": labels}, "spec": deployment["spec"]["template"]["spec"]});
     cluster.api.create_pod("runner-gate", &replica).ok();
-    let crashing = json!({"status": {"containerStatuses": [{"name": "runner-gate", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}});
+    let crashing = json!({
+        "status": {"containerStatuses": [{"name": "runner-gate", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]},
+    });
     cluster.api.send("PATCH", "/api/v1/namespaces/runner-gate/pods/replica/status", &crashing).ok();
     cluster.runner_gate(&["doctor"]).expect(1, &["FAIL    replicas: pod replica does not stay up: CrashLoopBackOff"]);
     let without_guard = json!({"webhooks": [{"name": "guard.runner-gate.internal", "$patch": "delete"}]});
@@ -131,16 +133,20 @@ fn faults_of_the_cluster() {
     }]});
     cluster.api.send("POST", "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", &neighbour).ok();
 
-    let ran = cluster.runner_gate(&["doctor"]).expect(1, &[
-        "lack its label: no-label",
-        "lack its taint: no-taint",
-        "- {namespace: gpu-runner, serviceAccount: gitlab-runner, jobNamespaces: [\"apps\"]}",
-        "pods.example.com fails closed on pods, and its Service apps/gone has no ready endpoint",
-        "FAIL    failed jobs: 2 jobs failed on node general-amd64, which cannot unpack images",
-        "Install pigz on the node, or keep jobs off it with jobs.nodeSelector",
-        "FAIL    failed jobs: 1 job failed on node general-arm64 with an image, usually the helper, of another architecture (exec format error)",
-        "advice  failed jobs: 1 job failed on node ci-1 for other reasons",
-    ]);
+    let ran = cluster.runner_gate(&["doctor"]).expect(
+        1,
+        &[
+            "lack its label: no-label",
+            "lack its taint: no-taint",
+            "- {namespace: gpu-runner, serviceAccount: gitlab-runner, jobNamespaces: [\"apps\"]}",
+            "pods.example.com fails closed on pods, and its Service apps/gone has no ready endpoint",
+            "FAIL    failed jobs: 2 jobs failed on node general-amd64, which cannot unpack images",
+            "Install pigz on the node, or keep jobs off it with jobs.nodeSelector",
+            "FAIL    failed jobs: 1 job failed on node general-arm64 with an image, usually the helper, of another \
+         architecture (exec format error)",
+            "advice  failed jobs: 1 job failed on node ci-1 for other reasons",
+        ],
+    );
     assert!(!ran.stdout.contains("node ci-2") && !ran.stdout.contains("do-not-print-me"), "{ran:?}");
 
     cluster
@@ -152,7 +158,10 @@ fn faults_of_the_cluster() {
         )
         .ok();
     assert!(failing(&cluster).contains(&"other webhooks".to_owned()));
-    let slice = json!({"metadata": {"name": "gone", "labels": {"kubernetes.io/service-name": "gone"}}, "addressType": "FQDN", "endpoints": [{"addresses": ["pod.example.com"]}]});
+    let slice = json!({
+        "metadata": {"name": "gone", "labels": {"kubernetes.io/service-name": "gone"}}, "addressType": "FQDN",
+        "endpoints": [{"addresses": ["pod.example.com"]}],
+    });
     cluster.api.send("POST", "/apis/discovery.k8s.io/v1/namespaces/apps/endpointslices", &slice).ok();
     eventually("the endpoint to count", || !failing(&cluster).contains(&"other webhooks".to_owned()));
 }

@@ -27,7 +27,9 @@ fn bystanders_make_no_webhook_call() {
         nginx(),
         nginx().with_spec(json!({"nodeSelector": {"kubernetes.io/os": "linux"}})),
         nginx().with_spec(requiring(&[term("topology.kubernetes.io/zone", "In", &["a", "b"])])),
-        nginx().with_spec(json!({"tolerations": [toleration("spot", "true", "NoSchedule"), toleration("dedicated", "db", "NoExecute")]})),
+        nginx().with_spec(json!({
+            "tolerations": [toleration("spot", "true", "NoSchedule"), toleration("dedicated", "db", "NoExecute")],
+        })),
     ];
     for policy in [cases::policy(json!({})), cases::policy(json!({})).with(json!({"backstop": true}))] {
         server.set_policy(&cluster, &policy.to_string());

@@ -29,7 +29,11 @@ fn add_switches(cluster: &Cluster) {
 
 /// The pod without what differs from one request to the next, or `None` if it was rejected; and the warnings.
 fn admit(cluster: &Cluster, request: &Request, switches: &[&str]) -> (Option<Value>, BTreeSet<String>) {
-    let labels = |value: Value| json!({"metadata": {"labels": switches.iter().map(|key| (*key, value.clone())).collect::<Value>()}});
+    let labels = |value: Value| {
+        json!({
+            "metadata": {"labels": switches.iter().map(|key| (*key, value.clone())).collect::<Value>()},
+        })
+    };
     let answer = cluster
         .api
         .acting_as(request.requester.clone())

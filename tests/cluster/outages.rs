@@ -92,7 +92,10 @@ fn it_says_so_when_the_api_server_cannot_reach_it_and_again_when_it_can() {
     );
 
     // The probe would still get through, but no longer speaks for the pods' webhook.
-    let astray = json!({"name": "inject.runner-gate.internal", "clientConfig": {"url": format!("https://127.0.0.1:{}/mutate", free_port())}});
+    let astray = json!({
+        "name": "inject.runner-gate.internal",
+        "clientConfig": {"url": format!("https://127.0.0.1:{}/mutate", free_port())},
+    });
     cluster.api.send("PATCH", Cluster::MUTATING, &json!({"webhooks": [astray]})).ok();
     server.wait_for_metric("runner_gate_reachable", &[], 0.0);
     server.wait_for_log("the clientConfig of inject.runner-gate.internal differs");

@@ -72,7 +72,9 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
         cluster.kubectl_ok(&["-n", "apps", "apply", "-f", "workload.json"]);
     };
     apply("StatefulSet", "idle", intruder());
-    let manager = json!({"spec": {"serviceAccountName": "gitlab-runner", "containers": [{"name": "r", "image": "gitlab/gitlab-runner"}]}});
+    let manager = json!({
+        "spec": {"serviceAccountName": "gitlab-runner", "containers": [{"name": "r", "image": "gitlab/gitlab-runner"}]},
+    });
     apply("Deployment", "runner", manager);
     let ran = cluster.runner_gate(&["report"]).expect(
         1,

@@ -41,7 +41,9 @@ fn each_decision_is_one_log_line_and_one_count_and_what_is_held_back_is_annotate
 
     let forged = "https://x\"}\n{\"event\":\"forged\"}";
     let prefix = "runner-old-project-9-concurrent-0";
-    let odd_job = job().with(json!({"metadata": {"name": null, "generateName": prefix, "annotations": {"job.runner.gitlab.com/url": forged}}}));
+    let odd_job = job().with(json!({
+        "metadata": {"name": null, "generateName": prefix, "annotations": {"job.runner.gitlab.com/url": forged}},
+    }));
     runner.try_pod("gitlab-runner", &odd_job.with_spec(json!({"serviceAccountName": "deployer"}))).ok();
     let line = only_line_about(prefix);
     assert_eq!(

@@ -63,9 +63,10 @@ fn a_runtime_class_a_namespaces_selector_and_its_allow_list_are_respected() {
 
     let built_in = ["not-ready", "unreachable"]
         .map(|name| json!({"key": format!("node.kubernetes.io/{name}"), "operator": "Exists"}));
-    annotate(
-        json!({"scheduler.alpha.kubernetes.io/node-selector": "zone=a", "scheduler.alpha.kubernetes.io/tolerationsWhitelist": json!(built_in).to_string()}),
-    );
+    annotate(json!({
+        "scheduler.alpha.kubernetes.io/node-selector": "zone=a",
+        "scheduler.alpha.kubernetes.io/tolerationsWhitelist": json!(built_in).to_string(),
+    }));
     eventually("the new selector", || {
         runner.try_pod("gitlab-runner", &job()).body["spec"]["nodeSelector"]["zone"] == "a"
     });

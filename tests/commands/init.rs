@@ -108,10 +108,16 @@ fn manager_of(file: impl ToString) -> String {
 fn every_wrapper_gives_the_namespace_and_the_account() {
     let values = json!({"serviceAccount": {"create": true}, "runners": {"config": TOLERATING}});
     let application = |spec: Value| {
-        json!({"kind": "Application", "metadata": {"name": "builders", "namespace": "argocd"}, "spec": {"destination": {"namespace": "ci"}}}).with_spec(spec)
+        json!({
+            "kind": "Application", "metadata": {"name": "builders", "namespace": "argocd"},
+            "spec": {"destination": {"namespace": "ci"}},
+        })
+        .with_spec(spec)
     };
     let source = |helm: Value| json!({"chart": "gitlab-runner", "helm": helm});
-    let config_map = json!({"kind": "ConfigMap", "metadata": {"name": "config", "namespace": "ci"}, "data": {"config.toml": TOLERATING}});
+    let config_map = json!({
+        "kind": "ConfigMap", "metadata": {"name": "config", "namespace": "ci"}, "data": {"config.toml": TOLERATING},
+    });
     let manager = json!({"spec": {
         "serviceAccountName": "builders-gitlab-runner", "containers": [{"name": "runner", "image": "gitlab/gitlab-runner:v17"}],
         "volumes": [{"name": "config", "configMap": {"name": "config"}}],
@@ -125,8 +131,12 @@ fn every_wrapper_gives_the_namespace_and_the_account() {
         }),
         application(json!({"source": source(json!({"values": values.to_string()}))})),
         application(json!({"sources": [{"path": "secrets/gitlab-runner"}, source(json!({"valuesObject": values}))]})),
-        json!({"releases": [{"name": "builders", "namespace": "ci", "chart": "gitlab/gitlab-runner", "values": [values]}]}),
-        json!({"releases": [{"name": "builders", "namespace": "ci", "chart": "./umbrella", "values": [{"gitlab-runner": values}]}]}),
+        json!({
+            "releases": [{"name": "builders", "namespace": "ci", "chart": "gitlab/gitlab-runner", "values": [values]}],
+        }),
+        json!({
+            "releases": [{"name": "builders", "namespace": "ci", "chart": "./umbrella", "values": [{"gitlab-runner": values}]}],
+        }),
         json!({"kind": "List", "items": [config_map, deployment]}),
     ];
     for file in files {
@@ -160,7 +170,9 @@ fn the_account_is_derived_as_each_version_of_the_chart_does() {
 
 #[test]
 fn old_keys_count_only_where_the_chart_reads_them() {
-    let old = json!({"runners": {"config": null, "nodeSelector": {"role": "ci"}, "nodeTolerations": [toleration("role", "ci", "NoSchedule")]}});
+    let old = json!({
+        "runners": {"config": null, "nodeSelector": {"role": "ci"}, "nodeTolerations": [toleration("role", "ci", "NoSchedule")]},
+    });
     let nodes = json!({"taints": ["role=ci:NoSchedule"], "label": "role=ci", "placement": "require"});
     assert_eq!(pool(init(helm_release("0.52.0", old.clone()).to_string(), &[]))["nodes"], nodes);
     assert_eq!(pool(init(helm_release("0.53.0", old.clone()).to_string(), &[]))["nodes"], Value::Null);

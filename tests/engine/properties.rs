@@ -28,7 +28,9 @@ fn for_each_sample(seed: u64, mut check: impl FnMut(&Sample<'_>)) {
         let engine = engine(&generator.policy());
         for _ in 0..50 {
             let request = generator.request();
-            let unknown = json!({"metadata": {"future": [1, {"a": null}]}, "spec": {"futureField": {"nested": true}}, "status": {}});
+            let unknown = json!({
+                "metadata": {"future": [1, {"a": null}]}, "spec": {"futureField": {"nested": true}}, "status": {},
+            });
             let before = as_it_arrives(&request.pod).with(unknown);
             let mut sample = Sample { engine: &engine, request, after: before.clone(), before };
             apply_patch(&ask(&engine, Route::Mutate, &sample.review_of(&sample.before), None), &mut sample.after);

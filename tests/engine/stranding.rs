@@ -14,7 +14,10 @@ fn a_job_with_a_placement_of_its_own_keeps_a_node_and_one_that_can_run_it() {
     let (mut had_one, mut narrowed) = (0, 0);
     for _ in 0..60 {
         let nodes = generator.untidy_nodes();
-        let pool = json!({"nodes": {"placement": generator.pick(&["allow", "prefer", "manual"])}, "jobs": {"arch": generator.pick(&["amd64", "arm64"])}});
+        let pool = json!({
+            "nodes": {"placement": generator.pick(&["allow", "prefer", "manual"])},
+            "jobs": {"arch": generator.pick(&["amd64", "arm64"])},
+        });
         let engine = engine_on(&policy(pool), &nodes).unwrap();
         for _ in 0..25 {
             let before = generator.placed_job();

@@ -212,7 +212,10 @@ impl Cluster {
     }
 
     pub fn bind_role(&self, cluster_role: &str, subject: Value) {
-        let binding = json!({"metadata": {"generateName": "test-"}, "roleRef": {"kind": "ClusterRole", "name": cluster_role}, "subjects": [subject]});
+        let binding = json!({
+            "metadata": {"generateName": "test-"}, "roleRef": {"kind": "ClusterRole", "name": cluster_role},
+            "subjects": [subject],
+        });
         self.api.send("POST", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", &binding).ok();
     }
 
@@ -263,7 +266,9 @@ impl Cluster {
         // The API server applies changes in order, so seeing a marker of ours means it saw the earlier ones.
         static MARKER: AtomicU32 = AtomicU32::new(0);
         let marker = MARKER.fetch_add(1, Ordering::Relaxed).to_string();
-        let condition = json!({"name": "test-marker", "expression": format!("!has(object.data) || object.data.marker == '{marker}'")});
+        let condition = json!({
+            "name": "test-marker", "expression": format!("!has(object.data) || object.data.marker == '{marker}'"),
+        });
         for path in [Self::MUTATING, Self::VALIDATING] {
             self.api
                 .send(
@@ -274,7 +279,10 @@ impl Cluster {
                 .ok();
         }
         let probe = |marker: &str| {
-            let probe = json!({"metadata": {"name": "marker", "labels": {"runner-gate/probe": "runner-gate"}}, "data": {"marker": marker}});
+            let probe = json!({
+                "metadata": {"name": "marker", "labels": {"runner-gate/probe": "runner-gate"}},
+                "data": {"marker": marker},
+            });
             self.api.send("POST", "/api/v1/namespaces/runner-gate/configmaps?dryRun=All", &probe).warnings.len()
         };
         eventually("admission to catch up", || probe(&marker) == 2 && probe("another") == 0);

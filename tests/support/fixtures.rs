@@ -46,7 +46,10 @@ impl Merge for Value {
 }
 
 pub fn nginx() -> Value {
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "nginx"}, "spec": {"containers": [{"name": "nginx", "image": "nginx"}]}})
+    json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "nginx"},
+        "spec": {"containers": [{"name": "nginx", "image": "nginx"}]},
+    })
 }
 
 pub fn intruder() -> Value {
@@ -85,7 +88,9 @@ pub fn requiring(terms: &[Value]) -> Value {
 }
 
 pub fn owned_by(kind: &str) -> Value {
-    json!({"metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": "owner", "uid": "1", "controller": true}]}})
+    json!({
+        "metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": "owner", "uid": "1", "controller": true}]},
+    })
 }
 
 /// A job pod of a current runner.
@@ -136,7 +141,10 @@ pub fn workload(kind: &str, name: &str, pod: &Value) -> Value {
     let labels = json!({"app": name});
     let template = json!({"metadata": {"labels": pod["metadata"]["labels"]}, "spec": pod["spec"]})
         .with(json!({"metadata": {"labels": labels}}));
-    json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": template}})
+    json!({
+        "apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name},
+        "spec": {"selector": {"matchLabels": labels}, "template": template},
+    })
 }
 
 /// `labels` are `key=value`, and `taints` are `key=value:Effect`.
@@ -269,8 +277,16 @@ pub const RUNNER_TOML: &str = r#"concurrent = 4
 /// Team pools with the backstop on, each with two taints, a label, and this many runners and projects.
 pub fn large_policy(pools: usize, runners: usize, projects: usize) -> Value {
     let pool = |index: usize| {
-        let runner = |number| json!({"namespace": format!("team-{index}"), "serviceAccount": format!("*gitlab-runner-{number}")});
-        let project = |number| json!({"id": index * projects + number, "serviceAccount": format!("deploy-{index}-project-{number}")});
+        let runner = |number| {
+            json!({
+                "namespace": format!("team-{index}"), "serviceAccount": format!("*gitlab-runner-{number}"),
+            })
+        };
+        let project = |number| {
+            json!({
+                "id": index * projects + number, "serviceAccount": format!("deploy-{index}-project-{number}"),
+            })
+        };
         let label = format!("example.com/team=team-{index}");
         json!({
             "name": format!("team-{index}"),

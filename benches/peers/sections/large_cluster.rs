@@ -74,7 +74,10 @@ fn node(index: usize) -> Value {
     let labels: Vec<&str> = labels.iter().map(String::as_str).collect();
     let images = (0..50).map(|image: usize| {
         let repository = format!("registry.example.com/team/image-{image}");
-        json!({"names": [format!("{repository}@sha256:{image:064x}"), format!("{repository}:v1.2.3")], "sizeBytes": 123_456_789})
+        json!({
+            "names": [format!("{repository}@sha256:{image:064x}"), format!("{repository}:v1.2.3")],
+            "sizeBytes": 123_456_789,
+        })
     });
     fixtures::node(&name, "amd64", &labels, is_dedicated.then_some(taint.as_str()).as_slice())
         .with(json!({"status": {"images": images.collect::<Value>()}}))

@@ -66,11 +66,16 @@ pub fn of(policy: &Policy, defaults: &Defaults, object: &documents::Object<'_>) 
         (None, Some(user)) => (user.clone(), &defaults.groups[..]),
         (None, None) => (likely_creator(policy, namespace, view, &mut unknowns), &[][..]),
     };
-    let request = json!({
-        "uid": "check", "kind": {"kind": "Pod"}, "operation": "CREATE", "namespace": namespace,
-        "userInfo": user_info(&user, groups), "object": pod,
-    });
+    let request = creation(user_info(&user, groups), namespace, &pod);
     Ok(Some(Asked { kind, request, unknowns }))
+}
+
+/// The request to create a pod.
+pub fn creation(user_info: Value, namespace: &str, pod: &Value) -> Value {
+    json!({
+        "uid": "check", "kind": {"kind": "Pod"}, "operation": "CREATE", "namespace": namespace,
+        "userInfo": user_info, "object": pod,
+    })
 }
 
 fn review(defaults: &Defaults, mut request: Value) -> anyhow::Result<Asked> {
@@ -82,7 +87,10 @@ fn review(defaults: &Defaults, mut request: Value) -> anyhow::Result<Asked> {
         request["userInfo"] = user_info(user, &defaults.groups);
     }
     // Reviews written by hand often leave these out.
-    let usual = json!({"uid": "check", "operation": "CREATE", "kind": {"kind": request["object"]["kind"]}, "namespace": request["object"]["metadata"]["namespace"].as_str().unwrap_or(&defaults.namespace)});
+    let usual = json!({
+        "uid": "check", "operation": "CREATE", "kind": {"kind": request["object"]["kind"]},
+        "namespace": request["object"]["metadata"]["namespace"].as_str().unwrap_or(&defaults.namespace),
+    });
     for (field, default) in usual.as_object().into_iter().flatten() {
         if request[field].is_null() {
             request[field] = default.clone();
@@ -106,9 +114,10 @@ fn pod_of_workload(workload: &Value) -> anyhow::Result<Value> {
     let template = TEMPLATES.into_iter().find_map(|at| workload.pointer(at));
     let template = template.context("it has no pod template")?;
     let (name, namespace) = (&workload["metadata"]["name"], &workload["metadata"]["namespace"]);
-    Ok(
-        json!({"metadata": {"name": name, "namespace": namespace, "labels": template["metadata"]["labels"]}, "spec": template["spec"]}),
-    )
+    Ok(json!({
+        "metadata": {"name": name, "namespace": namespace, "labels": template["metadata"]["labels"]},
+        "spec": template["spec"],
+    }))
 }
 
 /// The server would admit an object that it cannot read. Here that is an error, with the field named.

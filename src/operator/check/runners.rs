@@ -1,10 +1,10 @@
 //! Judges a runner by the job that it would make.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::judge::{Judgement, Verdict, judge};
-use super::request::{Asked, user_info};
+use super::request::{Asked, creation, user_info};
 use crate::decide::Snapshot;
 use crate::pod::Object;
 use crate::policy::{Pattern, Policy, Pool};
@@ -28,7 +28,7 @@ pub fn next_job<'p>(
     let injector = view
         .pod()
         .and_then(|pod| snapshot.rules.injector(&Subject::new(Requester { user, groups: &[], namespace }, pod)));
-    let request = json!({"uid": "check", "kind": {"kind": "Pod"}, "operation": "CREATE", "namespace": namespace, "userInfo": user_info(user, &[]), "object": job});
+    let request = creation(user_info(user, &[]), namespace, &job);
     let judgement = judge(snapshot, source, Asked { kind: "Runner".into(), request, unknowns: Vec::new() })?;
     Ok(NextJob { judgement, pool: injector.map(|(pool, _)| pool) })
 }

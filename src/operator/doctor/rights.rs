@@ -40,7 +40,8 @@ pub async fn examine(cluster: &Cluster, managers: &[Manager]) -> anyhow::Result<
                 true => ok(format!("{who} may make a job's pod and Secrets in {namespace}")),
                 false => fail(
                     format!("{who} cannot {} in {namespace}, so every job fails to start", lacking.join(", ")),
-                    "The runner's chart grants no rights by default. Set rbac.create and rbac.rules as in examples/deploy/gitlab-runner-values.yaml.",
+                    "The runner's chart grants no rights by default. Set rbac.create and rbac.rules as in \
+                     examples/deploy/gitlab-runner-values.yaml.",
                 ),
             });
         }

@@ -78,8 +78,15 @@ impl Runner<'_> {
             let elsewhere =
                 if pattern == manager.namespace { String::new() } else { format!(", jobNamespaces: [\"{pattern}\"]") };
             items.push(fail(
-                format!("the policy does not list {title}, so its jobs in {pattern} are not injected, and are rejected if they aim at a pool"),
-                format!("Add this under a pool's runners (a pool needs no nodes): - {{namespace: {}, serviceAccount: {}{elsewhere}}}", manager.namespace, manager.account),
+                format!(
+                    "the policy does not list {title}, so its jobs in {pattern} are not injected, and are \
+                    rejected if they aim at a pool"
+                ),
+                format!(
+                    "Add this under a pool's runners (a pool needs no nodes): - {{namespace: {}, serviceAccount: \
+                    {}{elsewhere}}}",
+                    manager.namespace, manager.account
+                ),
             ));
         }
         let object = Object::deserialize(&judgement.object)?;
@@ -176,7 +183,8 @@ impl Runner<'_> {
             return Ok(None);
         };
         let message = format!(
-            "the jobs of {title} {how} the manager's own account, so any job can create pods and read the runner's token"
+            "the jobs of {title} {how} the manager's own account, so any job can create pods and read the \
+             runner's token"
         );
         let has_projects = pool.is_some()
             && self

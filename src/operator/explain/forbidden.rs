@@ -73,14 +73,25 @@ impl Denials {
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
         self.0.iter().map(|(scope, rights)| {
             let Scope { is_manager, home, account, namespace } = scope;
-            let refused: Vec<String> = rights.iter().map(|right| format!("{} {}", right.verb, right.resource)).collect();
-            let place = namespace.as_ref().map_or("across the cluster".to_owned(), |namespace| format!("in {namespace}"));
+            let refused: Vec<String> =
+                rights.iter().map(|right| format!("{} {}", right.verb, right.resource)).collect();
+            let place =
+                namespace.as_ref().map_or("across the cluster".to_owned(), |namespace| format!("in {namespace}"));
             let (cause, who, remedy) = match is_manager {
-                true => ("manager_forbidden", "The runner's manager", "Apply this, or set rbac.rules in the runner's chart. `runner-gate doctor` lists the other rights that it lacks."),
+                true => (
+                    "manager_forbidden",
+                    "The runner's manager",
+                    "Apply this, or set rbac.rules in the runner's \
+                    chart. `runner-gate doctor` lists the other rights that it lacks.",
+                ),
                 false => ("job_forbidden", "The job", "Apply this. The job may then ask for more."),
             };
             let message = format!("{who} runs as {home}/{account}, which may not {} {place}.", refused.join(", "));
-            Finding { warnings: scope.warnings(rights), manifest: Some(scope.manifest(rights)), ..Finding::new(cause, message, remedy) }
+            Finding {
+                warnings: scope.warnings(rights),
+                manifest: Some(scope.manifest(rights)),
+                ..Finding::new(cause, message, remedy)
+            }
         })
     }
 }
@@ -90,7 +101,8 @@ impl Scope {
         let Self { is_manager, home, account, namespace } = self;
         let who_gets_it = match (account == "default", is_manager) {
             (true, _) => Some(format!(
-                "Every job, and every other pod in {home} that names no account, gets this right. Give jobs an account of their own."
+                "Every job, and every other pod in {home} that names no account, gets this right. Give jobs an \
+                 account of their own."
             )),
             (false, false) => Some(format!(
                 "Every job that runs as {account} gets this right. For one project only, see jobs.projects."

@@ -20,7 +20,8 @@ static STAMP: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[0-9]{4}-[0-9-]{5}T[
 static SECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"section_start:[0-9]+:([a-z_]+)"));
 static SIGN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        "section_start|cannot|webhook|Policy '|exec format|unpigz|Unschedulable|timed out waiting|Job (succeeded|failed)|OOMKilled|ImagePull|Evicted|Preparing|Executing",
+        "section_start|cannot|webhook|Policy '|exec format|unpigz|Unschedulable|timed out waiting|\
+         Job (succeeded|failed)|OOMKilled|ImagePull|Evicted|Preparing|Executing",
     )
 });
 static WEBHOOK: LazyLock<Regex> = LazyLock::new(|| {
@@ -89,13 +90,15 @@ impl Reader {
         // A node that cannot unpack an image also fails to pull it.
         causes.extend(self.failures.first().map(|cause| Finding::of_failure(*cause, "its node")));
         if let Some(said) = self.unschedulable.filter(|_| self.has_timed_out && self.failures.is_empty()) {
-            let remedy = "Run `runner-gate doctor`, or `runner-gate explain POD` while it waits. If its nodes scale from zero, raise the runner's poll_timeout.";
+            let remedy = "Run `runner-gate doctor`, or `runner-gate explain POD` while it waits. If its nodes scale \
+                from zero, raise the runner's poll_timeout.";
             let finding = Finding::new("unschedulable", "No node fitted its pod, and none came up in time.", remedy);
             let details =
                 said.split(". preemption").take(1).flat_map(|said| said.split(", ")).filter(|part| !part.is_empty());
             causes.push(Finding { details: details.map(|part| OneLine(part).to_string()).collect(), ..finding });
         }
-        let unknown = "The log has none of the texts that runner-gate knows. Try `runner-gate explain POD`, or `runner-gate doctor`.";
+        let unknown = "The log has none of the texts that runner-gate knows. Try `runner-gate explain POD`, or \
+            `runner-gate doctor`.";
         Explanation::of(if causes.is_empty() { unknown } else { "The job failed." }, causes)
     }
 }

@@ -45,7 +45,8 @@ pub async fn of_job(cluster: &Cluster, job: Job<'_>, policy: Option<&Policy>) ->
         Job::Url(url) => match find(cluster, ListParams::default(), |pod| is_at(pod, url)).await? {
             Some((namespace, name)) => (Some(namespace), name),
             None => {
-                let gone = "No pod is that job's: the runner deletes them. Its log names the pod; try `runner-gate explain --log FILE`, or that name.";
+                let gone = "No pod is that job's: the runner deletes them. Its log names the pod; try `runner-gate \
+                    explain --log FILE`, or that name.";
                 return Ok(Explanation::of(gone, Vec::new()));
             }
         },
@@ -127,7 +128,8 @@ fn unschedulable(
     let Some(fit) = nodes.map(|nodes| fit(&stored.spec, nodes)) else { return said.map(in_the_schedulers_words) };
     let mut details = fit.lines(|obstacle| origin(obstacle, stored, policy));
     if fit.open.is_empty() {
-        let remedy = "Change what rules out the nodes that it should run on: in the runner's config, or in the policy if runner-gate added it. If they scale from zero, see the autoscaler.";
+        let remedy = "Change what rules out the nodes that it should run on: in the runner's config, or in the \
+            policy if runner-gate added it. If they scale from zero, see the autoscaler.";
         return Some(Finding { details, ..Finding::new("unschedulable", "No node is open to it.", remedy) });
     }
     let scarce: BTreeSet<&str> = said?

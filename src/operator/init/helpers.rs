@@ -30,10 +30,16 @@ pub async fn exceptions(cluster: &Cluster, snapshot: &Snapshot) -> anyhow::Resul
     for (namespace, name) in accounts {
         let entry = match MAKERS.iter().find(|(maker, _)| Pattern::new(maker).matches(name)) {
             Some((_, reason)) => {
-                json!({"namespace": namespace, "requester": format!("system:serviceaccount:{namespace}:{name}"), "reason": reason})
+                json!({
+                    "namespace": namespace, "requester": format!("system:serviceaccount:{namespace}:{name}"),
+                    "reason": reason,
+                })
             }
             None if name == "system-upgrade" => {
-                json!({"namespace": namespace, "podLabels": {"upgrade.cattle.io/controller": "*"}, "reason": "system-upgrade-controller upgrades each node with a Job"})
+                json!({
+                    "namespace": namespace, "podLabels": {"upgrade.cattle.io/controller": "*"},
+                    "reason": "system-upgrade-controller upgrades each node with a Job",
+                })
             }
             None => continue,
         };
@@ -49,6 +55,10 @@ pub async fn exceptions(cluster: &Cluster, snapshot: &Snapshot) -> anyhow::Resul
         }
     };
     cluster.each_pod(visit, |_| {}).await?;
-    let of_pod = |(namespace, account)| json!({"namespace": namespace, "serviceAccount": account, "reason": "It names a pool's node"});
+    let of_pod = |(namespace, account)| {
+        json!({
+            "namespace": namespace, "serviceAccount": account, "reason": "It names a pool's node",
+        })
+    };
     Ok(entries.into_iter().chain(pinned.into_iter().map(of_pod)).collect())
 }

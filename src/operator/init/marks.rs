@@ -42,7 +42,12 @@ impl Marks {
         let is_unclaimed =
             |taint: &&Taint| sounds_like_ci(taint) && !executors.iter().any(|executor| executor.tolerates(taint));
         let taints: BTreeSet<Taint> = on_nodes.filter(is_unclaimed).cloned().collect();
-        notes.extend(taints.iter().map(|taint| format!("Guessed: {taint} is meant for CI, by its name. No job tolerates it; placement: prefer would send these there.")));
+        notes.extend(taints.iter().map(|taint| {
+            format!(
+                "Guessed: {taint} is meant for CI, by its name. No job \
+            tolerates it; placement: prefer would send these there."
+            )
+        }));
         Self::with_label(taints, &Executor::default(), nodes, notes)
     }
 
@@ -81,7 +86,11 @@ impl Marks {
             guess.cloned()
         };
         if marks.label.is_none() {
-            notes.push("No label marks exactly the tainted nodes. Add one, so that pods that tolerate everything can be steered away.".into());
+            notes.push(
+                "No label marks exactly the tainted nodes. Add one, so that pods that tolerate everything can \
+                be steered away."
+                    .into(),
+            );
         }
         marks
     }

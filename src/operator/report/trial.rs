@@ -11,6 +11,7 @@ use super::evidence::Case;
 use super::findings::{Fate, Injection, Offender, Seen};
 use crate::admission::{self, Route};
 use crate::decide::{self, Decision, Effort, Node, Nodes, Snapshot};
+use crate::operator::check::creation;
 use crate::operator::scheduling::fit;
 use crate::pod::{HOSTNAME_LABEL, Object, Pod};
 use crate::policy::{Mode, Policy, Pool};
@@ -55,7 +56,7 @@ impl Court {
     pub fn judge(&self, case: &Case) -> anyhow::Result<Ruling> {
         let Some(pod) = &case.pod else { return Ok(self.unjudged(case)) };
         let user = json!({"username": case.requester, "groups": case.groups});
-        let request = json!({"uid": "report", "kind": {"kind": "Pod"}, "operation": "CREATE", "namespace": case.namespace, "userInfo": user, "object": pod});
+        let request = creation(user, &case.namespace, pod);
         let body = serde_json::to_vec(&json!({"request": request}))?;
         let request = admission::parse(&body)?;
         let subject = Subject::new(request.requester(), request.pod().context("a line of the ledger holds no pod")?);

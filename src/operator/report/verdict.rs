@@ -113,7 +113,10 @@ fn rulings<'c>(
     };
     unknowns.extend(recorded.extract_if(.., is_mended).filter(|(_, ruling)| !is_harmless(ruling)).map(|(case, _)| {
         let Case { workload, namespace, .. } = case;
-        format!("{workload} in {namespace} is taken to be mended, as it was edited and its template is clean; a RuntimeClass or a webhook could still aim its pods")
+        format!(
+            "{workload} in {namespace} is taken to be mended, as it was edited and its template is clean; a \
+            RuntimeClass or a webhook could still aim its pods"
+        )
     }));
     Ok(recorded.into_iter().chain(live).chain(judge(running)?).collect())
 }
@@ -159,7 +162,8 @@ fn unknowns(ledger: &Ledger, from: u64) -> Vec<String> {
     let dropped = [("findings", ledger.dropped.findings), ("other decisions", ledger.dropped.others)];
     let dropped = dropped.into_iter().filter(|(_, tally)| tally.count > 0 && tally.last >= from);
     let missing = dropped.map(|(what, tally)| format!("the ledger was full, so {} {what} are missing", tally.count));
-    let always = "a pod that concerned no pool of the policy in force at the time was not recorded, nor one that is made less often than the period";
+    let always = "a pod that concerned no pool of the policy in force at the time was not recorded, nor one that is \
+        made less often than the period";
     missing.chain([always.to_owned()]).collect()
 }
 
