@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2154 # Sourced by check-packaging.sh.
 # `cargo install` from a git URL (this repository's HEAD) and from the packaged crate.
 
-# Both share one debug build of the dependencies.
-build=${CARGO_TARGET_DIR:-$PWD/target}/install
+# Both use the tests' debug build of the dependencies.
+build=${CARGO_TARGET_DIR:-$PWD/target}
 version=$(scripts/version.sh)
 
 # installs WHAT SOURCE_FLAG...

@@ -36,7 +36,7 @@ expect "the Certificate names the Service" '[["runner-gate.runner-gate.svc"],nul
 expect "or the URL's host" '[["gate.example.com"],null]' "$(certificate_hosts https://gate.example.com:8443)"
 expect "or its address" '[null,["192.0.2.1"]]' "$(certificate_hosts https://192.0.2.1)"
 
-pod_spec() { render "$@" --show-only templates/deployment.yaml | yq .spec.template.spec; }
+pod_spec() { render "$@" --show-only templates/deployment.yaml | yq ".spec.template.spec | values"; }
 expect "no user id is fixed, as OpenShift asks" "" "$(pod_spec | grep -E 'runAs(User|Group)|fsGroup')"
 terms='[.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[]
   | [.matchExpressions[] | .values | join("+")] | join(" ")] | join(", ")'
