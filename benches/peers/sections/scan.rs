@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -65,7 +66,9 @@ fn round(cluster: &Cluster, binary: &Path, scanners: usize) -> f64 {
     });
     let scanned =
         || replicas.iter().filter(|replica| replica.try_metric("runner_gate_scan_findings", &[]).is_some()).count();
-    eventually("the scans", || scanned() == scanners);
+    // On a slow machine this outlasts the tests' patience.
+    let is_done = (0..6000).inspect(|_| std::thread::sleep(Duration::from_millis(100))).any(|_| scanned() == scanners);
+    assert!(is_done, "the scans did not end");
     let spent = cpu_time(&cluster.api_server) - before;
     assert_eq!(lists(), lists(), "a replica is still listing pods");
     replicas.iter().for_each(|replica| replica.process.signal("TERM"));
