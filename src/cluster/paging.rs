@@ -13,7 +13,8 @@ use super::error::ApiError;
 
 const PAGE_SIZE: u32 = 200;
 /// Anyone can store objects of megabytes, so a page that outgrows this is asked for again in smaller parts.
-const MAX_PAGE_BYTES: u64 = 8 << 20;
+/// It is just under a power of two, at which the buffer would double.
+const MAX_PAGE_BYTES: u64 = 8_000_000;
 
 #[derive(Deserialize)]
 pub struct Page<T> {

@@ -115,9 +115,10 @@ fn bodies_connections_and_memory_are_bounded_and_stallers_block_nobody() {
 #[test]
 fn huge_stored_objects_do_not_exhaust_the_lists_of_pods_and_accounts() {
     let cluster = cluster();
-    // As JSON, each of these objects is 1.5 MB, and one page of each kind would be 60 MB.
+    // The API server writes each of these characters as six bytes.
     let padding = json!({"metadata": {"annotations": {"a": "<".repeat(250_000)}}});
-    for index in 0..40 {
+    let (objects, object_bytes) = (56, 1_500_000);
+    for index in 0..objects {
         let name = format!("padded-{index}");
         let stray = nginx().named(&name).with_spec(json!({"nodeName": "ci-1"}));
         for (kind, object) in [("pods", stray), ("serviceaccounts", account("apps", &name))] {
@@ -125,10 +126,11 @@ fn huge_stored_objects_do_not_exhaust_the_lists_of_pods_and_accounts() {
         }
     }
     let server = Server::start(&cluster, &shipped_policy(), &[]);
-    server.wait_for_metric("runner_gate_scan_findings", &["stray"], 40.0);
+    server.wait_for_metric("runner_gate_scan_findings", &["stray"], objects as f64);
     let job = cluster.api.acting_as(RUNNER).try_pod("gitlab-runner", &job()).ok();
     assert_eq!(job["spec"]["serviceAccountName"], "ci-job", "this account is listed after the padded ones");
     // The program's own pages are left out, since a debug build has many.
-    let peak = (server.process.memory("VmHWM") - server.process.memory("RssFile")) as usize / MIB;
-    assert!(peak < 60, "peak memory was {peak} MiB");
+    let peak = (server.process.memory("VmHWM") - server.process.memory("RssFile")) as usize;
+    println!("peak memory was {} MiB", peak / MIB);
+    assert!(peak < objects * object_bytes, "that is enough to hold a whole list");
 }
