@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::client::Cluster;
 use super::error::ApiError;
 
-const PAGE_SIZE: u32 = 200;
+const PAGE_SIZE: u32 = 500;
 /// Anyone can store objects of megabytes, so a page that outgrows this is asked for again in smaller parts.
 /// It is just under a power of two, at which the buffer would double.
 const MAX_PAGE_BYTES: u64 = 8_000_000;
