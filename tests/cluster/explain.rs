@@ -23,6 +23,12 @@ fn a_waiting_job_is_explained_by_its_pod_its_url_and_then_its_events() {
     }
     eventually("the scheduler's Event", || !cluster.events("FailedScheduling").is_empty());
     cluster.api.delete(&format!("/api/v1/namespaces/gitlab-runner/pods/{JOB_NAME}")).ok();
+    // The scheduler adds this when it sees the pod being deleted, which depends on timing.
+    let last_word = cluster.events("FailedScheduling")[0].clone().with(json!({
+        "metadata": {"name": format!("{JOB_NAME}.last"), "resourceVersion": null, "uid": null},
+        "message": format!("skip schedule deleting pod: gitlab-runner/{JOB_NAME}"),
+    }));
+    cluster.api.send("POST", "/api/v1/namespaces/gitlab-runner/events", &last_word).ok();
     cluster.runner_gate(&["explain", JOB_NAME]).expect(1, &["from its Events", "untolerated taint"]);
     assert_eq!(cluster.runner_gate(&["explain", "-o=json", "never"]).expect(2, &[]).json()["verdict"], "unknown");
 

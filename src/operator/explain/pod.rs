@@ -209,7 +209,9 @@ async fn of_events(cluster: &Cluster, namespace: Option<&str>, name: &str) -> an
     let was_placed = events.iter().any(|event| event.reason == "Scheduled");
     let no_node = events
         .iter()
-        .rfind(|event| event.reason == "FailedScheduling" && !was_placed)
+        .filter(|event| event.reason == "FailedScheduling" && !was_placed)
+        // The scheduler may answer the pod's deletion under the same reason.
+        .rfind(|event| !event.message.starts_with("skip schedule deleting pod"))
         .map(|event| in_the_schedulers_words(&event.message));
     let causes: Vec<Finding> = failure.into_iter().chain(no_node).collect();
     let summary = match (events.is_empty(), causes.is_empty()) {
