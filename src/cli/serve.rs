@@ -59,7 +59,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = humantime::parse_duration)]
     self_check_interval: Duration,
     /// How often to look for pods that got past the webhook; 0s is never
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = humantime::parse_duration)]
     scan_interval: Duration,
     /// How often to add to the ledger that `report` reads; 0s keeps none
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = humantime::parse_duration)]

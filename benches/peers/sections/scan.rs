@@ -13,6 +13,8 @@ use crate::support::{Cluster, Server, binary, eventually, free_port, metric, rep
 
 const PODS: usize = 20_000;
 const ROUNDS: usize = 3;
+/// The default `--scan-interval` of release 0.1.0, and today's.
+const MINUTES_APART: [f64; 2] = [5.0, 10.0];
 
 pub fn run(report: &mut Report) {
     let built = Command::new(repository().join("scripts/released.sh"))
@@ -40,8 +42,8 @@ pub fn run(report: &mut Report) {
         ["0.1.0", "Today"].into_iter().zip(&seconds).map(|(name, seconds)| [name.into(), seconds.with_range()]),
     );
     report.target(
-        "Scans: API server's CPU ÷ release 0.1.0",
-        seconds[1].median() / seconds[0].median(),
+        "Scans: API server's CPU over time ÷ release 0.1.0",
+        (seconds[1].median() / MINUTES_APART[1]) / (seconds[0].median() / MINUTES_APART[0]),
         Bound::AtMost(0.5),
     );
 }
