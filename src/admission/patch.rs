@@ -136,9 +136,9 @@ impl Builder<'_> {
     }
 
     fn append(&mut self, list: &'static str, in_pod: bool, item: Value) {
-        let mut item = Some(item);
-        self.create(list, in_pod, || item.take().into_iter().collect());
-        item.into_iter().for_each(|item| self.add(pointer(list).with_trailing_token("-"), item));
+        if !self.create(list, in_pod, || json!([item])) {
+            self.add(pointer(list).with_trailing_token("-"), item);
+        }
     }
 
     fn add(&mut self, path: PointerBuf, value: Value) {

@@ -51,7 +51,7 @@ impl Outcome<'_> {
         let annotations: BTreeMap<&str, String> = held_back.into_iter().chain(failed_open).collect();
 
         // Even an empty patch costs the API server milliseconds.
-        let patch = serde_json::to_vec(&self.patch).ok().filter(|_| !self.patch.is_empty());
+        let patch = if self.patch.is_empty() { None } else { serde_json::to_vec(&self.patch).ok() };
         let response = Response {
             uid,
             allowed: rejection.is_none(),

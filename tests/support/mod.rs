@@ -19,7 +19,9 @@ pub use api::{Answer, Api, Requester, metric};
 pub use cluster::{Cluster, shipped_objects, shipped_policy};
 pub use command::{Ran, run_in};
 pub use link::Link;
-pub use process::{Process, Scratch, binary, eventually, free_port, repository, tool, wait_for, within_five_seconds};
+pub use process::{
+    Process, Scratch, binary, eventually, free_port, repository, tool, wait_for, wait_up_to, within_five_seconds,
+};
 pub use server::{Mount, Server};
 pub use service::Service;
 pub use wire::{Tls, post};

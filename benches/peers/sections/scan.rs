@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::measure::{Samples, cpu_time};
 use crate::report::{Bound, Report, table};
 use crate::support::fixtures::{self, Merge};
-use crate::support::{Cluster, Server, binary, eventually, free_port, metric, repository, shipped_policy};
+use crate::support::{Cluster, Server, binary, eventually, free_port, metric, repository, shipped_policy, wait_up_to};
 
 const PODS: usize = 20_000;
 const ROUNDS: usize = 3;
@@ -69,8 +69,7 @@ fn round(cluster: &Cluster, binary: &Path, scanners: usize) -> f64 {
     let scanned =
         || replicas.iter().filter(|replica| replica.try_metric("runner_gate_scan_findings", &[]).is_some()).count();
     // On a slow machine this outlasts the tests' patience.
-    let is_done = (0..6000).inspect(|_| std::thread::sleep(Duration::from_millis(100))).any(|_| scanned() == scanners);
-    assert!(is_done, "the scans did not end");
+    wait_up_to(Duration::from_secs(600), "the scans", || (scanned() == scanners).then_some(()).ok_or("too few"));
     let spent = cpu_time(&cluster.api_server) - before;
     assert_eq!(lists(), lists(), "a replica is still listing pods");
     replicas.iter().for_each(|replica| replica.process.signal("TERM"));
