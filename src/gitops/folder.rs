@@ -1,15 +1,9 @@
-//! The files of a folder, and those among them that are only parts of a manifest.
+//! The files of a folder, and those among them that are a chart's templates.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 use wildmatch::WildMatch;
-
-use crate::control::reload;
-use crate::policy::MAX_BYTES;
-use crate::text::{self, yaml};
 
 /// In order of name, leaving out hidden ones. A glob excludes by a name, or by the path from the folder or from here.
 pub fn files(folder: &Path, extensions: &[&str], excluded: &[String]) -> Vec<walkdir::Result<PathBuf>> {
@@ -33,21 +27,4 @@ pub fn files(folder: &Path, extensions: &[&str], excluded: &[String]) -> Vec<wal
 
 pub fn is_chart_template(path: &Path) -> bool {
     path.ancestors().any(|folder| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").is_file())
-}
-
-/// The files that the kustomizations among `paths` use as patches, in canonical form.
-pub fn patches<'p>(paths: impl Iterator<Item = &'p PathBuf>) -> HashSet<PathBuf> {
-    let kustomizations =
-        paths.filter(|path| path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization")));
-    let of_one = |path: &PathBuf| {
-        let document =
-            yaml::documents::<Value>(&text::decode(&reload::read(path, MAX_BYTES).ok()?).ok()?).ok()?.pop()?;
-        let entries = ["patches", "patchesStrategicMerge", "patchesJson6902"]
-            .into_iter()
-            .filter_map(|key| document[key].as_array())
-            .flatten();
-        let names = entries.filter_map(|entry| entry.as_str().or(entry["path"].as_str()));
-        Some(names.filter_map(|name| path.with_file_name(name).canonicalize().ok()).collect::<Vec<_>>())
-    };
-    kustomizations.filter_map(of_one).flatten().collect()
 }

@@ -1,9 +1,11 @@
-//! Files as people keep them in Git: folders, Helm releases inside their wrappers, and Go templates.
+//! Files as people keep them in Git: folders, kustomizations, Helm releases inside their wrappers, and Go templates.
 
 pub mod folder;
+mod kustomize;
 mod policy;
 mod release;
 pub mod template;
 
+pub use kustomize::Kustomizations;
 pub use policy::load_policy;
 pub use release::{Document, Release, releases};

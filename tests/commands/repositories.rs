@@ -36,6 +36,25 @@ fn templates_and_patches_are_counted_and_more_can_be_excluded() {
 }
 
 #[test]
+fn an_object_is_judged_in_each_namespace_that_kustomize_gives_it() {
+    let nightly = workload("CronJob", "nightly", &intruder()).with(json!({"metadata": {"namespace": "own"}}));
+    let excepting = policy(json!({})).with(json!({"exceptions": [{"namespace": "prod", "reason": "Reports"}]}));
+    let dir = folder(&[
+        ("policy.json", &excepting.to_string()),
+        ("repo/base/cron.json", &nightly.to_string()),
+        ("repo/base/kustomization.yaml", "namespace: base\nresources: [cron.json]\n"),
+        ("repo/prod/kustomization.yaml", "namespace: prod\nresources: [../base, ../loop]\n"),
+        ("repo/test/kustomization.yaml", "\u{feff}namespace: test\r\nbases: [../base/]\r\n"),
+        ("repo/loop/kustomization.yaml", "resources: [.]\n"),
+    ]);
+    let check = |args: &[&str]| run_in(dir.path(), &[&["check", "--policy=policy.json"], args].concat(), b"");
+    check(&["repo"]).expect(1, &["admitted  CronJob prod/nightly", "rejected  CronJob test/nightly", "Checked 2 "]);
+    check(&["repo", "--exclude=test"]).expect(0, &["Checked 1 "]);
+    check(&["repo/base"]).expect(1, &["CronJob base/nightly"]);
+    check(&["repo/base/cron.json"]).expect(1, &["CronJob own/nightly"]);
+}
+
+#[test]
 fn a_runner_that_the_policy_drops_is_a_finding() {
     let release = json!({
         "apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": {"name": "gitlab-runner", "namespace": "gitlab-runner"},

@@ -12,7 +12,7 @@ use super::request::{self, Defaults};
 use super::runners::judge_runner;
 use crate::control::reload;
 use crate::decide::{KnownAccounts, Snapshot};
-use crate::gitops::folder;
+use crate::gitops::{Kustomizations, folder};
 use crate::policy;
 use crate::rules::Rules;
 use crate::runner::files::{self, Finder};
@@ -53,7 +53,7 @@ pub fn check(
     for input in inputs {
         if input.is_dir() {
             checker.folder(input, excluded);
-        } else if let Err(error) = checker.file(input) {
+        } else if let Err(error) = checker.file(input, &[None]) {
             checker.summary.failed(error);
         }
     }
@@ -69,15 +69,13 @@ pub fn check(
 impl<Tell: FnMut(Judgement)> Checker<'_, Tell> {
     fn folder(&mut self, path: &Path, excluded: &[String]) {
         let files = folder::files(path, &["yaml", "yml", "json", "toml"], excluded);
-        let patches = folder::patches(files.iter().flatten());
-        let is_partial = |file: &Path| {
-            folder::is_chart_template(file) || file.canonicalize().is_ok_and(|file| patches.contains(&file))
-        };
+        let kustomizations = Kustomizations::among(files.iter().flatten());
         for file in files {
-            match file
-                .map_err(anyhow::Error::from)
-                .and_then(|file| (!is_partial(&file)).then(|| self.file(&file)).transpose())
-            {
+            let checked = file.map_err(anyhow::Error::from).and_then(|file| {
+                let is_whole = !folder::is_chart_template(&file) && !kustomizations.is_patch(&file);
+                is_whole.then(|| self.file(&file, &kustomizations.namespaces_of(&file))).transpose()
+            });
+            match checked {
                 Ok(Some(())) => {}
                 Err(error) if !matches!(error.downcast_ref(), Some(Unreadable::Template(_))) => {
                     self.summary.failed(error)
@@ -87,7 +85,8 @@ impl<Tell: FnMut(Judgement)> Checker<'_, Tell> {
         }
     }
 
-    fn file(&mut self, path: &Path) -> anyhow::Result<()> {
+    /// Each object is judged once in each of `namespaces`.
+    fn file(&mut self, path: &Path, namespaces: &[Option<&str>]) -> anyhow::Result<()> {
         let (path, bytes) = if path == Path::new("-") {
             let mut bytes = Vec::new();
             io::stdin().take(documents::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
@@ -104,11 +103,15 @@ impl<Tell: FnMut(Judgement)> Checker<'_, Tell> {
         let (source, mut number) = (name_of(path), 0);
         let mut visit = |object: documents::Object<'_>| {
             number += 1;
-            let asked = request::of(&self.snapshot.rules.policy, self.defaults, &object);
-            match asked.and_then(|asked| asked.map(|asked| judge::judge(&self.snapshot, &source, asked)).transpose()) {
-                Ok(Some(judgement)) => self.record(judgement),
-                Ok(None) => self.summary.ignored += 1,
-                Err(error) => self.summary.failed(error.context(format!("{source}: object {number}"))),
+            for namespace in namespaces {
+                let asked = request::of(&self.snapshot.rules.policy, self.defaults, *namespace, &object);
+                match asked
+                    .and_then(|asked| asked.map(|asked| judge::judge(&self.snapshot, &source, asked)).transpose())
+                {
+                    Ok(Some(judgement)) => self.record(judgement),
+                    Ok(None) => return self.summary.ignored += 1,
+                    Err(error) => return self.summary.failed(error.context(format!("{source}: object {number}"))),
+                }
             }
         };
         documents::each_object(&bytes, &mut visit).context(source.clone())

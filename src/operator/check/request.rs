@@ -35,8 +35,13 @@ pub struct Asked {
     pub unknowns: Vec<String>,
 }
 
-/// `None` for a kind that makes no pods.
-pub fn of(policy: &Policy, defaults: &Defaults, object: &documents::Object<'_>) -> anyhow::Result<Option<Asked>> {
+/// `None` for a kind that makes no pods. `namespace` replaces the object's own, as a kustomization's does.
+pub fn of(
+    policy: &Policy,
+    defaults: &Defaults,
+    namespace: Option<&str>,
+    object: &documents::Object<'_>,
+) -> anyhow::Result<Option<Asked>> {
     let (kind, version) = (object.kind.clone(), &object.version);
     // A custom resource may call itself Job, too.
     let is_built_in = matches!(version.split_once('/'), None | Some(("apps" | "batch" | "extensions", _)));
@@ -57,9 +62,8 @@ pub fn of(policy: &Policy, defaults: &Defaults, object: &documents::Object<'_>) 
     };
     let view = read(&pod)?;
     let view = view.pod().context("it has no spec")?;
-    let namespace = Some(text(&pod["metadata"]["namespace"]))
-        .filter(|namespace| !namespace.is_empty())
-        .unwrap_or(&defaults.namespace);
+    let own = Some(text(&pod["metadata"]["namespace"])).filter(|namespace| !namespace.is_empty());
+    let namespace = namespace.or(own).unwrap_or(&defaults.namespace);
     // A workload's pods are created by its controller, whoever applies it.
     let (user, groups) = match (controller, &defaults.user) {
         (Some(controller), _) => (controller.to_owned(), &[][..]),
