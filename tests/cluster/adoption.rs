@@ -228,6 +228,36 @@ fn init_gives_each_runner_a_pool_and_guesses_from_the_nodes() {
 }
 
 #[test]
+fn init_finds_the_runner_that_selects_nodes_which_it_does_not_tolerate() {
+    let cluster = cluster_of(&[&general_nodes()[..], &[dedicated_node("ci-1")]].concat(), &[]);
+    let plain = "[[runners]]\n[runners.kubernetes]\n";
+    add_runner(&cluster, "gitlab-runner", RUNNER_TOML);
+    add_runner(&cluster, "gpu-runner", &format!("{plain}node_selector = {{dedicated = \"gitlab-runner\"}}\n"));
+    ["apps", "jenkins"].into_iter().for_each(|namespace| add_runner(&cluster, namespace, plain));
+
+    let drafted = cluster.runner_gate(&["init"]).expect(0, &["Its jobs miss those nodes"]).stdout;
+    let pools = serde_saphyr::from_str::<Value>(&drafted).unwrap()["pools"].take();
+    let summary = |pool: &Value| json!([pool["name"], pool["runners"][0]["namespace"], pool["nodes"]["placement"]]);
+    assert_eq!(
+        pools.as_array().unwrap().iter().map(summary).collect::<Value>(),
+        json!([
+            ["unreserved", "apps", null],
+            ["gitlab-runner-2", "gitlab-runner", "require"],
+            ["gitlab-runner-3", "gpu-runner", "manual"]
+        ])
+    );
+    cluster.write(
+        "cured.yaml",
+        &drafted.replace("placement: manual", "placement: prefer").replace("mode: audit", "mode: warn"),
+    );
+    let said = cluster.runner_gate(&["doctor", "--policy=cured.yaml"]).stdout;
+    assert!(
+        said.contains("gpu-runner/gitlab-runner would run as default on one of 1 node, if it has room: ci-1"),
+        "{said}"
+    );
+}
+
+#[test]
 fn scanning_twenty_thousand_pods_stays_under_64_mib_and_changes_nothing() {
     let cluster = cluster();
     let pod = cluster.api.create_pod("gitlab-runner", &job().with_spec(json!({"nodeName": "general-amd64"}))).ok();

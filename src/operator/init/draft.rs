@@ -21,6 +21,8 @@ pub struct Settings<'m> {
     pub placement: &'static str,
     pub arch: Option<&'static str>,
     pub account: Option<&'m str>,
+    /// Such runners get a pool apart, whose placement the operator can change alone.
+    tolerates_none: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -48,7 +50,7 @@ pub fn pools<'m>(managers: &'m [Manager], nodes: Option<&[&Node]>) -> Vec<Draft<
     for unit in &units {
         let (settings, notes) = unit.among(units.iter().filter(|other| unit.entry.looks_like(&other.entry)));
         let index = drafts.iter().position(|draft| draft.settings == settings).unwrap_or_else(|| {
-            let name = unused_name(&drafts, unit);
+            let name = unused_name(&drafts, unit.name());
             drafts.push(Draft { name, runners: Vec::new(), settings, notes: Vec::new() });
             drafts.len() - 1
         });
@@ -58,16 +60,23 @@ pub fn pools<'m>(managers: &'m [Manager], nodes: Option<&[&Node]>) -> Vec<Draft<
             draft.notes.extend((!draft.notes.contains(&note)).then_some(note));
         }
     }
+    // One manager's name would mislead on the jobs of the others.
+    for index in 0..drafts.len() {
+        let Draft { runners, settings, .. } = &drafts[index];
+        if runners.len() > 1 {
+            let of_nodes = settings.marks.taints.first().map(|taint| taint.value.as_str());
+            let stem = of_nodes.map_or("unreserved", |value| if value.is_empty() { "ci" } else { value }).to_owned();
+            drafts[index].name.clear();
+            drafts[index].name = unused_name(&drafts, &stem);
+        }
+    }
     if let [only] = &mut drafts[..] {
         only.name = "ci".into();
     }
     drafts
 }
 
-fn unused_name(drafts: &[Draft<'_>], unit: &Unit<'_>) -> String {
-    let of_nodes = unit.settings.marks.taints.first().map(|taint| taint.value.as_str());
-    let has_siblings = unit.manager.executors.len() > 1;
-    let stem = of_nodes.filter(|value| has_siblings && !value.is_empty()).unwrap_or(&unit.manager.name);
+fn unused_name(drafts: &[Draft<'_>], stem: &str) -> String {
     let stem: String = stem.chars().filter(|each| each.is_ascii_alphanumeric() || *each == '-').take(56).collect();
     let stem = Some(stem.trim_matches('-')).filter(|stem| !stem.is_empty()).unwrap_or("ci");
     let mut candidates = [stem.to_owned()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));
@@ -85,8 +94,9 @@ impl<'m> Unit<'m> {
                 "prefer"
             };
         let arch = arch(executor, &marks, nodes.unwrap_or_default(), &mut notes);
-        if marks.taints.is_empty() {
-            (marks, placement) = (Marks::unclaimed(all, nodes.unwrap_or_default(), &mut notes), "manual");
+        let tolerates_none = marks.taints.is_empty();
+        if tolerates_none {
+            (marks, placement) = (Marks::missed(executor, all, nodes.unwrap_or_default(), &mut notes), "manual");
         }
         let own_namespace = manager.namespace_of(executor);
         let is_per_job = executor.has_namespace_per_job;
@@ -108,14 +118,20 @@ impl<'m> Unit<'m> {
         // Pause pods stay in the configured namespace.
         let job_namespaces = [own_namespace].into_iter().chain(is_per_job.then_some("ci-job-*")).collect();
         // Never a new account: jobs may rely on rights that were given to `default`.
-        let settings =
-            Settings { marks, placement, arch, account: executor.account.as_deref().filter(|_| !is_per_job) };
+        let account = executor.account.as_deref().filter(|_| !is_per_job);
+        let settings = Settings { marks, placement, arch, account, tolerates_none };
         Self {
             manager,
             entry: Entry { namespace: &manager.namespace, account: &manager.account, job_namespaces },
             settings,
             notes,
         }
+    }
+
+    fn name(&self) -> &str {
+        let of_nodes = self.settings.marks.taints.first().map(|taint| taint.value.as_str());
+        let has_siblings = self.manager.executors.len() > 1;
+        of_nodes.filter(|value| has_siblings && !value.is_empty()).unwrap_or(&self.manager.name)
     }
 
     /// The webhook cannot tell the jobs of `lookalikes` apart, so it may give them only what they all have.
@@ -130,7 +146,7 @@ impl<'m> Unit<'m> {
         if differ(|a, b| a.marks != b.marks) && !settings.marks.taints.is_empty() {
             settings.placement = "manual";
             notes.push(
-                "Its account also runs jobs for other nodes, so the runner's own config goes on sending jobs here."
+                "Its account also runs jobs for other nodes. Any placement but manual would open these to them too."
                     .into(),
             );
         } else if differ(|a, b| a.placement != b.placement) && settings.placement != "manual" {

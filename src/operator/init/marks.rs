@@ -36,19 +36,30 @@ impl Marks {
         Self::with_label(taints, executor, nodes.unwrap_or_default(), notes)
     }
 
-    /// Nodes whose taint sounds like CI, though no runner tolerates it.
-    pub fn unclaimed(executors: &[&Executor], nodes: &[&Node], notes: &mut Vec<String>) -> Self {
-        let on_nodes = nodes.iter().flat_map(|node| &node.taints);
-        let is_unclaimed =
-            |taint: &&Taint| sounds_like_ci(taint) && !executors.iter().any(|executor| executor.tolerates(taint));
-        let taints: BTreeSet<Taint> = on_nodes.filter(is_unclaimed).cloned().collect();
+    /// CI nodes that the executor's jobs do not tolerate: the only ones that they select, or else those that no
+    /// runner tolerates.
+    pub fn missed(executor: &Executor, all: &[&Executor], nodes: &[&Node], notes: &mut Vec<String>) -> Self {
+        let is_claimed = |taint: &Taint| all.iter().any(|executor| executor.tolerates(taint));
+        let selected = nodes.iter().filter(|node| executor.required_labels().all(|label| node.has(&label)));
+        let selected: Vec<&&Node> =
+            selected.filter(|_| executor.required_labels().any(|it| is_particular(&it))).collect();
+        let bars_the_way = |taint: &&Taint| {
+            (sounds_like_ci(taint) || (is_claimed(taint) && !is_shared(taint)))
+                && !executor.tolerates(taint)
+                && selected.iter().all(|node| node.taints.contains(taint))
+        };
+        let mut taints: BTreeSet<Taint> =
+            selected.iter().take(1).flat_map(|node| &node.taints).filter(bars_the_way).cloned().collect();
+        let mut why = "is on all the nodes that its jobs select";
+        if taints.is_empty() {
+            let on_nodes = nodes.iter().flat_map(|node| &node.taints);
+            taints = on_nodes.filter(|taint| sounds_like_ci(taint) && !is_claimed(taint)).cloned().collect();
+            why = "is meant for CI, by its name";
+        }
         notes.extend(taints.iter().map(|taint| {
-            format!(
-                "Guessed: {taint} is meant for CI, by its name. No job \
-            tolerates it; placement: prefer would send these there."
-            )
+            format!("Guessed: {taint} {why}. Its jobs miss those nodes; placement: prefer would send them there.")
         }));
-        Self::with_label(taints, &Executor::default(), nodes, notes)
+        Self::with_label(taints, executor, nodes, notes)
     }
 
     pub fn is_on(&self, node: &Node) -> bool {
@@ -61,8 +72,6 @@ impl Marks {
             return marks;
         }
         let (inside, outside): (Vec<&Node>, Vec<&Node>) = nodes.iter().partition(|node| marks.is_on(node));
-        let is_particular =
-            |label: &Label| !label.key.contains("kubernetes.io/") || label.key.starts_with("node-role.");
         let selected: Vec<Label> = executor.required_labels().filter(is_particular).collect();
         let twins: Vec<Label> = marks.taints.iter().map(|taint| Label::of(&taint.key, &taint.value)).collect();
         let is_only_inside = |label: &Label| !outside.iter().any(|node| node.has(label));
@@ -130,6 +139,10 @@ fn tolerated(executor: &Executor, nodes: Option<&[&Node]>, notes: &mut Vec<Strin
             .map(|taint| format!("Guessed: its jobs tolerate {taint}, but so may other pods, so it is not reserved.")),
     );
     own
+}
+
+fn is_particular(label: &Label) -> bool {
+    !label.key.contains("kubernetes.io/") || label.key.starts_with("node-role.")
 }
 
 fn is_shared(taint: &Taint) -> bool {

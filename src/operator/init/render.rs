@@ -26,7 +26,7 @@ pub fn policy(drafts: &[Draft<'_>], exceptions: &[Value]) -> String {
 }
 
 fn pool(draft: &Draft<'_>) -> Vec<String> {
-    let Settings { marks, placement, arch, account } = &draft.settings;
+    let Settings { marks, placement, arch, account, .. } = &draft.settings;
     let mut lines: Vec<String> = draft.notes.iter().map(|note| format!("# {}", OneLine(note))).collect();
     lines.push(format!("- name: {}", json!(draft.name)));
     lines.push("  runners:".to_owned());
