@@ -7,6 +7,7 @@ use anyhow::ensure;
 
 use super::options::Target;
 use super::output::{self, Exit, Progress};
+use crate::ledger::JOBS;
 use crate::operator::report::{Offender, PoolReport, Report, Seen, Verdict, report};
 use crate::policy::Mode;
 use crate::text::count;
@@ -132,7 +133,9 @@ fn singly(lines: &[String]) -> impl Iterator<Item = Vec<String>> {
 }
 
 fn offender(each: &Offender) -> Vec<String> {
-    let line = format!("{}: {} in {}, {}", each.fate.as_ref(), each.workload, each.namespace, seen(each.seen, "pod"));
+    let Offender { fate, workload, namespace, requester, .. } = each;
+    let runner = if workload.starts_with(JOBS) { format!(" ({requester})") } else { String::new() };
+    let line = format!("{}: {workload} in {namespace}, {}{runner}", fate.as_ref(), seen(each.seen, "pod"));
     let exception = each.exception.iter().map(|entry| format!("or add under exceptions: {entry}"));
     [line, each.message.clone()].into_iter().chain(exception).collect()
 }

@@ -21,7 +21,7 @@ pub use allow_list::AllowLists;
 pub use decision::Decision;
 pub use effort::Effort;
 pub use facts::{Account, Accounts, Node, Nodes};
-pub use rejection::exception_for;
+pub use rejection::{application, exception_for};
 pub use restore::restore;
 pub use snapshot::{KnownAccounts, Snapshot};
 pub use stages::{

@@ -5,13 +5,15 @@
 use super::decision::Decision;
 use super::effort::MAX_STEPS;
 use super::reservation::Reservation;
-use crate::pod::MAX_ENTRIES;
-use crate::policy::{Pool, is_account_name, is_namespace};
+use crate::pod::{MAX_ENTRIES, Pod};
+use crate::policy::{Policy, Pool, is_account_name, is_namespace};
 use crate::rules::users::account_of;
 use crate::rules::{Action, Reason, Requester, Subject, gitlab_markers, job_markers, names_nodes};
 use crate::text::OneLine;
 
 const EXEMPTION: &str = "have the namespace added to exempt.namespaces in the runner-gate policy";
+/// In a suggested exception. With more, it is for all pools.
+const MAX_POOLS_NAMED: usize = 8;
 
 pub fn of_creation<'p>(reservation: Reservation<'p, '_, '_>, reason: Reason, fields: &[String]) -> Decision<'p> {
     let Reservation { snapshot, pool, subject, .. } = reservation;
@@ -68,7 +70,7 @@ fn reserved<'p>(
     fields: &[String],
     way_out: &str,
 ) -> Decision<'p> {
-    let Reservation { pool, subject, .. } = reservation;
+    let Reservation { snapshot, pool, subject, .. } = reservation;
     let mut message = format!(
         "the nodes of pool \"{}\" are reserved for its CI jobs, but {}. {way_out}",
         pool.name,
@@ -77,23 +79,31 @@ fn reserved<'p>(
     if reason == Reason::Binding || !subject.pod.spec.node_name.is_empty() || names_nodes().holds(subject) {
         message += &format!(
             ". If the pod must run on that node, add this under exceptions: `{}`",
-            exception_for(pool, subject)
+            exception_for(&snapshot.rules.policy, pool, subject, "It works on that node")
         );
     }
     Decision::new(pool, Action::Reject, reason, message)
 }
 
 /// Of the labels it takes only the application's name, since the others may differ in the next such pod.
-pub fn exception_for(pool: &Pool, subject: &Subject<'_>) -> String {
+pub fn exception_for(policy: &Policy, pool: &Pool, subject: &Subject<'_>, reason: &str) -> String {
     let Requester { namespace, user, .. } = subject.requester;
     let fields = [("namespace", namespace), ("requester", user), ("serviceAccount", subject.pod.spec.account())];
     let known = fields
         .into_iter()
         .filter(|(_, value)| !value.is_empty())
         .map(|(key, value)| format!("{key}: {}, ", quoted(value)));
-    let name = ["app.kubernetes.io/name", "app"].into_iter().find_map(|key| Some((key, subject.pod.label(key)?)));
-    let known = known.chain(name.map(|(key, value)| format!("podLabels: {{{key}: {}}}, ", quoted(value))));
-    format!("- {{{}pools: [{}], reason: \"It works on that node\"}}", known.collect::<String>(), quoted(&pool.name))
+    let name = application(subject.pod).map(|(key, value)| format!("podLabels: {{{key}: {}}}, ", quoted(value)));
+    // Each pool on the same nodes rejects the pod until it is named.
+    let sharing = policy.pools.iter().filter(|other| other.shares_nodes_with(pool));
+    let sharing: Vec<String> = sharing.take(MAX_POOLS_NAMED + 1).map(|each| quoted(&each.name)).collect();
+    let pools = (sharing.len() <= MAX_POOLS_NAMED).then(|| format!("pools: [{}], ", sharing.join(", ")));
+    format!("- {{{}reason: {}}}", known.chain(name).chain(pools).collect::<String>(), quoted(reason))
+}
+
+/// The label that names the pod's application.
+pub fn application(pod: Pod<'_>) -> Option<(&'static str, &str)> {
+    ["app.kubernetes.io/name", "app"].into_iter().find_map(|key| Some((key, pod.label(key)?)))
 }
 
 fn quoted(text: &str) -> String {

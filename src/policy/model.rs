@@ -134,6 +134,10 @@ impl Pool {
         self.label.is_some() || !self.taints.is_empty()
     }
 
+    pub fn shares_nodes_with(&self, other: &Self) -> bool {
+        (self.label.is_some() && self.label == other.label) || self.taints.iter().any(|it| other.taints.contains(it))
+    }
+
     pub fn runs_jobs_in(&self, namespace: &str) -> bool {
         self.runners.iter().any(|runner| runner.runs_jobs_in(namespace))
     }

@@ -110,7 +110,12 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
     };
     let mut exceptions: Vec<Value> = rejected.map(entry).collect();
     assert_eq!(exceptions.len(), 3, "{report:#}");
-    exceptions.push(json!({"namespace": "storage", "reason": "Never needed"}));
+    assert!(
+        report.to_string().contains("CronJob nightly needs these nodes\\\"}  # Admits every such pod"),
+        "{report:#}"
+    );
+    // The helper's entry has this reason too, and is used.
+    exceptions.push(json!({"namespace": "storage", "reason": "It works on that node"}));
 
     let under = |pool: Value, since: &str| {
         cluster.write("draft.json", &policy(pool).with(json!({"mode": "warn", "exceptions": exceptions})).to_string());
@@ -119,8 +124,8 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
     under(json!({}), "7d").expect(1, &["too little seen", "under a day"]);
     watched(&cluster, &[[6, 5], [2, 0]]);
     under(json!({}), "7d").expect(1, &["too little seen", "blind for 3days"]);
-    let safe =
-        under(json!({}), "1d").expect(0, &["safe to move to enforce", "nothing has used:\n    Never needed\n  What"]);
+    let safe = under(json!({}), "1d")
+        .expect(0, &["safe to move to enforce", "nothing has used:\n    It works on that node\n  What"]);
     assert!(safe.stdout.contains("Deployment web in apps is taken to be mended"), "{safe:?}");
     assert!(!safe.stdout.contains("rejected:"), "{safe:?}");
     under(json!({"nodes": {"taints": ["dedicated=gitlab-runner:NoExecute", "new:NoSchedule"]}}), "1d")
@@ -128,5 +133,5 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
     under(json!({"nodes": {"taints": null, "label": "dedicated=slip", "placement": "require"}}), "1d")
         .expect(1, &["too little seen", "no node has its taints or label now"]);
     under(json!({"jobs": {"nodeSelector": {"disk": "none"}}}), "1d")
-        .expect(1, &["stranded: jobs in gitlab-runner, 3 pods"]);
+        .expect(1, &["stranded: jobs in gitlab-runner, 3 pods", &format!("Z ({RUNNER})\n      no node")]);
 }

@@ -102,3 +102,17 @@ fn the_shipped_exceptions_admit_each_projects_helper_and_the_suggested_entry_doe
         }
     }
 }
+
+#[test]
+fn one_suggested_entry_admits_a_pod_to_nodes_that_several_pools_share() {
+    let helper = tolerate_all().with_spec(json!({"nodeName": "ci-1"}));
+    for sharing in [2, 20] {
+        let mut policy = policy(json!({}));
+        let pool = policy["pools"][0].clone();
+        policy["pools"] = (0..sharing).map(|index| pool.clone().with(json!({"name": format!("p{index}")}))).collect();
+        let attempt = |policy: &Value| create(&engine(policy), &DEVELOPER.into(), "apps", &helper).result;
+        let rejection = attempt(&policy).unwrap_err();
+        policy["exceptions"] = serde_saphyr::from_str(rejection.split('`').nth(1).unwrap()).unwrap();
+        assert_eq!(attempt(&policy).err(), None);
+    }
+}

@@ -23,15 +23,15 @@ pub struct Court {
     live_nodes: Arc<Nodes>,
 }
 
-/// Pools are given by index.
+/// Pools and exceptions are given by index.
 #[derive(Default)]
 pub struct Ruling {
     pub offences: Vec<(usize, Offender)>,
     pub injection: Option<(usize, Injection)>,
     /// It would wait for a pool that has no node now. That may be a slip in the policy.
     pub empty_pool: Option<usize>,
-    /// The reasons of the exceptions that it needs.
-    pub exceptions: Vec<String>,
+    /// The exceptions that it needs.
+    pub exceptions: Vec<usize>,
 }
 
 impl Court {
@@ -86,8 +86,8 @@ impl Court {
                 decision.reason,
                 Reason::Job | Reason::Pause | Reason::AccountReserved | Reason::AccountNotAllowed | Reason::Oversized
             );
-            let exception = Some(decide::exception_for(pool, &subject))
-                .filter(|entry| is_about_nodes && !case.is_job() && !message.contains(entry));
+            let exception = (is_about_nodes && !case.is_job() && !message.contains(" under exceptions: "))
+                .then(|| self.exception(case, pool, &subject));
             ruling
                 .offences
                 .extend(fate.map(|fate| (pool.index, Offender { exception, ..offender(case, fate, message) })));
@@ -95,11 +95,20 @@ impl Court {
                 ruling.injection.or((decision.reason == Reason::Job).then(|| (pool.index, injection(case, decision))));
         }
         for decision in validation.decisions.iter().filter(|decision| decision.action == Action::Except) {
-            ruling
-                .exceptions
-                .extend(self.snapshot.rules.exceptions(decision.pool, &subject).map(|each| each.reason.clone()));
+            let all = &self.snapshot.rules.policy.exceptions;
+            let used = self.snapshot.rules.exceptions(decision.pool, &subject);
+            ruling.exceptions.extend(used.filter_map(|each| all.element_offset(each)));
         }
         Ok(ruling)
+    }
+
+    fn exception(&self, case: &Case, pool: &Pool, subject: &Subject<'_>) -> String {
+        let reason = format!("{} needs these nodes", case.workload);
+        let entry = decide::exception_for(&self.snapshot.rules.policy, pool, subject, &reason);
+        match decide::application(subject.pod) {
+            Some(_) => entry,
+            None => entry + "  # Admits every such pod in the namespace. Give these an app label to narrow it.",
+        }
     }
 
     /// Making a pod too large to keep must not be a way to a clean report.

@@ -76,6 +76,7 @@ pub async fn report(
     }
     let coverage = Coverage::new(&ledger.watched, from, now);
     let pools = policy.pools.iter().zip(dockets);
+    let unused = policy.exceptions.iter().enumerate().filter(|(index, _)| !used.contains(index));
     Ok(Report {
         watched_since: coverage.start().map(in_words),
         blind: coverage.blind().map(|spell| spell.map(in_words)).collect(),
@@ -85,12 +86,7 @@ pub async fn report(
             })
             .collect(),
         unlisted_runners: unlisted.into_iter().collect(),
-        unused_exceptions: policy
-            .exceptions
-            .iter()
-            .map(|each| each.reason.clone())
-            .filter(|it| !used.contains(it))
-            .collect(),
+        unused_exceptions: unused.map(|(_, each)| each.reason.clone()).collect(),
         unknowns,
     })
 }
