@@ -1,6 +1,6 @@
 //! `runner-gate explain`: why a job failed or waits.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
@@ -39,6 +39,11 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         }
     };
     args.output.print(&explanation, as_text)?;
+    // A pipe to `kubectl apply` would swallow them.
+    if !io::stdout().is_terminal() && !args.output.is_json() {
+        let mut warnings = explanation.causes.iter().flat_map(|cause| &cause.warnings);
+        warnings.try_for_each(|warning| writeln!(io::stderr(), "warning: {warning}"))?;
+    }
     Ok(match explanation.verdict {
         Verdict::Fine => Exit::Fine,
         Verdict::Explained => Exit::Findings,

@@ -41,10 +41,7 @@ impl Cause {
         let has_failed =
             status.phase == "Failed" || explanations().any(|each| each.exit_code != 0 || is_failure(&each.reason));
         // containerd puts "exec format error" only in the container's log, but the mismatch itself is plain to see.
-        let node_arch = nodes.named(&stored.spec.node_name).and_then(|node| node.label(ARCH_LABEL));
-        let is_mismatch = gitlab::helper_arch(stored.pod())
-            .zip(node_arch)
-            .is_some_and(|(helper, node)| !gitlab::hosts_of(&helper).contains(&node));
+        let is_mismatch = mismatch(stored, nodes).is_some();
         texts.filter_map(|text| Self::named_in(text)).min().or(has_failed.then_some(if is_mismatch {
             Self::WrongArchitecture
         } else {
@@ -95,4 +92,10 @@ impl Cause {
             Self::Other => "See `kubectl describe pod`. Many on one node point to the node.",
         }
     }
+}
+
+/// The architectures of a job's helper and of its node, if the one cannot run on the other.
+pub fn mismatch<'n>(stored: &StoredPod<'_>, nodes: &'n Nodes) -> Option<(&'static str, &'n str)> {
+    let (helper, node) = (gitlab::helper_arch(stored.pod())?, nodes.named(&stored.spec.node_name)?.label(ARCH_LABEL)?);
+    (!gitlab::hosts_of(&helper).contains(&node)).then_some((helper, node))
 }

@@ -82,6 +82,29 @@ fn a_role_is_the_least_one_and_comes_with_its_risks() {
 }
 
 #[test]
+fn a_role_that_opens_the_token_is_not_advised_and_a_pipe_does_not_hide_that() {
+    let secrets = |account: &str| forbidden(account, "list", "secrets", r#"in the namespace "ci""#);
+    let ran =
+        explain(saved_log("step_script", &secrets("ci-job")), &[]).expect(1, &["only if no runner's manager is in ci"]);
+    assert!(ran.stderr.contains("lets a job read the runner's token"), "{ran:?}");
+
+    let ran = explain(saved_log("prepare_script", &secrets("default")), &[]);
+    let ran = ran.expect(1, &["give the manager an account of its own"]);
+    assert!(!ran.stdout.contains("Give jobs"), "{ran:?}");
+}
+
+#[test]
+fn the_schedulers_reasons_are_listed_without_its_afterthoughts() {
+    let said = "Unschedulable: \"0/3 nodes are available: 1 Insufficient cpu, 2 node(s) had untolerated taint \
+        {a.b/c: d}. no new claims to deallocate, preemption: 0/3 nodes are available.\"\n\
+        ERROR: timed out waiting for pod to start";
+    assert_eq!(
+        explain(saved_log("prepare_script", said), &["-o=json"]).json()["causes"][0]["details"],
+        json!(["0/3 nodes are available: 1 Insufficient cpu", "2 node(s) had untolerated taint {a.b/c: d}"])
+    );
+}
+
+#[test]
 fn a_log_of_100_mb_is_read_to_its_end() {
     let noise = format!("2026-01-05T10:00:00.000000Z 01O {}\n", "compiling ".repeat(100)).repeat(100_000);
     explain(noise + &saved_log("step_script", "exec format error"), &[]).expect(1, &["another architecture"]);

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::operator::failure::Cause;
+use crate::text::OneLine;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -55,4 +56,10 @@ impl Finding {
     pub(super) fn of_failure(cause: Cause, node: &str) -> Self {
         Self::new(cause.into(), format!("It failed on {node}{}.", cause.clause()), cause.remedy())
     }
+}
+
+/// What follows its first sentence is about the ways in which it tried to make room.
+pub(super) fn schedulers_reasons(message: &str) -> Vec<String> {
+    let reasons = message.split(". ").take(1).flat_map(|sentence| sentence.trim_end_matches('.').split(", "));
+    reasons.filter(|reason| !reason.is_empty()).take(12).map(|reason| OneLine(reason).to_string()).collect()
 }

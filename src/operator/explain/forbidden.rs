@@ -77,30 +77,42 @@ impl Denials {
                 rights.iter().map(|right| format!("{} {}", right.verb, right.resource)).collect();
             let place =
                 namespace.as_ref().map_or("across the cluster".to_owned(), |namespace| format!("in {namespace}"));
-            let (cause, who, remedy) = match is_manager {
-                true => (
-                    "manager_forbidden",
-                    "The runner's manager",
-                    "Apply this, or set rbac.rules in the runner's \
-                    chart. `runner-gate doctor` lists the other rights that it lacks.",
-                ),
-                false => ("job_forbidden", "The job", "Apply this. The job may then ask for more."),
-            };
+            let (cause, who) =
+                if *is_manager { ("manager_forbidden", "The runner's manager") } else { ("job_forbidden", "The job") };
             let message = format!("{who} runs as {home}/{account}, which may not {} {place}.", refused.join(", "));
             Finding {
                 warnings: scope.warnings(rights),
                 manifest: Some(scope.manifest(rights)),
-                ..Finding::new(cause, message, remedy)
+                ..Finding::new(cause, message, scope.remedy(rights))
             }
         })
     }
 }
 
 impl Scope {
+    fn remedy(&self, rights: &BTreeSet<Right>) -> String {
+        match (self.is_manager, &*self.account) {
+            (true, "default") => "Rather than apply this, give the manager an account of its own: set rbac.create, \
+                serviceAccount.create and rbac.rules in the runner's chart."
+                .into(),
+            (true, _) => "Apply this, or set rbac.rules in the runner's chart. `runner-gate doctor` lists the other \
+                rights that it lacks."
+                .into(),
+            _ if self.opens_token(rights) => format!(
+                "Apply this only if no runner's manager is in {}. Otherwise have the job work in a namespace of its own.",
+                self.namespace.as_deref().unwrap_or("this cluster")
+            ),
+            _ => "Apply this. The job may then ask for more.".into(),
+        }
+    }
+
     fn warnings(&self, rights: &BTreeSet<Right>) -> Vec<String> {
-        let Self { is_manager, home, account, namespace } = self;
+        let Self { is_manager, home, account, .. } = self;
         let who_gets_it = match (account == "default", is_manager) {
-            (true, _) => Some(format!(
+            (true, true) => {
+                Some(format!("Every job, and every other pod in {home} that names no account, gets this right."))
+            }
+            (true, false) => Some(format!(
                 "Every job, and every other pod in {home} that names no account, gets this right. Give jobs an \
                  account of their own."
             )),
@@ -109,15 +121,18 @@ impl Scope {
             )),
             (false, true) => None,
         };
-        let is_beside_the_runner = namespace.as_ref().is_none_or(|namespace| namespace == home);
-        let opens_token =
-            (!is_manager || account == "default") && is_beside_the_runner && rights.iter().any(Right::leads_to_secrets);
-        let token = opens_token.then(|| {
-            format!(
-                "If the runner's manager is in {home}, this lets a job read the runner's token. Use another namespace."
-            )
+        let place = self.namespace.as_deref().unwrap_or("this cluster");
+        let token = self.opens_token(rights).then(|| match is_manager {
+            true => "This lets such a job read the runner's token.".to_owned(),
+            false => format!("If the runner's manager is in {place}, this lets a job read the runner's token."),
         });
         who_gets_it.into_iter().chain(token).collect()
+    }
+
+    fn opens_token(&self, rights: &BTreeSet<Right>) -> bool {
+        let reaches_jobs = !self.is_manager || self.account == "default";
+        let is_beside_the_runner = self.namespace.as_ref().is_none_or(|namespace| *namespace == self.home);
+        reaches_jobs && is_beside_the_runner && rights.iter().any(Right::leads_to_secrets)
     }
 
     fn manifest(&self, rights: &BTreeSet<Right>) -> String {

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use anstream::adapter::strip_str;
 use regex::Regex;
 
-use super::explanation::{Explanation, Finding};
+use super::explanation::{Explanation, Finding, schedulers_reasons};
 use super::forbidden::Denials;
 use crate::operator::failure::Cause;
 use crate::text::OneLine;
@@ -93,9 +93,7 @@ impl Reader {
             let remedy = "Run `runner-gate doctor`, or `runner-gate explain POD` while it waits. If its nodes scale \
                 from zero, raise the runner's poll_timeout.";
             let finding = Finding::new("unschedulable", "No node fitted its pod, and none came up in time.", remedy);
-            let details =
-                said.split(". preemption").take(1).flat_map(|said| said.split(", ")).filter(|part| !part.is_empty());
-            causes.push(Finding { details: details.map(|part| OneLine(part).to_string()).collect(), ..finding });
+            causes.push(Finding { details: schedulers_reasons(&said), ..finding });
         }
         let unknown = "The log has none of the texts that runner-gate knows. Try `runner-gate explain POD`, or \
             `runner-gate doctor`.";

@@ -6,11 +6,11 @@ use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1 as core;
 use kube::api::ListParams;
 
-use super::explanation::{Explanation, Finding};
+use super::explanation::{Explanation, Finding, schedulers_reasons};
 use crate::cluster::pods::StoredPod;
 use crate::cluster::{ApiError, Cluster, facts};
 use crate::decide::Nodes;
-use crate::operator::failure::{Cause, Event};
+use crate::operator::failure::{Cause, Event, mismatch};
 use crate::operator::scheduling::{Obstacle, fit};
 use crate::pod::{POOL_LABEL, gitlab};
 use crate::policy::{ARCH_LABEL, OS_LABEL, Policy, is_account_name};
@@ -105,10 +105,14 @@ async fn of_pod(cluster: &Cluster, json: &str, policy: Option<&Policy>) -> anyho
         }
         None if stored.status.phase == "Pending" => {
             let events = of_events(cluster, Some(&stored.metadata.namespace), &stored.metadata.name).await?.causes;
-            Explanation::of(
-                format!("{title} is on {node}, which has not started it yet."),
-                events.into_iter().filter(|each| each.cause != "unschedulable").collect(),
-            )
+            let mut causes: Vec<Finding> = events.into_iter().filter(|each| each.cause != "unschedulable").collect();
+            if let Some((helper, host)) = nodes.as_ref().ok().and_then(|nodes| mismatch(&stored, nodes))
+                && causes.is_empty()
+            {
+                let message = format!("Its helper image is for {helper}, and {node} is {}.", OneLine(host));
+                causes.push(Finding { message, ..Finding::of_failure(Cause::WrongArchitecture, &node) });
+            }
+            Explanation::of(format!("{title} is on {node}, which has not started it yet."), causes)
         }
         None => Explanation::fine(format!(
             "{title} is {} on {node}, as {}.",
@@ -181,15 +185,13 @@ fn origin(obstacle: &Obstacle, stored: &StoredPod<'_>, policy: Option<&Policy>) 
 }
 
 fn in_the_schedulers_words(message: &str) -> Finding {
-    let parts =
-        message.split(". preemption").take(1).flat_map(|said| said.split(", ")).map(|part| OneLine(part).to_string());
     let remedy = if message.contains("Insufficient") {
         NO_ROOM
     } else {
         "Run `runner-gate doctor`, which tries the runner's next job on today's nodes."
     };
     Finding {
-        details: parts.take(12).collect(),
+        details: schedulers_reasons(message),
         ..Finding::new("unschedulable", "The scheduler found no node for it.", remedy)
     }
 }
