@@ -10,7 +10,7 @@ use super::output::{BAD, Exit, GOOD, Output, Progress, painted};
 use crate::cluster::scan::{Report, scan};
 use crate::cluster::{facts, installed};
 use crate::decide::stored::Lapse;
-use crate::decide::{KnownAccounts, Snapshot};
+use crate::decide::{AllowLists, KnownAccounts, Snapshot};
 use crate::rules::Rules;
 use crate::text::count;
 
@@ -31,7 +31,9 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
             .await
             .context("runner-gate is not installed here; pass --policy FILE to preview a policy")?,
     };
-    let snapshot = Snapshot::new(Arc::new(Rules::new(policy)), facts::list(&cluster).await?, KnownAccounts::Assumed);
+    let mut snapshot =
+        Snapshot::new(Arc::new(Rules::new(policy)), facts::list(&cluster).await?, KnownAccounts::Assumed);
+    snapshot.allow_lists = facts::list::<AllowLists>(&cluster).await.unwrap_or_default();
     let report = {
         let progress = Progress::new();
         scan(&cluster, &snapshot, |pods| progress.show(pods)).await?
@@ -86,7 +88,8 @@ fn as_text(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     if jobs > expected.len() {
         writeln!(
             out,
-            "Jobs are not injected before installation or while the webhook is down (see `runner-gate doctor`)."
+            "Without the webhook, as before installation or in an outage, a job is not injected, or only in part (see \
+             `runner-gate doctor`)."
         )?;
     }
     Ok(())

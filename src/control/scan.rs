@@ -68,7 +68,7 @@ async fn scan_and_report(cluster: &Cluster, state: &State, reported: &mut HashSe
             ),
             Lapse::Uninjected => (
                 "JobNotInjected",
-                format!("This job of pool \"{pool}\" was created while runner-gate was not injecting."),
+                format!("This job of pool \"{pool}\" was created while runner-gate's webhook was not injecting."),
             ),
         };
         let about = ObjectReference { uid: Some(uid.clone()), ..reference("v1", "Pod", namespace, name) };

@@ -3,13 +3,13 @@
 use super::constraints::ways;
 use super::decision::Decision;
 use super::effort::Effort;
-use super::rejection;
 use super::reservation::Reservation;
 use super::snapshot::Snapshot;
-use crate::pod::{POOL_LABEL, Pod};
+use super::{inject, rejection};
+use crate::pod::{Object, POOL_LABEL, Pod, Text, receipt};
 use crate::policy::{Effect, Exception, Pool};
 use crate::rules::users::SCHEDULER;
-use crate::rules::{Requester, Subject};
+use crate::rules::{Edit, Requester, Subject};
 
 /// Something that got past the webhook.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::AsRefStr, strum::IntoStaticStr)]
@@ -18,7 +18,7 @@ use crate::rules::{Requester, Subject};
 pub enum Lapse {
     /// On the node of a pool that it may not use.
     Stray,
-    /// A job pod that was never injected.
+    /// A job pod that was never injected, or only in part.
     Uninjected,
 }
 
@@ -65,5 +65,20 @@ pub fn lapses<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>) -> Vec<
     let uninjected =
         rules.injector(&subject).filter(|(_, pool)| pool.roles.job.holds(&subject) && pod.label(POOL_LABEL).is_none());
     let stray = stray.map(|reservation| (Lapse::Stray, reservation.pool));
-    stray.into_iter().chain(uninjected.map(|(pool, _)| (Lapse::Uninjected, pool))).collect()
+    let uninjected = uninjected.map(|(pool, _)| pool).or_else(|| unfinished(snapshot, namespace, pod));
+    stray.into_iter().chain(uninjected.map(|pool| (Lapse::Uninjected, pool))).collect()
+}
+
+/// The pool of a job that only the API server has injected, if the webhook would have added to its placement.
+fn unfinished<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>) -> Option<&'p Pool> {
+    pod.annotation(receipt::ANNOTATION)?;
+    let (pool, rules) = snapshot.rules.pools().find(|(pool, _)| pod.label(POOL_LABEL) == Some(&pool.name))?;
+    let stored = Object { metadata: pod.metadata.cloned(), spec: Some(pod.spec.clone()), ..Object::default() };
+    let mut sent = receipt::undo(&stored)?;
+    sent.spec.as_mut()?.node_name = Text::default();
+    let subject = Subject::stored(namespace, sent.pod()?);
+    let is_job = rules.roles.job.holds(&subject);
+    let edits = inject::decide(snapshot, &Effort::full(), (pool, rules), &subject)?.edits;
+    let places = |edit: &&Edit| matches!(edit, Edit::Tolerate(_) | Edit::Select(_) | Edit::Require(..));
+    (is_job && edits.iter().filter(places).any(|edit| !edit.is_in(pod))).then_some(pool)
 }

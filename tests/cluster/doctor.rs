@@ -170,7 +170,7 @@ fn faults_of_the_cluster() {
 fn it_tries_each_runners_next_job() {
     let in_a_group = node("group-1", "amd64", &["karpenter.sh/nodepool=ci"], &["dedicated=gitlab-runner:NoExecute"]);
     let cluster = cluster_of(&[general_nodes()[1].clone(), in_a_group], &[]);
-    let _server = Server::start(&cluster, &shipped_policy(), &[]);
+    let server = Server::start(&cluster, &shipped_policy(), &[]);
     let under = |policy: Value, says: &[&str]| {
         cluster.write("preview.json", &policy.to_string());
         cluster.runner_gate(&["doctor", "--policy=preview.json"]).expect(1, says).stdout
@@ -203,4 +203,7 @@ fn it_tries_each_runners_next_job() {
     cluster.store_copies(&waiting.with(json!({"metadata": {"creationTimestamp": "2020-01-01T00:00:00Z"}})), 1);
     eventually("the old job", is_reported);
     cluster.runner_gate(&["doctor"]).expect(1, &["1 job has been Pending", "node selector zone=z rules out 2 nodes"]);
+
+    drop(server);
+    cluster.runner_gate(&["doctor"]).expect(1, &["FAIL    runners: without the webhook", "land on general-arm64"]);
 }

@@ -66,6 +66,33 @@ fn a_job_shows_once_with_the_webhook_up_and_is_injected_with_it_dead() {
 }
 
 #[test]
+fn a_job_that_only_the_webhook_could_finish_is_not_reported_well() {
+    let cluster = bare_cluster();
+    cluster.add_node(&node("ci-arm", "arm64", &["dedicated=gitlab-runner"], &["dedicated=gitlab-runner:NoExecute"]));
+    let mut server = Server::start(&cluster, &install(&cluster), &[]);
+    add_runner(&cluster, "gitlab-runner", RUNNER_TOML);
+    cluster.wait_for_mutating_policies();
+    let create = |index: u32, spec: Value| {
+        let name = format!("runner-a-project-1-concurrent-{index}-x");
+        cluster.api.acting_as(RUNNER).create_pod("gitlab-runner", &job().named(&name).with_spec(spec)).ok();
+        name
+    };
+    let placed = json!({"nodeSelector": {"dedicated": "gitlab-runner"}});
+    create(0, placed.clone());
+    assert!(cluster.runner_gate(&["doctor"]).stdout.contains("ok      runners: the next job"));
+
+    server.process.kill();
+    create(1, json!({}));
+    cluster.runner_gate(&["scan"]).expect(0, &["every job was injected"]);
+    let name = create(2, placed);
+    let binding = json!({"metadata": {"name": name}, "target": {"name": "ci-arm"}});
+    cluster.api.send("POST", &format!("/api/v1/namespaces/gitlab-runner/pods/{name}/binding"), &binding).ok();
+    cluster.runner_gate(&["scan"]).expect(1, &[&name, "1 uninjected job"]);
+    cluster.runner_gate(&["explain", &name]).expect(1, &["helper image is for amd64, and node ci-arm is arm64"]);
+    cluster.runner_gate(&["doctor"]).expect(1, &["FAIL    runners: without the webhook", "could land on ci-arm"]);
+}
+
+#[test]
 fn stale_rules_are_withdrawn() {
     let cluster = bare_cluster();
     let policy = install(&cluster);

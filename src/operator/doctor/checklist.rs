@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::item::{Item, Status};
+use super::runners::Injector;
 use super::{failed_jobs, installation, native, neighbours, pools, replicas, rights, runners};
 use crate::cluster::{Cluster, facts, installed};
 use crate::decide::{Accounts, AllowLists, KnownAccounts, Nodes, Snapshot};
@@ -69,6 +70,12 @@ pub async fn examine(
         list.add("accounts", known(&accounts).map(|accounts| pools::accounts(policy, accounts)));
         list.add("nodes", known(&nodes).map(|nodes| pools::marks(policy, nodes)));
         list.add("architecture", known(&nodes).map(|nodes| pools::architecture(policy, nodes)));
+        let injects_natively = is_exported || (policy.injects_natively && !list.has_failed("native injection"));
+        let injector = match has_no_server || (!is_preview && list.has_failed("reachable")) {
+            true if injects_natively => Injector::ApiServer,
+            true => Injector::Nobody,
+            false => Injector::Webhook,
+        };
         let jobs = async {
             let mut snapshot = Snapshot::new(
                 Arc::clone(rules),
@@ -78,7 +85,7 @@ pub async fn examine(
             snapshot.allow_lists = facts::list::<AllowLists>(cluster).await.unwrap_or_default();
             let uncalled = installed::uncalled_namespaces(cluster).await;
             let uncalled: Vec<&str> = uncalled.iter().map(String::as_str).collect();
-            runners::examine(&snapshot, known(&managers)?, &uncalled, has_no_server)
+            runners::examine(&snapshot, known(&managers)?, &uncalled, injector)
         };
         list.add("runners", jobs.await);
     }
@@ -102,6 +109,10 @@ impl Checklist {
             vec![Item { status: Status::Unknown, message: format!("{error:#}"), remedy: None }]
         });
         self.checks.extend(items.into_iter().map(|item| Line { check, item }));
+    }
+
+    fn has_failed(&self, check: &str) -> bool {
+        self.checks.iter().any(|line| line.check == check && line.item.status == Status::Fail)
     }
 
     pub fn count(&self, status: Status) -> usize {

@@ -15,7 +15,9 @@ use crate::rules::Rules;
 
 pub(super) type Checked = anyhow::Result<Vec<Item>>;
 
-const APPLY: &str = "Apply manifests/install.yaml, or install the Helm chart.";
+/// The shipped file holds the default policy, and would overwrite the operator's.
+const APPLY: &str = "Apply your own installation: `helm upgrade --install` with your values, a GitOps sync, or your \
+    edited copy of manifests/install.yaml.";
 
 pub(super) fn see_logs(cluster: &Cluster) -> String {
     let installation = &cluster.installation;

@@ -8,8 +8,6 @@ use crate::control::injection::Installed;
 use crate::native::export;
 use crate::rules::Rules;
 
-const APPLY: &str = "Apply what `runner-gate export --policy FILE` prints.";
-
 pub async fn injection(cluster: &Cluster, rules: &Rules) -> Checked {
     let is_wanted = rules.policy.injects_natively;
     let installed = match Installed::find(cluster).await? {
@@ -51,6 +49,7 @@ pub async fn export(cluster: &Cluster, rules: Option<&Rules>) -> Checked {
     let Some(version) = cluster.mutating_version().await? else {
         return Ok(vec![fail(format!("no job is injected: {NOT_SERVED}"), "Turn that on, or run the server.")]);
     };
+    let apply = format!("Apply what `runner-gate export --policy FILE --api-version {version}` prints.");
     let mut items = Vec::new();
     for wanted in export::objects(rules, version)? {
         let [group, kind, name] = ["/apiVersion", "/kind", "/metadata/name"]
@@ -58,9 +57,9 @@ pub async fn export(cluster: &Cluster, rules: Option<&Rules>) -> Checked {
         let api = cluster.policies(group.rsplit('/').next().unwrap_or(version), kind);
         let mut keys = wanted["spec"].as_object().into_iter().flatten();
         items.extend(match api.get_opt(name).await.map_err(ApiError::from)? {
-            None => Some(fail(format!("{kind} {name} is missing"), APPLY)),
+            None => Some(fail(format!("{kind} {name} is missing"), &apply)),
             Some(found) if keys.any(|(key, value)| found.data["spec"][key] != *value) => {
-                Some(fail(format!("{kind} {name} differs from the policy"), APPLY))
+                Some(fail(format!("{kind} {name} differs from the policy"), &apply))
             }
             Some(_) => None,
         });

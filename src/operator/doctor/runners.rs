@@ -6,18 +6,28 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::item::{Item, advice, fail, ok};
+use super::item::{Item, Status, advice, fail, ok};
 use crate::decide::{KnownAccounts, Node, Snapshot};
 use crate::operator::check::{NextJob, Verdict, next_job};
 use crate::operator::scheduling::{Fit, Obstacle, fit};
 use crate::pod::{Object, Pod, gitlab};
-use crate::policy::{ARCH_LABEL, ARCH_LABELS, OS_LABEL, OS_LABELS, Pool};
+use crate::policy::{ARCH_LABEL, ARCH_LABELS, Mode, OS_LABEL, OS_LABELS, Pool};
 use crate::rules::Rules;
 use crate::runner::{Executor, Manager};
 use crate::text::{OneLine, count, some_of};
 
+/// Who injects jobs at this moment.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Injector {
+    Webhook,
+    ApiServer,
+    Nobody,
+}
+
 struct Runner<'a> {
     snapshot: &'a Snapshot,
+    /// What still holds for its job, if the webhook does not see it.
+    without_webhook: Option<&'a Snapshot>,
     manager: &'a Manager,
     executor: &'a Executor,
     /// Where its next job would run.
@@ -30,21 +40,29 @@ pub fn examine(
     snapshot: &Snapshot,
     managers: &[Manager],
     uncalled: &[&str],
-    has_no_server: bool,
+    injector: Injector,
 ) -> anyhow::Result<Vec<Item>> {
-    // An export gives a job with a placement of its own no architecture.
-    let mut policy = snapshot.rules.policy.clone();
-    policy.pools.iter_mut().filter(|_| has_no_server).for_each(|pool| pool.jobs.arch = None);
-    let for_placed_jobs = snapshot.with(Arc::new(Rules::new(policy)), Arc::clone(&snapshot.nodes));
+    let lessened = |change: fn(&mut Pool)| {
+        let mut policy = snapshot.rules.policy.clone();
+        policy.pools.iter_mut().for_each(change);
+        snapshot.with(Arc::new(Rules::new(policy)), Arc::clone(&snapshot.nodes))
+    };
+    let lessened = match injector {
+        Injector::Webhook => None,
+        Injector::ApiServer => Some(lessened(|pool| pool.jobs.arch = None)),
+        Injector::Nobody => Some(lessened(|pool| pool.mode = Mode::Audit)),
+    };
     let mut items = Vec::new();
     for manager in managers {
         for (index, executor) in manager.executors.iter().enumerate() {
             let which = (manager.executors.len() > 1)
                 .then(|| format!(" ({})", OneLine(&executor.name.clone().unwrap_or(format!("entry {}", index + 1)))));
             let title = format!("runner {}/{}{}", manager.namespace, manager.name, which.unwrap_or_default());
-            let snapshot =
-                if executor.selector.is_empty() && executor.terms.is_empty() { snapshot } else { &for_placed_jobs };
-            let runner = Runner { snapshot, manager, executor, namespace: manager.next_job_namespace(executor), title };
+            // The API server gives an architecture only to a job with no placement of its own.
+            let is_placed = !executor.selector.is_empty() || !executor.terms.is_empty();
+            let without_webhook = lessened.as_ref().filter(|_| is_placed || injector == Injector::Nobody);
+            let namespace = manager.next_job_namespace(executor);
+            let runner = Runner { snapshot, without_webhook, manager, executor, namespace, title };
             items.extend(runner.examine(uncalled)?);
         }
         let unread = manager
@@ -92,7 +110,7 @@ impl Runner<'_> {
         let object = Object::deserialize(&judgement.object)?;
         match object.pod() {
             Some(pod) if judgement.verdict != Verdict::Rejected => {
-                items.push(self.start(pod, pool));
+                items.push(self.as_things_are(self.start(pod, pool), pool)?);
                 items.extend(self.way_to_the_token(pod, pool)?);
             }
             _ => items.push(fail(
@@ -105,6 +123,24 @@ impl Runner<'_> {
 
     fn try_job(&self, job: Value) -> anyhow::Result<NextJob<'_>> {
         next_job(self.snapshot, "", &self.manager.user(), self.namespace, job)
+    }
+
+    /// `with_webhook` is how its job would start if the webhook saw it.
+    fn as_things_are(&self, with_webhook: Item, pool: Option<&Pool>) -> anyhow::Result<Item> {
+        let Some(snapshot) = self.without_webhook.filter(|_| with_webhook.status != Status::Fail) else {
+            return Ok(with_webhook);
+        };
+        let job = next_job(snapshot, "", &self.manager.user(), self.namespace, self.executor.job())?.judgement.object;
+        let item = Object::deserialize(&job)?.pod().map_or(with_webhook, |pod| self.start(pod, pool));
+        let message = format!("without the webhook, {}", item.message);
+        Ok(match item.status {
+            Status::Fail => fail(
+                message,
+                "Have the server running and reachable, or give the job what it lacks in the runner's config, such as \
+                 kubernetes.io/arch in node_selector.",
+            ),
+            _ => Item { message, ..item },
+        })
     }
 
     fn start(&self, pod: Pod<'_>, pool: Option<&Pool>) -> Item {
