@@ -8,6 +8,7 @@ pools:
       - namespace: gitlab-runner
         serviceAccount: "*gitlab-runner*"
         podLabels: {manager.runner.gitlab.com/name: deploy}
+    # Its jobs get nothing from the pool below. If that has nodes or jobs.arch, repeat them here.
     jobs:
       serviceAccount: deployer
   - name: ci

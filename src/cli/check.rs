@@ -51,7 +51,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         None => (policy::parse(policy::DEFAULT.as_bytes(), "", DEFAULT_NAME)?, "the default policy".to_owned()),
     };
     let rules = Arc::new(Rules::new(policy));
-    let warnings: Vec<String> = limits::warnings(&rules).into_iter().chain(rules.policy.expiries(today())).collect();
+    let mut warnings = limits::warnings(&rules);
+    warnings.extend(rules.policy.expiries(today()).chain(rules.policy.shadows()));
     warnings.iter().try_for_each(|warning| writeln!(io::stderr(), "warning: {source}: {warning}"))?;
     if args.inputs.is_empty() {
         ensure!(

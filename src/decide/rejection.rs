@@ -5,8 +5,8 @@
 use super::decision::Decision;
 use super::effort::MAX_STEPS;
 use super::reservation::Reservation;
-use crate::pod::{MAX_ENTRIES, Pod};
-use crate::policy::{Policy, Pool, is_account_name, is_namespace};
+use crate::pod::{MAX_ENTRIES, Pod, gitlab};
+use crate::policy::{Policy, Pool, Runner, is_account_name, is_namespace};
 use crate::rules::users::account_of;
 use crate::rules::{Action, Reason, Requester, Subject, gitlab_markers, job_markers, names_nodes};
 use crate::text::OneLine;
@@ -116,19 +116,30 @@ fn these(fields: &[String]) -> &'static str {
 
 /// The policy entry for a runner that the operator forgot. It is on one line, as warnings must be.
 fn lines_to_trust(pool: &Pool, subject: &Subject<'_>) -> Option<String> {
-    let requester = subject.requester;
-    let (home, name) = account_of(requester.user).filter(|(home, name)| is_namespace(home) && is_account_name(name))?;
-    let mut entry = format!("namespace: {home}, serviceAccount: {name}");
-    if home != requester.namespace {
-        entry += &format!(", jobNamespaces: [{}]", OneLine(requester.namespace));
+    let Requester { user, namespace, .. } = subject.requester;
+    let is_gitlabs = gitlab_markers().holds(subject);
+    // An entry without the labels would hand the pool to every job of that account.
+    if let Some(listed) = pool.runners.iter().find(|runner| is_gitlabs && runner.is_user(user, namespace)) {
+        return Some(format!("The pool takes this runner's jobs only if they have the labels {}", labels_of(listed)));
     }
-    if !gitlab_markers().holds(subject) {
+    let elsewhere = format!(", jobNamespaces: [{}]", quoted(gitlab::namespace_pattern(namespace)));
+    let mut entry = match account_of(user).filter(|(home, name)| is_namespace(home) && is_account_name(name)) {
+        Some((home, name)) if home == namespace => format!("namespace: {home}, serviceAccount: {name}"),
+        Some((home, name)) => format!("namespace: {home}, serviceAccount: {name}{elsewhere}"),
+        None if user.is_empty() || user.starts_with("system:") || user.contains('*') || !is_gitlabs => return None,
+        None => format!("user: {}{elsewhere}", quoted(user)),
+    };
+    if !is_gitlabs {
         let similar = pool.runners.iter().find(|runner| job_markers(runner).holds(subject))?;
-        let labels = similar.pod_labels.iter().map(|(key, value)| format!("{key}: \"{}\"", value.as_str()));
-        entry += &format!(", podLabels: {{{}}}", labels.collect::<Vec<_>>().join(", "));
+        entry += &format!(", podLabels: {}", labels_of(similar));
     }
     Some(format!(
         "It looks like a CI job from a runner that the pool does not list. To trust that runner, add this under the pool's runners \
          in the runner-gate policy: `- {{{entry}}}`"
     ))
+}
+
+fn labels_of(runner: &Runner) -> String {
+    let labels = runner.pod_labels.iter().map(|(key, value)| format!("{key}: \"{}\"", value.as_str()));
+    format!("{{{}}}", labels.collect::<Vec<_>>().join(", "))
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use serde_json::Value;
 
 use super::release::{Document, Release, releases};
@@ -13,7 +13,13 @@ use crate::text::{self, yaml};
 
 pub fn load_policy(path: &Path, own_namespace: &str) -> anyhow::Result<Policy> {
     let bytes = reload::read(path, policy::MAX_BYTES)?;
-    let values = text::decode(&bytes).ok().and_then(|text| yaml::documents::<Value>(&text).ok()).unwrap_or_default();
+    let text = text::decode(&bytes).unwrap_or_default();
+    let values = match yaml::documents::<Value>(&text) {
+        Err(error) if text.lines().any(|line| line.trim() == "policy:") => {
+            bail!("{}: {}", path.display(), yaml::cause(&error))
+        }
+        values => values.unwrap_or_default(),
+    };
     let documents: Vec<Document> = values.into_iter().map(|value| Document { path: path.into(), value }).collect();
     let mut held = documents.iter().flat_map(|document| held_in(document, &documents));
     // Where nothing holds a policy, the policy's own reader says what is wrong with the file.

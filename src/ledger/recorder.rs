@@ -92,8 +92,8 @@ impl Pending {
         let is_finding = !matches!(decision.action, Action::Inject | Action::Except);
         let lines = if is_finding { &mut self.findings } else { &mut self.others };
         let (spec, user, project) = (pod.spec, &*request.user_info.username, gitlab::project(pod).unwrap_or(""));
-        let names =
-            [&*decision.pool.name, decision.action.into(), decision.reason.into(), namespace(request), user, project];
+        let namespace = gitlab::namespace_pattern(&request.namespace);
+        let names = [&*decision.pool.name, decision.action.into(), decision.reason.into(), namespace, user, project];
         let placement = sample::is_small(spec).then(|| {
             (
                 &spec.tolerations,
@@ -126,10 +126,4 @@ impl Pending {
         self.recent_jobs.truncate(RECENT_JOBS);
         is_known
     }
-}
-
-/// With `namespace_per_job`, each job would otherwise be a line.
-fn namespace<'r>(request: &'r Request<'_>) -> &'r str {
-    let is_per_job = request.namespace.strip_prefix("ci-job-").is_some_and(|id| id.parse::<u64>().is_ok());
-    if is_per_job { "ci-job-*" } else { &request.namespace }
 }

@@ -36,6 +36,12 @@ pub fn project_in(name: &str) -> Option<&str> {
     })
 }
 
+/// With `namespace_per_job`, the pattern of all such namespaces. Any other is itself.
+pub fn namespace_pattern(namespace: &str) -> &str {
+    let is_per_job = namespace.strip_prefix("ci-job-").is_some_and(|id| id.parse::<u64>().is_ok());
+    if is_per_job { "ci-job-*" } else { namespace }
+}
+
 /// The architecture that the helper image's tag names, as Kubernetes spells it.
 pub fn helper_arch(pod: Pod<'_>) -> Option<&'static str> {
     arch_of_image(helper_image(pod)?)

@@ -6,6 +6,7 @@ mod extras;
 mod file;
 mod model;
 mod overlap;
+mod rivals;
 mod syntax;
 mod words;
 

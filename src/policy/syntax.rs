@@ -102,6 +102,22 @@ impl Pattern {
         self.wildcard.as_ref().map_or_else(|| *self.text == *candidate, |wildcard| wildcard.matches(candidate))
     }
 
+    /// Whether some text matches both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        match self.fixed_ends().zip(other.fixed_ends()) {
+            Some(((start, end), (its_start, its_end))) => {
+                (start.starts_with(its_start) || its_start.starts_with(start))
+                    && (end.ends_with(its_end) || its_end.ends_with(end))
+            }
+            None => self.matches(&other.text) || other.matches(&self.text),
+        }
+    }
+
+    /// What comes before the first `*`, and after the last.
+    fn fixed_ends(&self) -> Option<(&str, &str)> {
+        Some((self.text.split_once('*')?.0, self.text.rsplit_once('*')?.1))
+    }
+
     pub fn any_matches(patterns: &[Self], candidate: &str) -> bool {
         patterns.iter().any(|pattern| pattern.matches(candidate))
     }

@@ -44,7 +44,7 @@ impl Rules {
             exception.pools.iter().flatten().for_each(|index| by_pool[*index].push(matches.clone()));
         }
         let pools = policy.pools.iter().zip(roles).zip(guards).map(|((pool, roles), (nodes, accounts))| PoolRules {
-            injections: injection::list(pool, &roles),
+            injections: injection::list(&policy, pool, &roles),
             is_excepted: any(std::mem::take(&mut by_pool[pool.index])),
             roles,
             nodes,

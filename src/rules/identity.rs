@@ -105,13 +105,18 @@ impl Identity {
     }
 }
 
+/// That a pod names the pool's label, and that it names one of its taints.
+pub fn asks_for(pool: &Pool) -> [Condition; 2] {
+    [any(pool.label.iter().flat_map(|label| [selects(label), requires(label)])), any(pool.taints.iter().map(names))]
+}
+
 fn claims(pool: &Pool, job: &Condition, pause: &Condition) -> Vec<Condition> {
-    let by_label = any(pool.label.iter().flat_map(|label| [selects(label), requires(label)]));
-    let by_taint = any(pool.taints.iter().map(names));
+    let [by_label, by_taint] = asks_for(pool);
     let labelled = |name: &str| Condition::Label(POOL_LABEL.into(), Pattern::new(name));
+    // What another pool has injected is not the pod's own asking.
+    let is_unclaimed = any([not(labelled("*")), labelled(&pool.name)]);
     let (manual, automatic) = match pool.placement {
-        // What another pool has injected is not the job's own asking.
-        Placement::Manual => (any([not(labelled("*")), labelled(&pool.name)]), Condition::NEVER),
+        Placement::Manual => (is_unclaimed.clone(), Condition::NEVER),
         _ => (Condition::NEVER, Condition::ALWAYS),
     };
     let of_job = [
@@ -121,7 +126,9 @@ fn claims(pool: &Pool, job: &Condition, pause: &Condition) -> Vec<Condition> {
         Condition::ALWAYS,
     ];
     // A pause pod does not say whose it is, but its runner gives it the placement of its jobs.
-    let of_pause = [all([by_label.clone(), by_taint.clone()]), by_label, by_taint, automatic, Condition::ALWAYS];
+    let asking = [all([by_label.clone(), by_taint.clone()]), by_label, by_taint];
+    let of_pause =
+        asking.map(|asks| all([is_unclaimed.clone(), asks])).into_iter().chain([automatic, Condition::ALWAYS]);
     of_job
         .map(|fits| all([job.clone(), fits]))
         .into_iter()

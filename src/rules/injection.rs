@@ -1,12 +1,12 @@
 //! What a pool gives its jobs: a list, in order, with a condition on each entry.
 
-use super::condition::{Condition, all, not};
+use super::condition::{Condition, all, any, not};
 use super::edit::Edit;
 use super::field::Field;
-use super::identity::Roles;
+use super::identity::{Roles, asks_for};
 use super::placement::{selects, tolerates};
 use crate::pod::POOL_LABEL;
-use crate::policy::{Label, Pattern, Placement, Pool};
+use crate::policy::{Label, Pattern, Placement, Policy, Pool};
 
 #[derive(Debug)]
 pub struct Injection {
@@ -24,9 +24,12 @@ pub enum Grant {
     Account(String),
 }
 
-pub fn list(pool: &Pool, roles: &Roles) -> Vec<Injection> {
+pub fn list(policy: &Policy, pool: &Pool, roles: &Roles) -> Vec<Injection> {
     let jobs = &pool.jobs;
-    let unless = |has_it: Condition, edit: Edit| Injection { grant: Grant::Edit(edit), when: not(has_it) };
+    let unless = |may: &Condition, has_it: Condition, edit: Edit| Injection {
+        grant: Grant::Edit(edit),
+        when: all([may.clone(), not(has_it)]),
+    };
     let account = |name: &String, project: Condition| Injection {
         grant: Grant::Account(name.clone()),
         when: all([project, roles.job.clone(), not(Field::Account.is([name]))]),
@@ -36,14 +39,14 @@ pub fn list(pool: &Pool, roles: &Roles) -> Vec<Injection> {
     let dedicating = pool.taints.iter().filter(|_| pool.placement != Placement::Manual);
     let for_jobs = |edit: Edit| Injection { grant: Grant::Edit(edit), when: roles.job.clone() };
     let has_no_project = not(Field::Project.is(jobs.projects.iter().map(|project| &project.id)));
+    let [may_invite, may_narrow] = certainty(policy, pool, roles);
 
-    let mut list = vec![unless(is_labelled, Edit::Label(Label::of(POOL_LABEL, &pool.name)))];
-    list.extend(
-        dedicating.chain(&jobs.tolerations).map(|taint| unless(tolerates(taint), Edit::Tolerate(taint.clone()))),
-    );
-    list.extend(pool.selectors().map(|label| unless(selects(label), Edit::Select(label.clone()))));
-    list.extend(jobs.arch.map(|arch| Injection { grant: Grant::Platform(arch), when: Condition::ALWAYS }));
-    list.extend(preferred.map(|label| unless(selects(label), Edit::Prefer(label.clone()))));
+    let mut list = vec![unless(&Condition::ALWAYS, is_labelled, Edit::Label(Label::of(POOL_LABEL, &pool.name)))];
+    let taints = dedicating.chain(&jobs.tolerations);
+    list.extend(taints.map(|taint| unless(&may_invite, tolerates(taint), Edit::Tolerate(taint.clone()))));
+    list.extend(pool.selectors().map(|label| unless(&may_narrow, selects(label), Edit::Select(label.clone()))));
+    list.extend(jobs.arch.map(|arch| Injection { grant: Grant::Platform(arch), when: may_narrow }));
+    list.extend(preferred.map(|label| unless(&may_invite, selects(label), Edit::Prefer(label.clone()))));
     list.extend(
         jobs.projects.iter().map(|project| account(&project.service_account, Field::Project.is([&project.id]))),
     );
@@ -51,4 +54,16 @@ pub fn list(pool: &Pool, roles: &Roles) -> Vec<Injection> {
     list.extend(jobs.labels.iter().cloned().map(Edit::Label).map(for_jobs));
     list.extend(jobs.annotations.iter().cloned().map(Edit::Annotation).map(for_jobs));
     list
+}
+
+/// When a pod is surely meant for the pool's nodes, and when also for its selectors and architecture. A pause pod does
+/// not say whose it is, and another runner's placement could leave it no node, or the wrong ones.
+fn certainty(policy: &Policy, pool: &Pool, roles: &Roles) -> [Condition; 2] {
+    let mut rivals = policy.pause_rivals(pool).peekable();
+    if rivals.peek().is_none() {
+        return [Condition::ALWAYS; 2];
+    }
+    let is_for_these_nodes = any([roles.job.clone()].into_iter().chain(asks_for(pool)));
+    let are_shared = rivals.any(|rival| rival.shares_nodes_with(pool));
+    [is_for_these_nodes.clone(), if are_shared { roles.job.clone() } else { is_for_these_nodes }]
 }

@@ -55,7 +55,7 @@ fn impostors() -> Vec<Case> {
             .by("system:serviceaccount:gpu-runner:gitlab-runner")
             .rejected(&[
                 NAMES_TAINT,
-                "`- {namespace: gpu-runner, serviceAccount: gitlab-runner, jobNamespaces: [apps]}`",
+                "`- {namespace: gpu-runner, serviceAccount: gitlab-runner, jobNamespaces: [\"apps\"]}`",
             ]),
         case("a listed runner outside its job namespaces", job()).by(RUNNER),
         runner_case("a pod that a job creates", nginx().with(json!({"metadata": {"labels": {"pod": "web"}}}))),

@@ -22,6 +22,18 @@ pub fn cases() -> Vec<Case> {
         gpu.clone().with(json!({"nodes": {"taints": ["dedicated=gpu:NoSchedule"], "label": "dedicated=gpu"}}));
     let same_nodes = with_pool(gpu.with(json!({"name": "team", "nodes": policy(json!({}))["pools"][0]["nodes"]})));
 
+    let with_neighbour = |nodes: Value| {
+        let neighbour = json!({"namespace": "gitlab-runner", "serviceAccount": "other"});
+        let mut policy =
+            with_pool(json!({"name": "arm", "runners": [neighbour], "jobs": {"arch": "arm64"}}).with(nodes));
+        policy["pools"][0]["nodes"]["placement"] = json!("require");
+        policy
+    };
+    let beside_others = with_neighbour(json!({}));
+    let on_same_nodes = with_neighbour(json!({"nodes": policy(json!({}))["pools"][0]["nodes"]}));
+    let pause =
+        |name: &str, spec: Value| runner_case(name, pause_pod().with_spec(spec)).by(REPLICA_SETS).labelled("ci");
+    let on_ci = json!({"nodeSelector": {"dedicated": "gitlab-runner"}, "tolerations": [ci_toleration()]});
     let same_key = with_pool(gpu_nodes_dedicated);
     let mut same_taint = same_nodes.clone();
     same_taint["pools"][0]["nodes"]["label"] = json!("team=first");
@@ -87,6 +99,22 @@ pub fn cases() -> Vec<Case> {
         .under(&listed_twice)
         .labelled("gpu")
         .then(json!({"tolerations": [gpu_toleration]})),
+        pause(
+            "a pause pod that may be another runner's keeps its nodes",
+            json!({"nodeSelector": {"kubernetes.io/os": "windows"}}),
+        )
+        .under(&beside_others),
+        pause("a pause pod that names one pool's nodes is that pool's", on_ci.clone())
+            .under(&beside_others)
+            .then(json!({"nodeSelector": {"kubernetes.io/arch": "amd64"}})),
+        pause("a pause pod on shared nodes gets no architecture", on_ci.clone()).under(&on_same_nodes),
+        case("a job with other labels is not offered an entry without them", job().with_spec(on_ci.clone()))
+            .by(RUNNER)
+            .within("gitlab-runner")
+            .under(&policy(json!({"runners": [runner("gitlab-runner").with(json!({"podLabels": {"tier": "big-*"}}))]})))
+            .rejected(&[r#"only if they have the labels {tier: "big-*"}"#]),
+        case("a user's job is offered an entry for that user", job().with_spec(on_ci))
+            .rejected(&[r#"`- {user: "developer", jobNamespaces: ["apps"]}`"#]),
         case(
             "a job is bound to a node that has its pool's taint and another's label",
             job().with_spec(json!({"tolerations": [ci_toleration()]})),

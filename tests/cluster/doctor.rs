@@ -193,6 +193,8 @@ fn it_tries_each_runners_next_job() {
     let projects = json!([{"id": 7, "serviceAccount": "deployer"}]);
     under(policy(json!({"jobs": {"projects": projects}})), &["FAIL    runners: the jobs", "voids jobs.projects"]);
     assert!(!under(policy(json!({"jobs": {"allowedAccounts": []}})), &[]).contains("manager's own"));
+    let labelled = json!([{"namespace": "gitlab-runner", "serviceAccount": "*", "podLabels": {"tier": "big"}}]);
+    assert!(!under(policy(json!({"runners": labelled})), &["the podLabels of no entry"]).contains("Add this under"));
     under(policy(json!({"mode": "audit"})), &["could land on general-arm64, where its helper image cannot run"]);
     under(policy(json!({"nodes": {"placement": "manual"}})), &["FAIL    runners: the next job", "would stay Pending"]);
 

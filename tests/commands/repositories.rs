@@ -91,3 +91,28 @@ fn the_policy_is_found_in_whatever_deploys_it() {
     run_in(dir.path(), &["check", "--policy=values.yaml"], b"")
         .expect(2, &["the policy in values.yaml", "unknown key"]);
 }
+
+#[test]
+fn a_slip_in_the_values_is_reported_at_its_line() {
+    let dir = folder(&[("values.yaml", "policy:\n  version: 1\nmode: audit\n  pools: []\n")]);
+    run_in(dir.path(), &["check", "--policy=values.yaml"], b"").expect(2, &["line 4"]);
+}
+
+#[test]
+fn an_audit_pool_that_takes_anothers_jobs_gets_a_warning() {
+    let runner = |account: &str, tier: &str| json!([{"namespace": "gitlab-runner", "serviceAccount": account, "podLabels": {"tier": tier}}]);
+    let injecting = json!({"name": "ci", "runners": runner("*-runner", "a*")});
+    for (runners, is_first, warns) in [
+        (runner("gitlab-*", "*b"), true, true),
+        (runner("gitlab-runner", "a"), true, true),
+        (runner("gitlab-runner", "a"), false, false),
+        (runner("*-manager", "a"), true, false),
+        (runner("gitlab-*", "b*"), true, false),
+    ] {
+        let mut pools = [injecting.clone(), json!({"name": "new", "mode": "audit", "runners": runners})];
+        pools.rotate_left(usize::from(is_first));
+        let dir = folder(&[("policy.json", &json!({"version": 1, "pools": pools}).to_string())]);
+        let ran = run_in(dir.path(), &["check", "--policy=policy.json"], b"").expect(0, &[]);
+        assert_eq!(ran.stderr.contains(r#"takes from pool "ci" is not injected"#), warns, "{pools:?}");
+    }
+}

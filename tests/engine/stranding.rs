@@ -116,3 +116,11 @@ fn one_suggested_entry_admits_a_pod_to_nodes_that_several_pools_share() {
         assert_eq!(attempt(&policy).err(), None);
     }
 }
+
+#[test]
+fn the_entry_that_one_job_is_offered_admits_the_next_in_its_own_namespace() {
+    let (mut policy, job) = (policy(json!({})), job().with_spec(json!({"tolerations": [ci_toleration()]})));
+    let rejection = create(&engine(&policy), &RUNNER.into(), "ci-job-1", &job).result.unwrap_err();
+    policy["pools"][0]["runners"] = serde_saphyr::from_str(rejection.split('`').nth(1).unwrap()).unwrap();
+    assert!(is_injected(&create(&engine(&policy), &RUNNER.into(), "ci-job-2", &job).result.unwrap()));
+}

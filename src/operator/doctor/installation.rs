@@ -120,7 +120,10 @@ pub fn policy(loaded: anyhow::Result<Policy>) -> (Option<Policy>, Checked) {
         Ok(policy) => {
             let expiries =
                 policy.expiries(today()).map(|ends| advice(ends, "Extend it, or remove it once no pod needs it."));
-            let items = [ok(policy.summary())].into_iter().chain(expiries).collect();
+            let shadows = policy.shadows().map(|loss| {
+                advice(loss, "Set that pool to warn. To try one first, use `runner-gate report --policy`.")
+            });
+            let items = [ok(policy.summary())].into_iter().chain(expiries).chain(shadows).collect();
             (Some(policy), Ok(items))
         }
         Err(error) if error.downcast_ref().is_some_and(ApiError::is_forbidden) => (None, Err(error)),

@@ -91,7 +91,13 @@ impl Runner<'_> {
         }
         let NextJob { judgement, pool } = self.try_job(self.executor.job())?;
         let mut items = Vec::new();
-        if pool.is_none() {
+        let mut entries = self.snapshot.rules.policy.pools.iter().flat_map(|pool| &pool.runners);
+        if pool.is_none() && entries.any(|entry| entry.is_user(&manager.user(), namespace)) {
+            items.push(fail(
+                format!("the jobs of {title} have the podLabels of no entry for its account, so they are not injected"),
+                "Give it an entry with its own podLabels. One with none would take every job of that account.",
+            ));
+        } else if pool.is_none() {
             let pattern = if self.executor.has_namespace_per_job { "ci-job-*" } else { namespace };
             let elsewhere =
                 if pattern == manager.namespace { String::new() } else { format!(", jobNamespaces: [\"{pattern}\"]") };

@@ -163,9 +163,7 @@ impl<'m> Unit<'m> {
 
 impl Entry<'_> {
     fn looks_like(&self, other: &Self) -> bool {
-        let overlap = |a: &str, b: &str| {
-            Pattern::new(a).matches(b) || Pattern::new(b).matches(a) || (a.contains('*') && b.contains('*'))
-        };
+        let overlap = |a: &str, b: &str| Pattern::new(a).overlaps(&Pattern::new(b));
         self.namespace == other.namespace
             && overlap(self.account, other.account)
             && self.job_namespaces.iter().any(|own| other.job_namespaces.iter().any(|its| overlap(own, its)))

@@ -14,7 +14,7 @@ use crate::cluster::{Cluster, facts, installed, unix_seconds};
 use crate::decide::stored::{self, Lapse};
 use crate::decide::{AllowLists, KnownAccounts, Snapshot};
 use crate::ledger::{self, Ledger};
-use crate::policy::{Pattern, Policy, Pool};
+use crate::policy::{Policy, Pool};
 use crate::rules::{Action, Rules};
 use crate::runner::workloads;
 use crate::text::{OneLine, count};
@@ -119,7 +119,7 @@ fn rulings<'c>(
 
 fn lists(policy: &Policy, case: &Case) -> bool {
     let mut runners = policy.pools.iter().flat_map(|pool| &pool.runners);
-    runners.any(|runner| Pattern::new(&runner.user()).matches(&case.requester) && runner.runs_jobs_in(&case.namespace))
+    runners.any(|runner| runner.is_user(&case.requester, &case.namespace))
 }
 
 /// Why finding nothing would prove nothing.

@@ -1,0 +1,49 @@
+//! Pools that could each take the same pod, though only one injects it.
+
+use super::model::{Mode, Placement, Policy, Pool, Runner};
+use super::syntax::Pattern;
+
+impl Policy {
+    /// The pools whose pause pods look like this one's, and would be placed otherwise.
+    pub fn pause_rivals<'p>(&'p self, pool: &'p Pool) -> impl Iterator<Item = &'p Pool> {
+        let unlabelled = |pool: &'p Pool| pool.runners.iter().filter(|runner| runner.pod_labels.is_empty());
+        let is_lookalike = move |its: &Runner| {
+            unlabelled(pool).any(|own| share_a_namespace(own, its))
+                && !unlabelled(pool).any(|own| (&own.namespace, &own.name) == (&its.namespace, &its.name))
+        };
+        let differs = |other: &&Pool| other.jobs.arch != pool.jobs.arch || !other.selectors().eq(pool.selectors());
+        self.pools.iter().filter(differs).filter(move |other| unlabelled(other).any(is_lookalike))
+    }
+
+    /// Warns of each pool in audit mode that may take jobs from one that would inject them.
+    pub fn shadows(&self) -> impl Iterator<Item = String> {
+        self.pools.iter().filter(|pool| pool.mode == Mode::Audit).filter_map(|pool| {
+            let mut injecting = self.pools.iter().filter(|other| other.mode != Mode::Audit);
+            let other = injecting.find(|other| may_take_jobs_from(pool, other))?;
+            Some(format!(
+                "pool \"{}\" is in audit mode, so any job that it takes from pool \"{}\" is not injected at all",
+                pool.name, other.name
+            ))
+        })
+    }
+}
+
+fn may_take_jobs_from(pool: &Pool, other: &Pool) -> bool {
+    let may_go_first = pool.index < other.index || [pool.placement, other.placement].contains(&Placement::Manual);
+    may_go_first && pool.runners.iter().any(|own| other.runners.iter().any(|its| share_jobs(own, its)))
+}
+
+fn share_jobs(own: &Runner, its: &Runner) -> bool {
+    let agrees = |(key, value): &(String, Pattern)| {
+        its.pod_labels.iter().all(|(its_key, its_value)| key != its_key || value.overlaps(its_value))
+    };
+    let homes = own.namespace.as_ref().zip(its.namespace.as_ref());
+    own.name.overlaps(&its.name)
+        && homes.is_none_or(|(home, its_home)| home.overlaps(its_home))
+        && share_a_namespace(own, its)
+        && own.pod_labels.iter().all(agrees)
+}
+
+fn share_a_namespace(own: &Runner, its: &Runner) -> bool {
+    own.job_namespace_patterns().iter().any(|own| its.job_namespace_patterns().iter().any(|its| own.overlaps(its)))
+}
