@@ -14,6 +14,8 @@ pub const NAME_LABEL: &str = "pod";
 /// The name of the `[[runners]]` entry that took the job, from runner 17.9.
 pub const ENTRY_LABEL: &str = "manager.runner.gitlab.com/name";
 pub const PAUSE_LABEL: &str = "runner.gitlab.com/pause-pod";
+/// Where jobs run with `namespace_per_job`.
+pub const PER_JOB_NAMESPACES: &str = "ci-job-*";
 /// The containers that have the helper image.
 pub const HELPER: &str = "helper";
 pub const BOOTSTRAP: &str = "init-steps-bootstrap";
@@ -39,7 +41,7 @@ pub fn project_in(name: &str) -> Option<&str> {
 /// With `namespace_per_job`, the pattern of all such namespaces. Any other is itself.
 pub fn namespace_pattern(namespace: &str) -> &str {
     let is_per_job = namespace.strip_prefix("ci-job-").is_some_and(|id| id.parse::<u64>().is_ok());
-    if is_per_job { "ci-job-*" } else { namespace }
+    if is_per_job { PER_JOB_NAMESPACES } else { namespace }
 }
 
 /// The architecture that the helper image's tag names, as Kubernetes spells it.

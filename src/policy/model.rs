@@ -160,14 +160,6 @@ impl Runner {
         self.job_namespaces.as_deref().map_or(namespace == job_namespace, listed) && self.is_account(namespace, name)
     }
 
-    /// Whether it lists this user for jobs in this namespace, whatever their labels.
-    pub fn is_user(&self, user: &str, job_namespace: &str) -> bool {
-        match user.strip_prefix("system:serviceaccount:").and_then(|account| account.split_once(':')) {
-            Some((namespace, name)) if self.namespace.is_some() => self.trusts(namespace, name, job_namespace),
-            _ => self.namespace.is_none() && self.name.matches(user) && self.runs_jobs_in(job_namespace),
-        }
-    }
-
     /// The pattern of the user names that it stands for.
     pub fn user(&self) -> String {
         let name = self.name.as_str();

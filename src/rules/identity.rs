@@ -3,7 +3,7 @@
 use super::condition::{Condition, all, any, not};
 use super::field::Field;
 use super::placement::{names, requires, selects};
-use super::users::{CONTROLLER_MANAGER, CONTROLLERS, DAEMON_SET_CONTROLLER, NODE_PREFIX};
+use super::users::{CONTROLLER_MANAGER, CONTROLLERS, DAEMON_SET_CONTROLLER, NODE_PREFIX, account_of};
 use crate::pod::{POOL_LABEL, gitlab};
 use crate::policy::{Pattern, Placement, Policy, Pool, Runner};
 
@@ -134,6 +134,19 @@ fn claims(pool: &Pool, job: &Condition, pause: &Condition) -> Vec<Condition> {
         .into_iter()
         .chain(of_pause.map(|fits| all([pause.clone(), fits])))
         .collect()
+}
+
+/// The pool's entry for this user's jobs in this namespace, whatever labels it asks of them.
+pub fn entry_for<'p>(pool: &'p Pool, user: &str, job_namespace: &str) -> Option<&'p Runner> {
+    let account = account_of(user);
+    pool.runners.iter().find(|runner| match runner.namespace {
+        Some(_) => account.is_some_and(|(home, name)| runner.trusts(home, name, job_namespace)),
+        None => runner.name.matches(user) && runner.runs_jobs_in(job_namespace),
+    })
+}
+
+pub fn is_listed(policy: &Policy, user: &str, job_namespace: &str) -> bool {
+    policy.pools.iter().any(|pool| entry_for(pool, user, job_namespace).is_some())
 }
 
 pub fn gitlab_markers() -> Condition {

@@ -12,7 +12,7 @@ use crate::operator::check::{NextJob, Verdict, next_job};
 use crate::operator::scheduling::{Fit, Obstacle, fit};
 use crate::pod::{Object, Pod, gitlab};
 use crate::policy::{ARCH_LABEL, ARCH_LABELS, Mode, OS_LABEL, OS_LABELS, Pool};
-use crate::rules::Rules;
+use crate::rules::{Rules, is_listed};
 use crate::runner::{Executor, Manager};
 use crate::text::{OneLine, count, some_of};
 
@@ -91,14 +91,13 @@ impl Runner<'_> {
         }
         let NextJob { judgement, pool } = self.try_job(self.executor.job())?;
         let mut items = Vec::new();
-        let mut entries = self.snapshot.rules.policy.pools.iter().flat_map(|pool| &pool.runners);
-        if pool.is_none() && entries.any(|entry| entry.is_user(&manager.user(), namespace)) {
+        if pool.is_none() && is_listed(&self.snapshot.rules.policy, &manager.user(), namespace) {
             items.push(fail(
                 format!("the jobs of {title} have the podLabels of no entry for its account, so they are not injected"),
                 "Give it an entry with its own podLabels. One with none would take every job of that account.",
             ));
         } else if pool.is_none() {
-            let pattern = if self.executor.has_namespace_per_job { "ci-job-*" } else { namespace };
+            let pattern = if self.executor.has_namespace_per_job { gitlab::PER_JOB_NAMESPACES } else { namespace };
             let elsewhere =
                 if pattern == manager.namespace { String::new() } else { format!(", jobNamespaces: [\"{pattern}\"]") };
             items.push(fail(

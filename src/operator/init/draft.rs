@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use super::marks::Marks;
 use crate::decide::Node;
+use crate::pod::gitlab::PER_JOB_NAMESPACES;
 use crate::policy::{ARCH_LABEL, ARCHITECTURES, OS_LABEL, Pattern};
 use crate::runner::{Executor, Manager};
 
@@ -116,7 +117,7 @@ impl<'m> Unit<'m> {
         ];
         notes.extend(remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned()));
         // Pause pods stay in the configured namespace.
-        let job_namespaces = [own_namespace].into_iter().chain(is_per_job.then_some("ci-job-*")).collect();
+        let job_namespaces = [own_namespace].into_iter().chain(is_per_job.then_some(PER_JOB_NAMESPACES)).collect();
         // Never a new account: jobs may rely on rights that were given to `default`.
         let account = executor.account.as_deref().filter(|_| !is_per_job);
         let settings = Settings { marks, placement, arch, account, tolerates_none };

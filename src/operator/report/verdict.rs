@@ -15,7 +15,7 @@ use crate::decide::stored::{self, Lapse};
 use crate::decide::{AllowLists, KnownAccounts, Snapshot};
 use crate::ledger::{self, Ledger};
 use crate::policy::{Policy, Pool};
-use crate::rules::{Action, Rules};
+use crate::rules::{Action, Rules, is_listed};
 use crate::runner::workloads;
 use crate::text::{OneLine, count};
 
@@ -68,7 +68,7 @@ pub async fn report(
     let court = Court::new(&snapshot, &installed, &recorded);
     for (case, ruling) in rulings(&court, [&recorded, &live, &successors], &mut unknowns)? {
         ruling.empty_pool.into_iter().for_each(|pool| dockets[pool].lacks_nodes = true);
-        let is_anothers = ruling.injection.is_none() && !lists(policy, case);
+        let is_anothers = ruling.injection.is_none() && !is_listed(policy, &case.requester, &case.namespace);
         unlisted.extend((case.is_job() && is_anothers).then(|| format!("{} in {}", case.requester, case.namespace)));
         used.extend(ruling.exceptions);
         ruling.offences.into_iter().for_each(|(pool, offender)| dockets[pool].add_offender(case, offender));
@@ -115,11 +115,6 @@ fn rulings<'c>(
         )
     }));
     Ok(recorded.into_iter().chain(live).chain(judge(running)?).collect())
-}
-
-fn lists(policy: &Policy, case: &Case) -> bool {
-    let mut runners = policy.pools.iter().flat_map(|pool| &pool.runners);
-    runners.any(|runner| runner.is_user(&case.requester, &case.namespace))
 }
 
 /// Why finding nothing would prove nothing.
