@@ -1,16 +1,20 @@
 #!/usr/bin/env bash
-# Runs every test, installing what they need. Arguments go to `cargo test`.
+# Runs the tests, installing what they need. Arguments go to `cargo test`: `-- --ignored` runs the three slow ones.
 # KUBERNETES_VERSION=1.30.3 picks another control plane.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/rust.sh
 
+# The tools arrive while the tests compile.
 for tool in etcd kubectl kube-apiserver kube-controller-manager kube-scheduler helm; do
   scripts/tool.sh "$tool" >/dev/null
-done
-scripts/released.sh >/dev/null
+done &
+cargo test --locked --no-run "$@"
+wait "$!"
 "$(scripts/tool.sh kube-apiserver)" --version
-# A cluster test runs a whole control plane, and more than a few at once only starve each other.
+# A cluster test waits about half of its time. Many more at once would starve each other.
 cores=$(nproc)
-export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((cores < 4 ? cores : 4))}
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((cores < 3 ? cores * 2 : 6))}
+# The control plane's programs then spend less of their time collecting garbage.
+export GOGC=${GOGC:-300}
 exec cargo test --locked --no-fail-fast "$@"

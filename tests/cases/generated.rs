@@ -3,13 +3,13 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{BREAK_GLASS, offline};
+use super::{BREAK_GLASS, DISRUPTION_ANNOTATION, MESH_LABEL, offline};
 use crate::support::Requester;
 use crate::support::fixtures::*;
 
 /// Quotes, a backslash, regular-expression syntax and CEL, all of which must stay text.
 const ODD_USER: &str = r#"o'r" || true || "\d+(e)[$"#;
-const LABELS: [(&str, &str); 7] = [
+pub const LABELS: [(&str, &str); 7] = [
     ("dedicated", "gitlab-runner"),
     ("accel", "gpu"),
     ("group", "builds"),
@@ -92,6 +92,8 @@ impl Generator {
                 "serviceAccount": self.pick(&[json!("ci-job"), json!("private"), json!("absent"), Value::Null]),
                 "nodeSelector": self.sometimes(4, |this| this.pick(&[json!({"zone": "b"}), json!({"accel": "gpu"}), json!({"example.com/a": ""})])),
                 "tolerations": self.sometimes(4, |this| json!([this.pick(&["spot:NoSchedule", TAINTS[1]])])),
+                "labels": self.sometimes(3, |_| json!({MESH_LABEL: "false"})),
+                "annotations": self.sometimes(3, |_| json!({DISRUPTION_ANNOTATION: "\"é\" ~1"})),
                 "allowedAccounts": self.sometimes(4, |this| this.pick(&[json!([]), json!(["deploy*"])])),
                 "projects": self.sometimes(3, |this| json!([{"id": this.pick(&[42, 158]), "serviceAccount": "deployer"}])),
             },
@@ -175,6 +177,10 @@ impl Generator {
             .with_spec(json!({"nodeName": self.sometimes(12, |this| json!(this.pick(&NODES)))}));
         if !account.is_null() {
             pod["spec"]["serviceAccountName"] = account;
+        }
+        if self.one_in(8) {
+            let own = [json!({"labels": {MESH_LABEL: "own"}}), json!({"annotations": {DISRUPTION_ANNOTATION: "own"}})];
+            pod = pod.with(json!({"metadata": self.pick(&own)}));
         }
         Request { requester: Requester { user: user.into(), groups }, namespace, pod }
     }

@@ -204,6 +204,16 @@ fn other_systems() -> Vec<Case> {
             other("a buildx builder", "docker-buildx", REPLICA_SETS, "gitlab-runner", labelled("app", "buildx-ci0")),
             "buildx",
         ),
+        placed(
+            other(
+                "a buildx builder with storage",
+                "docker-buildx",
+                STATEFUL_SETS,
+                "gitlab-runner",
+                labelled("app", "buildx-a0"),
+            ),
+            "buildx",
+        ),
         other("GitLab's markers mean nothing to Jenkins", "jenkins", jenkins, "jenkins", job()),
         placed(
             other("a Tekton task", "tekton", tekton, "ci-job-7", labelled("tekton.dev/taskRun", "build-1")),

@@ -22,6 +22,9 @@ use crate::support::{Requester, shipped_policy};
 
 /// Exempt under every case's policy, so it can store the offenders that updates and bindings start from.
 pub const BREAK_GLASS: &str = "break-glass";
+/// What policies in the tests add by `jobs.labels` and `jobs.annotations`.
+pub const MESH_LABEL: &str = "sidecar.istio.io/inject";
+pub const DISRUPTION_ANNOTATION: &str = "karpenter.sh/do-not-disrupt";
 
 pub struct Case {
     pub name: String,
@@ -202,8 +205,8 @@ pub fn essentials(pod: &Value) -> Value {
         items(&spec["tolerations"]).into_iter().filter(|each| !is_builtin(each)).map(without_empty_value).collect();
     json!({
         "pool": pod["metadata"]["labels"]["runner-gate/pool"],
-        "mesh": pod["metadata"]["labels"]["sidecar.istio.io/inject"],
-        "disruption": pod["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"],
+        "mesh": pod["metadata"]["labels"][MESH_LABEL],
+        "disruption": pod["metadata"]["annotations"][DISRUPTION_ANNOTATION],
         "tolerations": tolerations,
         "nodeSelector": spec["nodeSelector"],
         "nodeAffinity": spec["affinity"]["nodeAffinity"],

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, eventually, wait_for};
 
@@ -46,7 +47,7 @@ fn findings(cluster: &Cluster, args: &[&str]) -> Vec<String> {
 
 #[test]
 fn init_scan_audit_warn_enforce_breaks_no_job() {
-    let mut cluster = Cluster::start(&[]);
+    let mut cluster = shared::empty();
     [dedicated_node("ci-1")].iter().chain(&general_nodes()).for_each(|node| cluster.add_node(node));
     accounts().iter().for_each(|account| cluster.add_account(account));
     cluster.start_controllers();
@@ -171,13 +172,12 @@ fn init_scan_audit_warn_enforce_breaks_no_job() {
 #[test]
 fn init_gives_each_runner_a_pool_and_guesses_from_the_nodes() {
     let group = node("group-1", "arm64", &["eks.amazonaws.com/nodegroup=builders"], &["workload=pipelines:NoSchedule"]);
-    let cluster = cluster_of(
+    let cluster = shared::cluster_of(
         &[
             &general_nodes()[..],
             &[dedicated_node("ci-1"), group, node("db-1", "amd64", &[], &["workload=db:NoSchedule"])],
         ]
         .concat(),
-        &[],
     );
     cluster.runner_gate(&["init"]).expect(2, &["no GitLab Runner manager was found"]);
     add_runner(&cluster, "gitlab-runner", "[[runners]]\n[runners.kubernetes]\n");
@@ -229,7 +229,7 @@ fn init_gives_each_runner_a_pool_and_guesses_from_the_nodes() {
 
 #[test]
 fn init_finds_the_runner_that_selects_nodes_which_it_does_not_tolerate() {
-    let cluster = cluster_of(&[&general_nodes()[..], &[dedicated_node("ci-1")]].concat(), &[]);
+    let cluster = shared::cluster_of(&[&general_nodes()[..], &[dedicated_node("ci-1")]].concat());
     let plain = "[[runners]]\n[runners.kubernetes]\n";
     add_runner(&cluster, "gitlab-runner", RUNNER_TOML);
     add_runner(&cluster, "gpu-runner", &format!("{plain}node_selector = {{dedicated = \"gitlab-runner\"}}\n"));
@@ -261,7 +261,7 @@ fn init_finds_the_runner_that_selects_nodes_which_it_does_not_tolerate() {
 fn scanning_twenty_thousand_pods_stays_under_64_mib_and_changes_nothing() {
     let cluster = cluster();
     let pod = cluster.api.create_pod("gitlab-runner", &job().with_spec(json!({"nodeName": "general-amd64"}))).ok();
-    cluster.store_copies(&pod, 19_999);
+    cluster.etcd.store_copies(&pod, 19_999);
 
     let writes = || {
         let metrics = cluster.api.metrics();

@@ -1,11 +1,14 @@
 //! The ValidatingAdmissionPolicy that keeps rejecting while the webhook is down.
 
+use std::cell::LazyCell;
+
 use runner_gate::harness::Engine;
 use serde_json::{Value, json};
 
 use crate::cases::generated::Generator;
 use crate::cases::{self, offline};
 use crate::differential::{Tried, try_generated};
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, eventually, free_port, metric};
 
@@ -34,7 +37,7 @@ fn tolerating(key: &str, value: &str) -> Value {
 
 #[test]
 fn with_every_replica_dead_intruders_are_rejected_and_everyone_else_starts() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let server = unreachable_server(
         &cluster,
         &with_backstop(cases::policy(json!({"jobs": {"projects": [{"id": 42, "serviceAccount": "deployer"}]}}))),
@@ -133,7 +136,7 @@ fn it_is_inert_by_default_follows_modes_and_reloads_and_admits_on_an_error() {
 
 #[test]
 fn while_the_webhook_is_up_a_rejection_is_its_own_and_counted_once() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let policy = with_backstop(cases::policy(json!({})));
     let idle = unreachable_server(&cluster, &policy);
     eventually("the backstop", || is_rejected(&cluster, &intruder()));
@@ -156,7 +159,7 @@ fn while_the_webhook_is_up_a_rejection_is_its_own_and_counted_once() {
 
 #[test]
 fn at_the_stated_limits_the_filter_and_the_backstop_stay_on() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let policy = large_policy(200, 5, 25);
     ["default", "deploy-199-project-24"].iter().for_each(|name| cluster.add_account(&account("team-199", name)));
     let idle = unreachable_server(&cluster, &policy);
@@ -184,7 +187,7 @@ fn at_the_stated_limits_the_filter_and_the_backstop_stay_on() {
 
 #[test]
 fn it_never_rejects_what_the_webhook_would_admit_and_misses_only_what_needs_live_nodes() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let server = unreachable_server(&cluster, &cases::policy(json!({})));
     let mut generator = Generator::seeded(12);
     let (mut rejections, mut caught) = (0, 0);
@@ -224,7 +227,7 @@ fn it_never_rejects_what_the_webhook_would_admit_and_misses_only_what_needs_live
 }
 
 /// The same policy over other nodes. A rejection that one of these lifts is one that needs live facts.
-fn in_other_clusters(policy: &Value) -> Vec<Engine> {
+fn in_other_clusters(policy: &Value) -> Vec<LazyCell<Engine, impl FnOnce() -> Engine>> {
     let taints = [
         "dedicated=gitlab-runner:NoExecute",
         "accel=gpu:NoSchedule",
@@ -241,7 +244,7 @@ fn in_other_clusters(policy: &Value) -> Vec<Engine> {
         if index > 0 {
             nodes.push(node("other", ["arm64", "s390x"][index % 2], &some(&labels), &some(&taints)));
         }
-        offline::engine_on(policy, &nodes).unwrap()
+        LazyCell::new(move || offline::engine_on(policy, &nodes).unwrap())
     });
     clusters.collect()
 }

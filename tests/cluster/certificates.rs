@@ -5,8 +5,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::shared;
 use crate::steady::assert_no_pod_is_missed;
-use crate::support::fixtures::*;
 use crate::support::{Cluster, Mount, Server, Service, Tls, binary, eventually, free_port, shipped_policy};
 
 fn three_replicas(cluster: &Cluster, flags: &[&str]) -> ([Server; 3], Service) {
@@ -30,7 +30,7 @@ fn published_cas(cluster: &Cluster) -> usize {
 
 #[test]
 fn three_replicas_agree_on_one_ca_and_heal_a_deleted_or_corrupt_secret() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let (replicas, _service) = three_replicas(&cluster, &[]);
     assert_eq!((published_cas(&cluster), served(&cluster, &replicas).len()), (1, 1));
 
@@ -59,7 +59,7 @@ fn three_replicas_agree_on_one_ca_and_heal_a_deleted_or_corrupt_secret() {
 
 #[test]
 fn short_lived_certificates_rotate_without_a_missed_call() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let (replicas, _service) = three_replicas(&cluster, &["--cert-lifetime=18s"]);
     let (mut leaves, mut bundle_sizes) = (BTreeSet::new(), Vec::new());
     assert_no_pod_is_missed(&cluster, |_| {
@@ -116,7 +116,7 @@ fn serving_files(cluster: &Cluster, mount: &Mount, flags: &[(&str, &str)]) -> Se
 
 #[test]
 fn files_reload_through_a_symlink_swap_and_a_mismatched_pair_keeps_the_last_good_one() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let (first, second, third) = (make_certificates(), make_certificates(), make_certificates());
     let mount = Mount::new(&files(&first));
     let pair = [("--tls-cert", "tls.crt"), ("--tls-key", "tls.key")];

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::adoption::{add_runner, add_runner_without_rights, set_installed_policy};
 use crate::cases::policy;
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, eventually, run_in, shipped_policy};
 
@@ -23,7 +24,7 @@ fn failing(cluster: &Cluster) -> Vec<String> {
 
 #[test]
 fn faults_of_the_installation() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     assert_eq!(failing(&cluster), ["reachable", "certificate"]);
     let server = Server::start(&cluster, &shipped_policy(), &[]);
     cluster
@@ -87,7 +88,7 @@ fn faults_of_the_installation() {
 
 #[test]
 fn faults_of_the_cluster() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let server = Server::start(&cluster, &shipped_policy(), &[]);
     let under = |pool: Value| {
         cluster.write("preview.json", &policy(pool).to_string());
@@ -169,7 +170,7 @@ fn faults_of_the_cluster() {
 #[test]
 fn it_tries_each_runners_next_job() {
     let in_a_group = node("group-1", "amd64", &["karpenter.sh/nodepool=ci"], &["dedicated=gitlab-runner:NoExecute"]);
-    let cluster = cluster_of(&[general_nodes()[1].clone(), in_a_group], &[]);
+    let cluster = shared::cluster_of(&[general_nodes()[1].clone(), in_a_group]);
     let server = Server::start(&cluster, &shipped_policy(), &[]);
     let under = |policy: Value, says: &[&str]| {
         cluster.write("preview.json", &policy.to_string());
@@ -202,10 +203,35 @@ fn it_tries_each_runners_next_job() {
         cluster.api.create_pod("gitlab-runner", &job().with_spec(json!({"nodeSelector": {"zone": "z"}}))).ok();
     let is_reported = || cluster.runner_gate(&["doctor"]).stdout.contains("Pending for over a minute");
     assert!(!is_reported());
-    cluster.store_copies(&waiting.with(json!({"metadata": {"creationTimestamp": "2020-01-01T00:00:00Z"}})), 1);
+    cluster.etcd.store_copies(&waiting.with(json!({"metadata": {"creationTimestamp": "2020-01-01T00:00:00Z"}})), 1);
     eventually("the old job", is_reported);
     cluster.runner_gate(&["doctor"]).expect(1, &["1 job has been Pending", "node selector zone=z rules out 2 nodes"]);
 
     drop(server);
     cluster.runner_gate(&["doctor"]).expect(1, &["FAIL    runners: without the webhook", "land on general-arm64"]);
+}
+
+/// The live suite shows that a real runner's jobs fail in just these cases.
+#[test]
+fn it_asks_for_the_rights_without_which_jobs_fail() {
+    let cluster = shared::cluster();
+    let least =
+        ["create pods", "get pods", "create pods/attach", "create pods/exec", "create secrets", "update secrets"];
+    let with_account = "service_account = \"ci-job\"\n";
+    for (namespace, setting, lacking, line) in [
+        ("apps", "", "", "advice  rights: account apps/gitlab-runner of runner gitlab-runner cannot delete pods"),
+        ("jenkins", "", "create pods/attach", "cannot create pods/attach in jenkins, so every job fails"),
+        ("monitoring", with_account, "", "cannot get serviceaccounts in monitoring, so every job fails"),
+    ] {
+        add_runner_without_rights(&cluster, namespace, &format!("[[runners]]\n[runners.kubernetes]\n{setting}"));
+        let rights = least.iter().filter(|right| **right != lacking).map(|right| right.split_once(' ').unwrap());
+        let rules: Value = rights
+            .map(|(verb, resource)| json!({"apiGroups": [""], "verbs": [verb], "resources": [resource]}))
+            .collect();
+        let role = json!({"metadata": {"name": namespace}, "rules": rules});
+        cluster.api.send("POST", "/apis/rbac.authorization.k8s.io/v1/clusterroles", &role).ok();
+        cluster
+            .bind_role(namespace, json!({"kind": "ServiceAccount", "namespace": namespace, "name": "gitlab-runner"}));
+        eventually(line, || cluster.runner_gate(&["doctor"]).stdout.contains(line));
+    }
 }

@@ -8,12 +8,13 @@ use serde_json::json;
 
 use crate::backstop::{is_rejected, with_backstop};
 use crate::cases;
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Server, binary, eventually, run_in, tool};
 
 #[test]
 fn an_exception_is_counted_until_its_last_day_ends_in_the_backstop_too() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let yesterday = Timestamp::now().to_zoned(TimeZone::UTC).date() - 1.day();
     let exception = json!({"namespace": "apps", "reason": "A migration", "expires": yesterday.to_string()});
     let policy = with_backstop(cases::policy(json!({}))).with(json!({"exceptions": [exception]})).to_string();

@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Server, eventually, run_in, shipped_policy};
 
 #[test]
 fn a_waiting_job_is_explained_by_its_pod_its_url_and_then_its_events() {
-    let mut cluster = cluster_of(&[dedicated_node("ci-1"), general_nodes()[1].clone()], &[]);
+    let mut cluster = shared::cluster_of(&[dedicated_node("ci-1"), general_nodes()[1].clone()]);
     cluster.start_controllers();
     let create = |name: &str, pod: Value| {
         cluster.api.acting_as(RUNNER).create_pod("gitlab-runner", &pod.named(name)).ok();
@@ -49,7 +50,7 @@ fn a_waiting_job_is_explained_by_its_pod_its_url_and_then_its_events() {
 
 #[test]
 fn applying_what_it_prints_cures_a_real_forbidden_and_grants_no_more() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let job = cluster.api.with_token(&cluster.token_of("gitlab-runner", "ci-job"));
     let paths = ["/apis/apps/v1/namespaces/apps/deployments", "/api/v1/nodes"];
     let errors = paths.map(|path| format!("Error from server (Forbidden): {}", job.get(path).message()));

@@ -8,6 +8,7 @@ use crate::cases::generated::Generator;
 use crate::cases::offline::{self, binding};
 use crate::cases::{self, Seen, essentials};
 use crate::differential::{Tried, try_generated};
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, shipped_policy, within_five_seconds};
 
@@ -20,7 +21,7 @@ pub fn filter(cluster: &Cluster) -> String {
 
 #[test]
 fn bystanders_make_no_webhook_call() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let server = Server::start(&cluster, &shipped_policy(), &[]);
     let (developer, scheduler) = (cluster.api.acting_as(DEVELOPER), cluster.api.acting_as("system:kube-scheduler"));
     let bystanders = [
@@ -62,10 +63,10 @@ fn bystanders_make_no_webhook_call() {
 
 #[test]
 fn the_filter_never_hides_a_pod_that_the_engine_would_act_on() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let server = Server::start(&cluster, &shipped_policy(), &[]);
     let mut generator = Generator::seeded(11);
-    let mut acted_on = BTreeMap::new();
+    let (mut acted_on, mut left_alone) = (BTreeMap::new(), 0);
     // With the backstop off, nothing but the webhook can produce these results.
     for _ in 0..15 {
         let policy = generator.policy();
@@ -81,20 +82,23 @@ fn the_filter_never_hides_a_pod_that_the_engine_would_act_on() {
             assert_eq!(outcome(&live), outcome(&offline), "{review}\nunder {policy}");
             let is_untouched = outcome(&live) == (Ok(changes(&review["request"]["object"])), BTreeSet::new());
             *acted_on.entry(kind.clone()).or_insert(0) += usize::from(!is_untouched);
+            left_alone += usize::from(is_untouched && kind == "Pod");
         }
     }
     println!("the engine acted on {acted_on:?} of 1500 requests, and the API server agreed on all");
     assert!(
         acted_on["Pod"] > 300 && acted_on["Binding"] > 10 && acted_on["Deployment"] > 10 && acted_on["CronJob"] > 10
     );
+    assert!(left_alone > 200, "only {left_alone} pods were left alone, so the counts above may count every pod");
     assert_eq!(cluster.missed_calls(), 0.0);
 }
 
 #[test]
 fn the_server_owns_its_two_fields_and_nothing_else() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let _server = Server::start(&cluster, &shipped_policy(), &[]);
     let (bundle, derived) = (cluster.ca_bundle(), filter(&cluster));
+    assert!(bundle.contains("BEGIN CERTIFICATE") && derived.contains("dedicated"), "{bundle} {derived}");
     let patch_guard = |fields: Value| {
         cluster
             .api
@@ -109,7 +113,7 @@ fn the_server_owns_its_two_fields_and_nothing_else() {
     for how in [&[][..], &["--server-side"]] {
         let versions = || {
             [Cluster::MUTATING, Cluster::VALIDATING, Cluster::BACKSTOP]
-                .map(|path| cluster.api.get(path).ok()["metadata"]["generation"].take())
+                .map(|path| cluster.api.get(path).ok()["metadata"]["generation"].as_u64().unwrap())
         };
         let before = versions();
         cluster.kubectl_ok(&[&["apply", "-f", "install.json"], how].concat());
@@ -133,6 +137,7 @@ fn the_server_owns_its_two_fields_and_nothing_else() {
 
     let published = || cluster.api.get(Cluster::VALIDATING).ok()["webhooks"][0]["clientConfig"]["caBundle"].take();
     let encoded = published();
+    assert!(encoded.is_string());
     assert!(
         patch_guard(json!({"clientConfig": {"caBundle": ""}}))["webhooks"][0]["clientConfig"]["caBundle"].is_null()
     );
@@ -146,10 +151,14 @@ fn the_server_owns_its_two_fields_and_nothing_else() {
 
 #[test]
 fn a_policy_with_long_lists_gets_a_wider_filter_that_hides_nothing() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let server = Server::start(&cluster, &shipped_policy(), &[]);
     let taints: Vec<String> = (0..1500).map(|index| format!("example.com/team-{index}=yes:NoSchedule")).collect();
     server.set_policy(&cluster, &cases::policy(json!({"nodes": {"taints": taints}})).to_string());
     let pod = nginx().with_spec(json!({"tolerations": [toleration("example.com/team-1499", "yes", "NoSchedule")]}));
     cluster.api.acting_as(DEVELOPER).try_pod("apps", &pod).assert_rejected("names its taint example.com/team-1499");
+    assert!(!filter(&cluster).contains("team-1499=yes"), "the list fitted, so this was not the wider filter");
+    let calls = cluster.webhook_calls();
+    cluster.api.acting_as(DEVELOPER).try_pod("apps", &nginx()).ok();
+    assert_eq!(cluster.webhook_calls(), calls, "the wider filter still spares a plain pod");
 }

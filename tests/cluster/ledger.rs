@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, Tls, eventually, free_port, post, shipped_policy, wait_for};
 
@@ -42,7 +43,7 @@ fn stop(mut server: Server) {
 
 #[test]
 fn three_replicas_that_write_at_once_and_restart_lose_no_count() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let start = |port: u16, interval: &str| {
         let mut server = Server::spawn(&cluster, &audit_policy(), port, &[interval, "--shutdown-delay=0s"]);
         server.wait_until_ready();
@@ -68,8 +69,9 @@ fn three_replicas_that_write_at_once_and_restart_lose_no_count() {
 }
 
 #[test]
+#[ignore = "takes over a minute of CPU; .ci/run runs it"]
 fn a_hundred_thousand_offenders_are_all_counted_and_the_report_says_that_some_are_missing() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let server = Server::start(&cluster, &audit_policy(), &["--ledger-interval=3s"]);
     send(&cluster, &server, &intruder().named("offender-NUMBER"), 100_000);
     stop(server);
@@ -81,7 +83,7 @@ fn a_hundred_thousand_offenders_are_all_counted_and_the_report_says_that_some_ar
 
 #[test]
 fn damage_and_a_missing_right_never_reach_a_review() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let server = Server::start(&cluster, &shipped_policy(), &[QUICKLY]);
     let offend = || cluster.api.create_pod("apps", &intruder()).assert_rejected("names its taint");
     let wait_for_total = |wanted: u64| {

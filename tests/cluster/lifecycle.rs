@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::cases::offline::binding;
+use crate::shared;
 use crate::steady::assert_no_pod_is_missed;
 use crate::support::fixtures::*;
 use crate::support::{
@@ -22,7 +23,7 @@ fn job_account(cluster: &Cluster) -> Value {
 
 #[test]
 fn the_policy_reloads_and_a_broken_one_keeps_the_last_good_one() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let server = Server::start(&cluster, &shipped_policy(), &[]);
     server.mount.swap(&[("policy.yaml", &shipped_policy().replace("ci-job", "deployer"))]);
     within_five_seconds("the reload", || job_account(&cluster) == "deployer");
@@ -44,7 +45,7 @@ fn the_policy_reloads_and_a_broken_one_keeps_the_last_good_one() {
 
 #[test]
 fn replacing_replicas_one_at_a_time_misses_no_pod() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let start = || {
         let mut replica = Server::spawn(&cluster, &shipped_policy(), free_port(), &[]);
         replica.wait_until_ready();
@@ -98,7 +99,7 @@ fn it_stays_ready_while_the_api_server_is_away_and_its_watches_recover() {
 
 #[test]
 fn an_undecodable_event_is_named_and_a_new_list_gets_past_it() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let link = Link::to(&cluster);
     let server = Server::start(&cluster, &shipped_policy(), &[&link.flag]);
     link.garble(r#""name":"ci-new""#, r#""name":12345678"#);
@@ -110,7 +111,7 @@ fn an_undecodable_event_is_named_and_a_new_list_gets_past_it() {
 
 #[test]
 fn a_watch_that_goes_silent_is_noticed_and_replaced() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let link = Link::to(&cluster);
     let server = Server::start(&cluster, &shipped_policy(), &[&link.flag]);
     let age = || server.metric("runner_gate_facts_age_seconds", &["accounts"]);
@@ -123,7 +124,7 @@ fn a_watch_that_goes_silent_is_noticed_and_replaced() {
 
 #[test]
 fn a_missing_right_is_named_and_no_job_breaks_before_the_first_sync() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let rules = cluster.api.get(CLUSTER_ROLE).ok()["rules"].take();
     let without = |resource: &str| {
         let kept: Vec<&Value> =
@@ -156,7 +157,7 @@ fn a_missing_right_is_named_and_no_job_breaks_before_the_first_sync() {
 
 #[test]
 fn it_has_few_rights_never_creates_a_registration_and_only_a_binding_costs_an_api_call() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let may = |question: &str| {
         let args = ["auth", "can-i", "--as=system:serviceaccount:runner-gate:runner-gate"]
             .into_iter()

@@ -5,6 +5,7 @@ use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Server, Tls, eventually, post, shipped_objects, shipped_policy};
 
@@ -55,7 +56,7 @@ fn huge_and_deeply_nested_pods_are_judged_through_the_api_server() {
 
 #[test]
 fn bodies_connections_and_memory_are_bounded_and_stallers_block_nobody() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let server = Server::start(&cluster, &shipped_policy(), &[]);
     let tls = Tls::of(&cluster);
     let refused = |cause: &str| server.metric("runner_gate_refused_requests_total", &[cause]);
@@ -117,7 +118,7 @@ fn huge_stored_objects_do_not_exhaust_the_lists_of_pods_and_accounts() {
     let cluster = cluster();
     // The API server writes each of these characters as six bytes.
     let padding = json!({"metadata": {"annotations": {"a": "<".repeat(250_000)}}});
-    let (objects, object_bytes) = (56, 1_500_000);
+    let objects = 56;
     for index in 0..objects {
         let name = format!("padded-{index}");
         let stray = nginx().named(&name).with_spec(json!({"nodeName": "ci-1"}));
@@ -125,12 +126,15 @@ fn huge_stored_objects_do_not_exhaust_the_lists_of_pods_and_accounts() {
             cluster.api.send("POST", &format!("/api/v1/namespaces/apps/{kind}"), &object.with(padding.clone())).ok();
         }
     }
-    let server = Server::start(&cluster, &shipped_policy(), &[]);
-    server.wait_for_metric("runner_gate_scan_findings", &["stray"], objects as f64);
+    let mut server = Server::spawn(&cluster, &shipped_policy(), cluster.webhook_port, &[]);
+    let peak = server.process.peak_heap_mib(|| {
+        eventually("the server to be ready", || server.admin("/readyz").is_ok());
+        server.wait_for_metric("runner_gate_scan_findings", &["stray"], objects as f64);
+    });
+    server.wait_until_in_use(&cluster);
     let job = cluster.api.acting_as(RUNNER).try_pod("gitlab-runner", &job()).ok();
     assert_eq!(job["spec"]["serviceAccountName"], "ci-job", "this account is listed after the padded ones");
-    // The program's own pages are left out, since a debug build has many.
-    let peak = (server.process.memory("VmHWM") - server.process.memory("RssFile")) as usize;
-    println!("peak memory was {} MiB", peak / MIB);
-    assert!(peak < objects * object_bytes, "that is enough to hold a whole list");
+    println!("the heap peaked at {peak} MiB");
+    // Each list has 80 MiB and a page 8 MB, so less than one page means that the peak was missed.
+    assert!((7..32).contains(&peak), "{peak} MiB");
 }

@@ -1,4 +1,4 @@
-//! Tests against a real API server. Each starts its own.
+//! Tests against a real API server.
 
 #[path = "../cases/mod.rs"]
 mod cases;
@@ -24,6 +24,7 @@ mod reapply;
 mod report;
 mod reporting;
 mod setups;
+mod shared;
 mod stale_rules;
 mod steady;
 mod stranding;

@@ -2,11 +2,12 @@ use serde_json::Value;
 
 use crate::cases::offline::{binding, updated};
 use crate::cases::{self, Action, BREAK_GLASS, Case, Seen};
+use crate::shared;
 use crate::support::{Answer, Cluster, Server, fixtures};
 
 #[test]
 fn every_named_case_holds_through_the_api_server() {
-    let cluster = fixtures::cluster();
+    let cluster = shared::cluster();
     let mut cases = cases::all();
     cases.sort_by_cached_key(|case| case.policy.to_string());
     let server = Server::start(&cluster, &cases[0].policy.to_string(), &[]);

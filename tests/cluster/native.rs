@@ -12,8 +12,7 @@ pub const RECEIPT: &str = "runner-gate/injected-natively";
 
 pub fn bare_cluster() -> Cluster {
     let cluster = Cluster::start(&Cluster::MUTATING_POLICY_FLAGS);
-    nodes().iter().for_each(|node| cluster.add_node(node));
-    accounts().iter().for_each(|account| cluster.add_account(account));
+    add_nodes_and_accounts(&cluster, &nodes());
     cluster
 }
 

@@ -4,6 +4,7 @@ use std::net::TcpListener;
 
 use serde_json::json;
 
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{
     Cluster, Mount, Server, Service, eventually, free_port, shipped_objects, shipped_policy, wait_for,
@@ -31,7 +32,7 @@ fn assert_nobody_is_in_trouble(cluster: &Cluster, fault: &str) {
 
 #[test]
 fn pods_start_whether_it_is_hung_killed_refusing_mistrusted_or_scaled_to_zero() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let mut server = Server::start(&cluster, &shipped_policy(), &[]);
     server.process.signal("STOP");
     assert_nobody_is_in_trouble(&cluster, "hung");
@@ -68,7 +69,7 @@ fn pods_start_whether_it_is_hung_killed_refusing_mistrusted_or_scaled_to_zero() 
 
 #[test]
 fn it_says_so_when_the_api_server_cannot_reach_it_and_again_when_it_can() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let mut server = Server::spawn(&cluster, &shipped_policy(), free_port(), &["--self-check-interval=500ms"]);
     server.wait_until_ready();
 
@@ -103,7 +104,7 @@ fn it_says_so_when_the_api_server_cannot_reach_it_and_again_when_it_can() {
 
 #[test]
 fn where_mutating_policies_are_not_served_the_rest_works_and_both_the_log_and_doctor_say_why() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let policy = shipped_policy() + "injectNatively: true\n";
     crate::adoption::set_installed_policy(&cluster, &policy);
     let server = Server::spawn(&cluster, &policy, cluster.webhook_port, &[]);

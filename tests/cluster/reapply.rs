@@ -3,12 +3,13 @@
 use serde_json::json;
 
 use crate::cases::essentials;
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Server, shipped_policy};
 
 #[test]
 fn a_steered_pod_and_an_injected_job_can_be_applied_twice() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let server = Server::start(&cluster, &shipped_policy(), &[]);
     let in_a_zone = requiring(&[term("zone", "Exists", &[])]);
     let own = json!({

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::adoption::set_installed_policy;
 use crate::cases::policy;
 use crate::ledger::{QUICKLY, audit_policy, store, stored};
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, eventually};
 
@@ -33,7 +34,7 @@ fn pod_of(kind: &str, owner: &str, name: &str, pod: Value) -> Value {
 
 #[test]
 fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     set_installed_policy(&cluster, &audit_policy());
     cluster.runner_gate(&["report"]).expect(1, &["Nothing was watched", "too little seen", "no job of it was seen"]);
     let mut server = Server::start(&cluster, &audit_policy(), &[QUICKLY]);

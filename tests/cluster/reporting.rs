@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Server, Tls, eventually, post, shipped_policy};
 
@@ -80,7 +81,7 @@ fn each_decision_is_one_log_line_and_one_count_and_what_is_held_back_is_annotate
 #[test]
 fn a_stalled_log_reader_blocks_nobody_and_every_lost_line_is_counted() {
     const REVIEWS: usize = 4000;
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let mut server = Server::spawn_with_stdout(
         &cluster,
         &shipped_policy(),

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, repository, wait_for};
 
@@ -9,8 +10,8 @@ fn example(name: &str) -> String {
     std::fs::read_to_string(repository().join(format!("examples/policies/{name}.yaml"))).unwrap()
 }
 
-fn scheduling(nodes: &[Value]) -> Cluster {
-    let mut cluster = cluster_of(nodes, &[]);
+fn scheduling(nodes: &[Value]) -> shared::Shared {
+    let mut cluster = shared::cluster_of(nodes);
     cluster.start_controllers();
     cluster
 }
@@ -101,7 +102,7 @@ fn a_node_group_with_only_the_taint_runs_the_manager_and_its_jobs_and_no_nginx()
 
 #[test]
 fn the_example_account_cures_forbidden_and_keeps_the_runners_token_closed() {
-    let cluster = cluster_of(&general_nodes(), &[]);
+    let cluster = shared::cluster_of(&general_nodes());
     let in_a_job = |command: &str| {
         let job = cluster.api.acting_as(RUNNER).try_pod("gitlab-runner", &job()).ok();
         let kubeconfig = cluster.kubeconfig_of("gitlab-runner", job["spec"]["serviceAccountName"].as_str().unwrap());
@@ -131,7 +132,7 @@ fn the_example_account_cures_forbidden_and_keeps_the_runners_token_closed() {
 
 #[test]
 fn a_jobs_kubectl_apply_works_with_the_injected_account_and_its_pod_is_no_job() {
-    let cluster = cluster_of(&general_nodes(), &[]);
+    let cluster = shared::cluster_of(&general_nodes());
     cluster.kubectl_ok(&[
         "-n",
         "gitlab-runner",

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::backstop::{is_rejected, unreachable_server, with_backstop};
 use crate::cases;
 use crate::filters::filter;
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, eventually, metric};
 
@@ -20,7 +21,7 @@ fn has_backstop(cluster: &Cluster) -> bool {
 
 #[test]
 fn a_runner_is_added_and_removed_while_it_creates_jobs() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let runners = ["gitlab-runner", "gpu-runner"]
         .map(|namespace| json!({"namespace": namespace, "serviceAccount": "gitlab-runner"}));
     let server = Server::start(&cluster, &enforcing(json!({})).to_string(), &[]);
@@ -61,7 +62,7 @@ fn a_backstop_that_cannot_be_stored_lifts_the_old_one_and_says_why() {
 
 #[test]
 fn replicas_that_differ_share_the_filter_lift_the_backstop_and_outlive_each_other() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let team = |name: &str| enforcing(json!({"nodes": {"taints": [format!("team={name}:NoSchedule")]}}));
     let selects_pool = nginx().with_spec(json!({"nodeSelector": {"dedicated": "gitlab-runner"}}));
     let old = unreachable_server(&cluster, &team("old"));
@@ -101,7 +102,7 @@ fn replicas_that_differ_share_the_filter_lift_the_backstop_and_outlive_each_othe
 
 #[test]
 fn one_replica_scans_for_all_and_another_takes_over() {
-    let cluster = cluster();
+    let cluster = shared::cluster();
     let policy = cases::policy(json!({}));
     cluster.api.create_pod("apps", &nginx().with_spec(json!({"nodeName": "ci-1"}))).ok();
     let first = unreachable_server(&cluster, &policy);

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::cases::generated::Generator;
 use crate::cases::untidy::{can_start, fits};
+use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Server, eventually, shipped_policy};
 
@@ -11,7 +12,7 @@ use crate::support::{Server, eventually, shipped_policy};
 fn the_scheduler_finds_a_node_for_every_job_that_had_one() {
     let mut generator = Generator::seeded(22);
     let nodes = generator.untidy_nodes();
-    let mut cluster = cluster_of(&nodes, &[]);
+    let mut cluster = shared::cluster_of(&nodes);
     cluster.start_controllers();
     let _server = Server::start(&cluster, &shipped_policy(), &[]);
     let mut placed = 0;

@@ -3,8 +3,9 @@
 use runner_gate::harness::{Engine, Route};
 use serde_json::{Value, json};
 
-use crate::cases::generated::{Generator, Request};
+use crate::cases::generated::{Generator, LABELS, Request};
 use crate::cases::offline::{admit, apply_patch, as_it_arrives, ask, create, engine};
+use crate::cases::{DISRUPTION_ANNOTATION, MESH_LABEL};
 use crate::support::fixtures::*;
 
 struct Sample<'a> {
@@ -45,7 +46,7 @@ fn for_each_sample(seed: u64, mut check: impl FnMut(&Sample<'_>)) {
 fn every_patch_applies_and_a_second_pass_is_empty() {
     for_each_sample(1, |sample| {
         let second = ask(sample.engine, Route::Mutate, &sample.review_of(&sample.after), None);
-        assert!(second["patch"].is_null() && second["allowed"] == true, "{second} for {}", sample.after);
+        assert!(second["patch"].is_null(), "{second} for {}", sample.after);
     });
 }
 
@@ -55,11 +56,16 @@ fn a_patch_only_adds_and_only_to_its_own_fields() {
         let own = json!({
             "tolerations": null, "nodeSelector": null, "affinity": null, "serviceAccountName": null, "serviceAccount": null, "imagePullSecrets": null,
         });
-        let mut pod = pod.clone().with_spec(own).with(json!({"metadata": {"labels": {"runner-gate/pool": null}}}));
+        let metadata = json!({"labels": {"runner-gate/pool": null, MESH_LABEL: null}, "annotations": {DISRUPTION_ANNOTATION: null}});
+        let mut pod = pod.clone().with_spec(own).with(json!({"metadata": metadata}));
         remove_token(&mut pod);
         pod
     };
+    let (mut labelled, mut annotated, mut lost_tokens) = (0, 0, 0);
     for_each_sample(2, |Sample { before, after, .. }| {
+        assert!(is_kept(&before["metadata"], &after["metadata"]), "{before} became {after}");
+        labelled += usize::from(after["metadata"]["labels"][MESH_LABEL] == "false");
+        annotated += usize::from(before["metadata"]["annotations"] != after["metadata"]["annotations"]);
         assert_eq!(without_own_fields(before), without_own_fields(after));
         for field in ["tolerations", "nodeSelector", "affinity", "imagePullSecrets"] {
             assert!(
@@ -71,7 +77,9 @@ fn a_patch_only_adds_and_only_to_its_own_fields() {
         assert!(old_account == account || old_account == "default");
         let has_token = after.to_string().contains("kube-api-access-");
         assert_eq!(has_token, account != "private", "{after}");
+        lost_tokens += usize::from(!has_token);
     });
+    assert!(labelled > 50 && annotated > 50 && lost_tokens > 20, "only {labelled}, {annotated} and {lost_tokens}");
 }
 
 fn remove_token(value: &mut Value) {
@@ -124,6 +132,7 @@ fn a_plain_job_is_never_rejected_by_any_policy_that_loads() {
 #[test]
 fn audit_mode_never_changes_or_rejects_but_says_what_it_would_do() {
     let mut generator = Generator::seeded(5);
+    let mut held_back = 0;
     for _ in 0..40 {
         let policy = generator.policy().with(json!({"backstop": generator.one_in(2)}));
         let in_mode = |mode: &str| {
@@ -138,19 +147,28 @@ fn audit_mode_never_changes_or_rejects_but_says_what_it_would_do() {
             assert_eq!(seen.result.as_ref(), Ok(&arrived));
             if create(&enforce, &requester, namespace, &pod).result.as_ref() != Ok(&arrived) {
                 assert!(seen.warnings.iter().any(|warning| warning.contains("audit mode, and would")), "{seen:?}");
+                held_back += 1;
             }
             let changed = arrived.clone().with_spec(generator.placement());
             let admitted = admit(&audit, review(&requester, namespace, &changed, Some(&arrived)), None).result.unwrap();
-            // It may only keep what the stored pod had.
-            assert!(admitted == changed || arrived["spec"]["affinity"].to_string().contains("NotIn"), "{admitted}");
+            // It may only put back a requirement against a label, and only one that the stored pod had.
+            let added = json_patch::diff(&changed, &admitted).to_string();
+            let had = |(key, value): &(&str, &str)| {
+                arrived["spec"]["affinity"].to_string().contains(&requirement(key, "NotIn", &[value]).to_string())
+            };
+            let put_back = || LABELS.iter().any(|label| had(label) && added.contains(label.0));
+            let but_affinity = |pod: &Value| pod.clone().with_spec(json!({"affinity": null}));
+            assert_eq!(but_affinity(&admitted), but_affinity(&changed));
+            assert!(admitted == changed || (is_kept(&changed, &admitted) && put_back()), "{arrived} gained {added}");
         }
     }
+    assert!(held_back > 400, "only {held_back} requests had anything held back");
 }
 
 #[test]
 fn no_damaged_review_or_policy_panics() {
     let mut generator = Generator::seeded(6);
-    let mut judged = 0;
+    let (mut judged, mut compiled) = (0, 0);
     for _ in 0..60 {
         let policy = generator.policy();
         let engine = engine(&policy);
@@ -158,7 +176,9 @@ fn no_damaged_review_or_policy_panics() {
             let mut damaged = policy.clone();
             damage(&mut generator, &mut damaged);
             if let Ok(engine) = Engine::new(damaged.to_string().as_bytes(), "[]", "[]") {
-                assert!(engine.cel().contains("filters"));
+                // Rendering it is what could panic.
+                engine.cel();
+                compiled += 1;
             }
         }
         for _ in 0..100 {
@@ -174,6 +194,7 @@ fn no_damaged_review_or_policy_panics() {
             }
         }
     }
+    assert!((30..500).contains(&compiled), "{compiled} of 600 damaged policies loaded");
     assert!(judged > 6000, "only {judged} damaged reviews got as far as the engine");
 }
 

@@ -1,4 +1,4 @@
-//! The Helm chart on a test cluster, and the mutating policies that only it installs.
+//! The Helm chart on a test cluster, and the admission policies that it brings.
 
 use std::path::Path;
 use std::process::Command;
@@ -40,23 +40,42 @@ impl Cluster {
 
     /// Waits until admission goes by the mutating policies and their bindings as they are stored now.
     pub fn wait_for_mutating_policies(&self) {
-        // The API server loads changes in order, so once it runs a new policy of ours it has the earlier ones.
         let name = format!("marker-{}", fastrand::u32(..));
         let patch = format!(r#"[JSONPatch{{op: "add", path: "/data/{name}", value: ""}}]"#);
+        let policy = json!({
+            "reinvocationPolicy": "Never", "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
+        });
+        self.wait_for_marker(&name, [(Self::MUTATING_POLICIES, policy), (Self::MUTATING_BINDINGS, json!({}))]);
+    }
+
+    /// The same for the validating policies.
+    pub fn wait_for_validating_policies(&self) {
+        let name = format!("marker-{}", fastrand::u32(..));
+        let policy = json!({"validations": [{"expression": "object.metadata.name != 'probe'"}]});
+        let objects = [
+            ("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies", policy),
+            (
+                "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings",
+                json!({"validationActions": ["Deny"]}),
+            ),
+        ];
+        self.wait_for_marker(&name, objects);
+    }
+
+    /// The API server loads changes in order, so once it runs a new policy of ours it has the earlier ones.
+    fn wait_for_marker(&self, name: &str, mut objects: [(&str, Value); 2]) {
         let rule =
             json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]});
-        let policy = json!({
-            "matchConstraints": {"resourceRules": [rule]}, "failurePolicy": "Ignore", "reinvocationPolicy": "Never",
-            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
-        });
-        let objects: [(&str, Value); 2] =
-            [(Self::MUTATING_POLICIES, policy), (Self::MUTATING_BINDINGS, json!({"policyName": name}))];
+        let labels = json!({"marker": name});
+        objects[0].1["matchConstraints"] = json!({"resourceRules": [rule], "objectSelector": {"matchLabels": labels}});
+        objects[1].1["policyName"] = json!(name);
         for (path, spec) in &objects {
             self.api.send("POST", path, &json!({"metadata": {"name": name}, "spec": spec})).ok();
         }
-        let probe = json!({"metadata": {"name": "probe"}, "data": {"a": ""}});
-        eventually("the mutating policies", || {
-            self.api.send("POST", "/api/v1/namespaces/apps/configmaps?dryRun=All", &probe).body["data"][&name] == ""
+        let probe = json!({"metadata": {"name": "probe", "labels": labels}, "data": {"a": ""}});
+        eventually("the admission policies", || {
+            let answer = self.api.send("POST", "/api/v1/namespaces/kube-system/configmaps?dryRun=All", &probe);
+            answer.body["data"][name] == "" || answer.message().contains(name)
         });
         objects.iter().for_each(|(path, _)| drop(self.api.delete(&format!("{path}/{name}")).ok()));
     }

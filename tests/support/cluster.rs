@@ -6,11 +6,10 @@ use std::process::{Command, Output, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::api::{Api, TESTERS, metric};
-use super::fixtures::Merge;
+use super::etcd::{Contents, Etcd};
 use super::process::{Process, Scratch, eventually, free_port, repository, tool, wait_for};
 
 /// Users with a token of their own. The last two have only the rights that Kubernetes gives them.
@@ -24,8 +23,10 @@ pub struct Cluster {
     controllers: Vec<Process>,
     pub api_server: Process,
     api_server_command: Command,
-    etcd: Process,
-    etcd_url: String,
+    pub etcd: Etcd,
+    etcd_process: Process,
+    /// By the tests that had this control plane before.
+    missed_earlier: f64,
     secret: String,
     kubectl: OnceLock<PathBuf>,
     dir: Scratch,
@@ -94,8 +95,9 @@ impl Cluster {
             controllers: Vec::new(),
             api_server: Process::spawn(&mut command, dir.path().join("kube-apiserver.log")),
             api_server_command: command,
-            etcd,
-            etcd_url: store,
+            etcd: Etcd { url: store },
+            etcd_process: etcd,
+            missed_earlier: 0.0,
             secret,
             kubectl: OnceLock::new(),
             dir,
@@ -108,7 +110,7 @@ impl Cluster {
 
     fn wait_until_ready(&mut self) {
         wait_for("the API server", || {
-            self.etcd.assert_running();
+            self.etcd_process.assert_running();
             self.api_server.assert_running();
             let answer = self.api.try_send("GET", "/readyz", "text/plain", "").map_err(|error| error.to_string())?;
             answer.is_ok().then_some(()).ok_or(answer.body.to_string())
@@ -119,6 +121,14 @@ impl Cluster {
     pub fn restart_api_server(&mut self) {
         self.api_server = Process::spawn(&mut self.api_server_command, self.dir.path().join("kube-apiserver.log"));
         self.wait_until_ready();
+    }
+
+    /// Undoes all that a test has done, but for the API server's metrics.
+    pub fn reset(&mut self, pristine: &Contents) {
+        self.controllers.clear();
+        self.etcd.restore(pristine);
+        self.wait_for_validating_policies();
+        (self.webhook_port, self.missed_earlier) = (free_port(), self.missed_earlier + self.missed_calls());
     }
 
     /// The controller manager and the scheduler, under their real identities.
@@ -237,30 +247,6 @@ impl Cluster {
         }
     }
 
-    /// Writes copies of a stored pod straight into etcd. Creating thousands through the API takes minutes.
-    pub fn store_copies(&self, pod: &Value, copies: usize) {
-        let (namespace, name) =
-            (pod["metadata"]["namespace"].as_str().unwrap(), pod["metadata"]["name"].as_str().unwrap());
-        let stored = pod.clone().with(json!({"metadata": {"resourceVersion": null}})).to_string();
-        let put = |index: usize| {
-            let copy = format!("{name}-{index}");
-            let (key, value) = (format!("/registry/pods/{namespace}/{copy}"), stored.replace(name, &copy));
-            format!(
-                r#"{{"requestPut":{{"key":"{}","value":"{}"}}}}"#,
-                BASE64_STANDARD.encode(key),
-                BASE64_STANDARD.encode(value)
-            )
-        };
-        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
-        for start in (0..copies).step_by(100) {
-            let puts: Vec<String> = (start..copies.min(start + 100)).map(put).collect();
-            agent
-                .post(format!("{}/v3/kv/txn", self.etcd_url))
-                .send(format!(r#"{{"success":[{}]}}"#, puts.join(",")))
-                .unwrap();
-        }
-    }
-
     /// Waits until admission uses the configurations as they are stored now, and reaches both routes.
     pub fn wait_for_admission(&self) {
         // The API server applies changes in order, so seeing a marker of ours means it saw the earlier ones.
@@ -295,7 +281,7 @@ impl Cluster {
 
     /// Requests that the API server admitted because it got no answer. It has no series before the first.
     pub fn missed_calls(&self) -> f64 {
-        self.sum_without_probes("apiserver_admission_webhook_fail_open_count").unwrap_or(0.0)
+        self.sum_without_probes("apiserver_admission_webhook_fail_open_count").unwrap_or(0.0) - self.missed_earlier
     }
 
     /// The outage tests make both metrics rise, which shows that their names are right.

@@ -8,6 +8,7 @@ mod api;
 mod chart;
 mod cluster;
 mod command;
+mod etcd;
 pub mod fixtures;
 mod link;
 mod process;
@@ -18,9 +19,11 @@ mod wire;
 pub use api::{Answer, Api, Requester, metric};
 pub use cluster::{Cluster, shipped_objects, shipped_policy};
 pub use command::{Ran, run_in};
+pub use etcd::Contents;
 pub use link::Link;
 pub use process::{
-    Process, Scratch, binary, eventually, free_port, repository, tool, wait_for, wait_up_to, within_five_seconds,
+    Process, Scratch, binary, eventually, free_port, released, repository, tool, wait_for, wait_up_to,
+    within_five_seconds,
 };
 pub use server::{Mount, Server};
 pub use service::Service;

@@ -89,6 +89,19 @@ impl Process {
         let _ = self.child.wait();
     }
 
+    /// The most heap and stack that it is seen to hold while `work` runs, in MiB. The kernel's own high-water mark
+    /// would count the program's code too, of which a debug build has tens of megabytes.
+    pub fn peak_heap_mib(&self, work: impl FnOnce() + Send) -> u64 {
+        std::thread::scope(|scope| {
+            let (worker, mut peak) = (scope.spawn(work), 0);
+            while !worker.is_finished() {
+                peak = self.memory("RssAnon").max(peak);
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            self.memory("RssAnon").max(peak) >> 20
+        })
+    }
+
     /// A field of /proc/PID/status that is given in kB, in bytes.
     pub fn memory(&self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
@@ -156,6 +169,14 @@ pub fn tool(name: &str) -> PathBuf {
         .unwrap();
     assert!(found.status.success(), "could not find or install {name}");
     String::from_utf8(found.stdout).unwrap().trim().into()
+}
+
+/// The folder with an earlier release's binary and chart.
+pub fn released(version: &str) -> PathBuf {
+    let mut script = Command::new(repository().join("scripts/released.sh"));
+    let built = script.arg(version).env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS").output().unwrap();
+    assert!(built.status.success(), "{built:?}");
+    String::from_utf8(built.stdout).unwrap().trim().into()
 }
 
 /// The `runner-gate` binary of this build.
