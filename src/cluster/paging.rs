@@ -1,7 +1,7 @@
 //! Lists objects a page at a time, into whatever small view the caller needs.
 
 use anyhow::{Context, anyhow};
-use futures_util::AsyncReadExt;
+use futures_util::{AsyncReadExt, io};
 use kube::Resource;
 use kube::api::ListParams;
 use kube::core::Request;
@@ -13,7 +13,6 @@ use super::error::ApiError;
 
 const PAGE_SIZE: u32 = 500;
 /// Anyone can store objects of megabytes, so a page that outgrows this is asked for again in smaller parts.
-/// It is just under a power of two, at which the buffer would double.
 const MAX_PAGE_BYTES: u64 = 8_000_000;
 
 #[derive(Deserialize)]
@@ -66,7 +65,9 @@ impl Cluster {
     where
         K: Resource<DynamicType = ()>,
     {
-        let (plural, mut size, mut json) = (K::plural(&()), PAGE_SIZE, Vec::new());
+        let (plural, mut size) = (K::plural(&()), PAGE_SIZE);
+        // Growing would hold two buffers at once, and the part that is never written takes no memory.
+        let mut json = Vec::with_capacity(MAX_PAGE_BYTES as usize);
         loop {
             params.limit = Some(size);
             let request = Request::new(K::url_path(&(), namespace)).list(&params)?;
@@ -79,11 +80,10 @@ impl Cluster {
             // One object is bounded by what etcd will store.
             let cap = if size == 1 { u64::MAX } else { MAX_PAGE_BYTES };
             json.clear();
-            let bytes = std::pin::pin!(body)
-                .take(cap)
-                .read_to_end(&mut json)
+            // `read_to_end` would zero the whole spare capacity again for each chunk.
+            let bytes = io::copy_buf(body.take(cap), &mut json)
                 .await
-                .with_context(|| format!("the list of {plural} broke off"))? as u64;
+                .with_context(|| format!("the list of {plural} broke off"))?;
             if bytes == cap {
                 size = size.div_ceil(8);
                 continue;
