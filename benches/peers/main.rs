@@ -1,7 +1,7 @@
 //! Measures runner-gate beside OPA, the API server's own CEL policies and the floor, and prints Markdown.
 //! `scripts/bench.sh` runs it; docs/performance.md gives the method.
 //!
-//! A wrong answer ends the run. A missed target is only reported, because it depends on the machine.
+//! A wrong answer ends the run. A missed target is listed at the end, and makes it exit with 1.
 
 mod floor;
 mod lineup;
@@ -53,6 +53,5 @@ fn run(names: &[&str]) -> ExitCode {
         println!("\n## {name}");
         section(&mut report);
     }
-    report.end();
-    ExitCode::SUCCESS
+    report.end()
 }

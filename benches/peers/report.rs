@@ -1,7 +1,7 @@
 //! Prints the figures as Markdown tables, and the targets at the end.
 
 use std::fs;
-use std::process::Command;
+use std::process::{Command, ExitCode};
 use std::time::Instant;
 
 use crate::support::tool;
@@ -10,6 +10,7 @@ use crate::webhooks::OPA;
 pub struct Report {
     started: Instant,
     targets: Vec<[String; 4]>,
+    missed: Vec<String>,
 }
 
 pub enum Bound {
@@ -28,7 +29,7 @@ impl Report {
         println!("- Load average at the start: {}", load.split(' ').next().unwrap());
         println!("- {}", first_line("kube-apiserver", "--version"));
         println!("- OPA {}", first_line(OPA, "version"));
-        Self { started: Instant::now(), targets: Vec::new() }
+        Self { started: Instant::now(), targets: Vec::new(), missed: Vec::new() }
     }
 
     pub fn target(&mut self, measure: &str, measured: f64, bound: Bound) {
@@ -36,14 +37,19 @@ impl Report {
             Bound::AtLeast(limit) => ("at least", limit, measured >= limit),
             Bound::AtMost(limit) => ("at most", limit, measured <= limit),
         };
+        if !is_met {
+            self.missed.push(measure.into());
+        }
         let verdict = if is_met { "met" } else { "**missed**" };
         self.targets.push([measure.into(), format!("{words} {limit}"), format!("{measured:.2}"), verdict.into()]);
     }
 
-    pub fn end(self) {
+    pub fn end(self) -> ExitCode {
         println!("\n## Targets");
         table(["Measure", "Target", "Measured", "Result"], self.targets);
         println!("\nThe run took {} s.", self.started.elapsed().as_secs());
+        self.missed.iter().for_each(|measure| eprintln!("missed: {measure}"));
+        if self.missed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 }
 

@@ -1,7 +1,6 @@
 //! What one round of scans by two replicas costs the API server, beside release 0.1.0.
 
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use serde_json::json;
@@ -9,7 +8,7 @@ use serde_json::json;
 use crate::measure::{Samples, cpu_time};
 use crate::report::{Bound, Report, table};
 use crate::support::fixtures::{self, Merge};
-use crate::support::{Cluster, Server, binary, eventually, free_port, metric, repository, shipped_policy, wait_up_to};
+use crate::support::{Cluster, Server, binary, eventually, free_port, metric, released, shipped_policy, wait_up_to};
 
 const PODS: usize = 20_000;
 const ROUNDS: usize = 3;
@@ -17,16 +16,10 @@ const ROUNDS: usize = 3;
 const MINUTES_APART: [f64; 2] = [5.0, 10.0];
 
 pub fn run(report: &mut Report) {
-    let built = Command::new(repository().join("scripts/released.sh"))
-        .env_remove("RUSTFLAGS")
-        .env_remove("CARGO_ENCODED_RUSTFLAGS")
-        .output()
-        .unwrap();
-    assert!(built.status.success(), "{built:?}");
-    let released = Path::new(str::from_utf8(&built.stdout).unwrap().trim()).join("runner-gate");
+    let released = released("0.1.0").join("runner-gate");
     let cluster = fixtures::cluster();
     let pod = cluster.api.create_pod("apps", &fixtures::job().with_spec(json!({"nodeName": "general-amd64"}))).ok();
-    cluster.store_copies(&pod, PODS - 1);
+    cluster.etcd.store_copies(&pod, PODS - 1);
     eventually("the API server's cache", || {
         cluster.api.get("/api/v1/pods?resourceVersion=0&fieldSelector=metadata.name=none").is_ok()
     });
