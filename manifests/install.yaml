@@ -263,6 +263,8 @@ metadata:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
     app.kubernetes.io/version: "0.2.0"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: inject.runner-gate.internal
     admissionReviewVersions: [v1]
@@ -313,6 +315,8 @@ metadata:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
     app.kubernetes.io/version: "0.2.0"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: guard.runner-gate.internal
     admissionReviewVersions: [v1]

@@ -56,7 +56,7 @@ webhook:
   timeoutSeconds: 2
   # Never sent to the webhook, besides kube-system and the release's namespace.
   excludeNamespaces: []
-  # For both webhook configurations. On AKS: {admissions.enforcer/disabled: "true"}
+  # For both webhook configurations. They get admissions.enforcer/disabled: "true", for AKS, unless you set it here.
   annotations: {}
 
 tls:

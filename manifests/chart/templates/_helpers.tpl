@@ -90,14 +90,13 @@ calls out of the API server's metrics for pods. Takes (list $ ROUTE).
 {{- define "runner-gate.webhookMetadata" -}}
 labels:
   {{- include "runner-gate.labels" . | nindent 2 }}
-{{- $annotations := deepCopy (.Values.webhook.annotations | default dict) }}
+{{- /* Without this, AKS adds to each namespaceSelector, and the next upgrade with Helm 4 conflicts with it. */}}
+{{- $annotations := merge (deepCopy (.Values.webhook.annotations | default dict)) (dict "admissions.enforcer/disabled" "true") }}
 {{- if eq .Values.tls.mode "certManager" }}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "runner-gate.name" .)) }}
 {{- end }}
-{{- with $annotations }}
 annotations:
-  {{- toYaml . | nindent 2 }}
-{{- end }}
+  {{- toYaml $annotations | nindent 2 }}
 {{- end -}}
 
 {{/* The affinity value, with the image's architectures added to each required term. */}}

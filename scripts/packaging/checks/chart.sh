@@ -51,10 +51,12 @@ affinity:
         - matchExpressions: [{key: zone, operator: In, values: [b]}]
 YAML
 )"
-expect "both webhook configurations take annotations, beside cert-manager's" "2 2" "$(
-  render --set tls.mode=certManager --set-json 'webhook.annotations={"admissions.enforcer/disabled": "true"}' |
-    yq 'select(.webhooks).metadata.annotations | length' | xargs
+expect "both webhook configurations take annotations, beside cert-manager's" "3 3" "$(
+  render --set tls.mode=certManager,webhook.annotations.team=ci | yq 'select(.webhooks).metadata.annotations | length' | xargs
 )"
+aks_opt_out() { render "$@" | yq --raw-output 'select(.webhooks).metadata.annotations["admissions.enforcer/disabled"]' | xargs; }
+expect "they opt out of AKS's admissions enforcer" "true true" "$(aks_opt_out)"
+expect "unless told not to" "false false" "$(aks_opt_out --set-json 'webhook.annotations={"admissions.enforcer/disabled": "false"}')"
 
 # A number, a YAML boolean, a dot and the longest name that Helm allows.
 for release in 123 true my.gate "$(printf 'x%.0s' {1..53})"; do
