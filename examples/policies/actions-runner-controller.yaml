@@ -16,7 +16,7 @@ pools:
       - namespace: arc-systems
         serviceAccount: "*-gha-rs-controller"
         podLabels: {app.kubernetes.io/component: runner-scale-set-listener}
-      # A container step is a Job on the runner's node. Whoever can create a Job here gets the nodes.
+      # With older hooks, a container step is a Job on the runner's node. Whoever can create a Job here gets the nodes.
       - namespace: kube-system
         serviceAccount: job-controller
         jobNamespaces: [arc-runners]

@@ -1,5 +1,6 @@
 # GitLab jobs that run `docker buildx create --driver kubernetes --name buildx-...`. The builder is a
-# Deployment. It has a pool of its own, so that it gets the nodes and not the jobs' account or architecture.
+# Deployment, or with persistent storage a StatefulSet. It has a pool of its own, so that it gets the nodes and not
+# the jobs' account or architecture.
 version: 1
 pools:
   - name: ci
@@ -16,6 +17,10 @@ pools:
     runners:
       - namespace: kube-system
         serviceAccount: replicaset-controller
+        jobNamespaces: [gitlab-runner]
+        podLabels: {app: "buildx-*"}
+      - namespace: kube-system
+        serviceAccount: statefulset-controller
         jobNamespaces: [gitlab-runner]
         podLabels: {app: "buildx-*"}
     nodes: *nodes

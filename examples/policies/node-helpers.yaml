@@ -11,11 +11,11 @@ pools:
       label: dedicated=gitlab-runner
 exceptions:
   - namespace: local-path-storage
-    requester: system:serviceaccount:local-path-storage:local-path-provisioner-service-account
+    requester: "system:serviceaccount:local-path-storage:*local-path-provisioner*"
     reason: local-path makes and removes a volume on its node
+  # Longhorn gives its tolerations to all its pods, also to those that a controller creates, and some have no labels.
   - namespace: longhorn-system
-    requester: system:serviceaccount:longhorn-system:longhorn-service-account
-    podLabels: {longhorn.io/component: "*"}
+    serviceAccount: "longhorn-*"
     reason: Longhorn runs a volume's engine on the node that uses it
   - namespace: openebs
     requester: "system:serviceaccount:openebs:*localpv-provisioner"

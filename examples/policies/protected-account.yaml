@@ -1,7 +1,10 @@
 # An account for one group, or for protected refs only. GitLab decides which jobs a runner takes, so register
-# a runner that is limited to them, and name its [[runners]] entry "deploy". From runner 17.9 that name is a label
-# that a job cannot set.
+# a runner that is limited to them, and install its chart with `--set runners.name=deploy`. From runner 17.9 that
+# name is a label that a job cannot set. A name in runners.config does not work: the chart replaces it.
+# Pause pods do not carry the name, so the second pool places them.
 version: 1
+# Keeps other jobs from naming deployer while the webhook is down.
+backstop: true
 pools:
   - name: deploy
     runners:

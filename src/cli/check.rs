@@ -53,6 +53,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let rules = Arc::new(Rules::new(policy));
     let mut warnings = limits::warnings(&rules);
     warnings.extend(rules.policy.expiries(today()).chain(rules.policy.shadows()));
+    // Where there are files, a runner among them is judged by its own helper.
+    warnings.extend(rules.policy.needs_other_helpers().filter(|_| args.inputs.is_empty()));
     warnings.iter().try_for_each(|warning| writeln!(io::stderr(), "warning: {source}: {warning}"))?;
     if args.inputs.is_empty() {
         ensure!(

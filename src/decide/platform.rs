@@ -67,7 +67,10 @@ pub fn warning(subject: &Subject<'_>, needs: Needs<'_>, wanted: &str) -> Option<
         ));
     }
     (!hosts_of(&helper).contains(&wanted) || is_excluded(wanted)).then(|| {
-        format!("the pod does not get the policy's architecture {wanted}: its helper image is built for {helper}")
+        format!(
+            "the pod does not get the policy's architecture {wanted}: its helper image is built for {helper}; \
+             the runner's helper_image decides that"
+        )
     })
 }
 

@@ -8,7 +8,7 @@ use super::reservation::Reservation;
 use crate::pod::{MAX_ENTRIES, Pod, gitlab};
 use crate::policy::{Policy, Pool, Runner, is_account_name, is_namespace};
 use crate::rules::users::account_of;
-use crate::rules::{Action, Reason, Requester, Subject, entry_for, gitlab_markers, job_markers, names_nodes};
+use crate::rules::{Action, Reason, Requester, Subject, entries_for, gitlab_markers, job_markers, names_nodes};
 use crate::text::OneLine;
 
 const EXEMPTION: &str = "have the namespace added to exempt.namespaces in the runner-gate policy";
@@ -119,7 +119,7 @@ fn lines_to_trust(pool: &Pool, subject: &Subject<'_>) -> Option<String> {
     let Requester { user, namespace, .. } = subject.requester;
     let is_gitlabs = gitlab_markers().holds(subject);
     // An entry without the labels would hand the pool to every job of that account.
-    if let Some(listed) = entry_for(pool, user, namespace).filter(|_| is_gitlabs) {
+    if let Some(listed) = entries_for(pool, user, namespace).next().filter(|_| is_gitlabs) {
         return Some(format!("The pool takes this runner's jobs only if they have the labels {}", labels_of(listed)));
     }
     let elsewhere = format!(", jobNamespaces: [{}]", quoted(gitlab::namespace_pattern(namespace)));

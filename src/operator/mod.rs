@@ -5,5 +5,6 @@ pub mod doctor;
 pub mod explain;
 mod failure;
 pub mod init;
+mod pod_labels;
 pub mod report;
 mod scheduling;

@@ -121,6 +121,19 @@ impl Policy {
         })
     }
 
+    /// Warns of each pool whose architecture GitLab's stock helper image would override.
+    pub fn needs_other_helpers(&self) -> impl Iterator<Item = String> {
+        self.pools.iter().filter_map(|pool| {
+            let is_gitlabs = pool.runners.iter().any(|runner| runner.pod_labels.is_empty());
+            let arch = pool.jobs.arch.filter(|arch| is_gitlabs && *arch != "amd64")?;
+            Some(format!(
+                "pool \"{}\" has jobs.arch {arch}, but a job follows its helper image, which is x86_64 unless the \
+                 runner's helper_image or node_selector says otherwise",
+                pool.name
+            ))
+        })
+    }
+
     /// "2 pools: ci (enforce), gpu (audit)".
     pub fn summary(&self) -> String {
         let pools: Vec<String> =

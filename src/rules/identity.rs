@@ -136,17 +136,17 @@ fn claims(pool: &Pool, job: &Condition, pause: &Condition) -> Vec<Condition> {
         .collect()
 }
 
-/// The pool's entry for this user's jobs in this namespace, whatever labels it asks of them.
-pub fn entry_for<'p>(pool: &'p Pool, user: &str, job_namespace: &str) -> Option<&'p Runner> {
+/// The pool's entries for this user's jobs in this namespace, whatever labels they ask of them.
+pub fn entries_for<'p>(pool: &'p Pool, user: &str, job_namespace: &str) -> impl Iterator<Item = &'p Runner> {
     let account = account_of(user);
-    pool.runners.iter().find(|runner| match runner.namespace {
+    pool.runners.iter().filter(move |runner| match runner.namespace {
         Some(_) => account.is_some_and(|(home, name)| runner.trusts(home, name, job_namespace)),
         None => runner.name.matches(user) && runner.runs_jobs_in(job_namespace),
     })
 }
 
 pub fn is_listed(policy: &Policy, user: &str, job_namespace: &str) -> bool {
-    policy.pools.iter().any(|pool| entry_for(pool, user, job_namespace).is_some())
+    policy.pools.iter().any(|pool| entries_for(pool, user, job_namespace).next().is_some())
 }
 
 pub fn gitlab_markers() -> Condition {

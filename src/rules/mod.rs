@@ -20,7 +20,7 @@ pub use book::{PoolRules, Rules};
 pub use condition::{Condition, TermTest, all, any, not};
 pub use edit::Edit;
 pub use field::{Field, project_of};
-pub use identity::{entry_for, gitlab_markers, is_listed, job_markers};
+pub use identity::{entries_for, gitlab_markers, is_listed, job_markers};
 pub use injection::Grant;
 pub use placement::{is_constrained, mentions, names_nodes, selects};
 pub use subject::{Requester, Subject};

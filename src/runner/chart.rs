@@ -155,6 +155,7 @@ impl<'r> Chart<'r> {
         let namespace =
             self.word("/runners/jobNamespace").or(self.word("/runners/namespace")).filter(|name| is_namespace(name));
         for executor in &mut manager.executors {
+            executor.register(self.word("/runners/name"), &self.full_name());
             executor.selector.extend(old.selector.clone());
             executor.tolerations.extend(old.tolerations.clone());
             executor.account = old.account.clone().or(executor.account.take());

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::labels::PodLabels;
 use crate::gitops::template::UNKNOWN;
 use crate::pod::gitlab;
 use crate::policy::{ARCH_LABELS, ARCHITECTURES, Label, OS_LABELS, Taint, is_account_name, is_namespace};
@@ -14,6 +15,8 @@ const TERMS: &str = "/affinity/node_affinity/required_during_scheduling_ignored_
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Executor {
     pub name: Option<String>,
+    /// The name in the configuration, where registering has replaced it.
+    pub replaced_name: Option<String>,
     pub namespace: Option<String>,
     pub has_namespace_per_job: bool,
     pub may_change_namespace: bool,
@@ -26,7 +29,12 @@ pub struct Executor {
     pub tolerations: BTreeMap<String, String>,
     /// Of the required node affinity, as Kubernetes spells them.
     pub terms: Vec<Vec<Value>>,
-    pub labels: BTreeMap<String, String>,
+    pub labels: PodLabels,
+    /// Before each job it reads the account, or the pull secrets, that it is configured with.
+    pub looks_up_account: bool,
+    pub looks_up_pull_secrets: bool,
+    /// With `FF_USE_LEGACY_KUBERNETES_EXECUTION_STRATEGY`, it never attaches to a container.
+    pub only_execs: bool,
     pub unknown: Vec<&'static str>,
 }
 
@@ -41,6 +49,9 @@ impl Executor {
                 section[key].as_object().into_iter().flatten().filter(|(key, value)| is_known(&json!([key, value])));
             entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
         };
+        let expression = |key: &str| section[key].as_str().filter(|regex| !regex.is_empty()).map(str::to_owned);
+        let labels = section["pod_labels"].as_object().into_iter().flatten();
+        let labels = labels.filter(|entry| !json!(entry).to_string().contains(UNKNOWN));
         let list = |value: Option<&Value>| value.and_then(Value::as_array).cloned().unwrap_or_default();
         let terms = list(section.pointer(TERMS))
             .into_iter()
@@ -51,25 +62,40 @@ impl Executor {
         let namespace = word(&section["namespace"]).filter(|name| is_namespace(name));
         unknown.extend((!is_known(&section["affinity"]["node_affinity"])).then_some("affinity"));
         unknown.extend((namespace.is_none() && word(&section["namespace"]).is_some()).then_some("namespace"));
+        let looks_up = |key: &str| {
+            let is_set = section[key].as_str().is_some_and(|name| !name.is_empty()) || section[key].get(0).is_some();
+            is_set && section["resource_availability_check_max_attempts"] != 0
+        };
         Some(Self {
+            looks_up_account: looks_up("service_account"),
+            looks_up_pull_secrets: looks_up("image_pull_secrets"),
+            only_execs: has_feature(entry, "FF_USE_LEGACY_KUBERNETES_EXECUTION_STRATEGY"),
             name: word(&entry["name"]),
+            replaced_name: None,
             has_namespace_per_job: section["namespace_per_job"] == true,
-            may_change_namespace: section["namespace_overwrite_allowed"]
-                .as_str()
-                .is_some_and(|allowed| !allowed.is_empty()),
+            may_change_namespace: expression("namespace_overwrite_allowed").is_some(),
             account: word(&section["service_account"]).filter(|name| is_account_name(name) && name != "default"),
-            nameable_accounts: section["service_account_overwrite_allowed"]
-                .as_str()
-                .filter(|regex| !regex.is_empty())
-                .map(str::to_owned),
+            nameable_accounts: expression("service_account_overwrite_allowed"),
             helper_image: word(&section["helper_image"]),
             selector: map("node_selector"),
             tolerations: map("node_tolerations"),
             terms: terms.filter(|term: &Vec<Value>| !term.is_empty()).collect(),
-            labels: map("pod_labels"),
+            labels: PodLabels {
+                configured: labels.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect(),
+                overwrite_allowed: expression("pod_labels_overwrite_allowed"),
+            },
             namespace,
             unknown,
         })
+    }
+
+    /// The official chart runs `register`, which takes its name from a flag, or else from the manager's pod.
+    pub(super) fn register(&mut self, name: Option<&str>, workload: &str) {
+        let is_known = |name: &&str| !name.contains(UNKNOWN) && !name.contains('$');
+        let registered =
+            name.map_or(Some(format!("{workload}-pod-suffix")), |name| Some(name).filter(is_known).map(str::to_owned));
+        self.replaced_name = self.name.take().filter(|own| Some(own.as_str()) != name);
+        self.name = registered;
     }
 
     /// The keys in which two readings of one template differ.
@@ -130,9 +156,7 @@ impl Executor {
     /// The pod of a job that overrides nothing.
     pub fn job(&self) -> Value {
         let name = "runner-next-project-0-concurrent-0";
-        let mut labels = json!(self.labels);
-        [gitlab::NAME_LABEL, gitlab::JOB_LABEL].into_iter().for_each(|key| labels[key] = json!(name));
-        self.name.iter().for_each(|entry| labels[gitlab::ENTRY_LABEL] = json!(entry));
+        let labels = self.labels.of_job(name, self.name.as_deref());
         let toleration = |(pair, effect): (&String, &String)| match pair.split_once('=') {
             Some((key, value)) => json!({"key": key, "operator": "Equal", "value": value, "effect": effect}),
             None => json!({"key": pair, "operator": "Exists", "effect": effect}),
@@ -160,4 +184,10 @@ impl Executor {
             if self.unknown.contains(&"helper_image") { "helper".into() } else { format!("helper:{arch}{os}") };
         self.helper_image.clone().unwrap_or(default)
     }
+}
+
+fn has_feature(entry: &Value, flag: &str) -> bool {
+    let mut variables = entry["environment"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let in_environment = variables.any(|each| matches!(each.strip_prefix(flag), Some("=true" | "=1")));
+    entry["feature_flags"][flag].as_bool().unwrap_or(in_environment)
 }

@@ -7,8 +7,10 @@ mod chart;
 mod config;
 mod executor;
 pub mod files;
+mod labels;
 mod manager;
 pub mod workloads;
 
 pub use executor::Executor;
+pub use labels::LabelSource;
 pub use manager::Manager;

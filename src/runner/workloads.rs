@@ -93,9 +93,14 @@ pub(super) fn describe(
 }
 
 pub(super) fn read_config_map(config_map: &ConfigMap, manager: &mut Manager) {
+    let script = config_map.data.as_ref().and_then(|data| data.get("register-the-runner"));
     for (key, toml) in config_map.data.iter().flatten().filter(|(key, _)| key.ends_with(".toml")) {
         match config::read(toml, &Value::Null) {
-            Ok(config) => {
+            Ok(mut config) => {
+                if key == "config.template.toml" {
+                    let name = script.and_then(|script| name_flag(script));
+                    config.executors.iter_mut().for_each(|executor| executor.register(name.as_deref(), &manager.name));
+                }
                 manager.executors.extend(config.executors);
                 manager.guesses.extend(config.guesses);
             }
@@ -104,6 +109,11 @@ pub(super) fn read_config_map(config_map: &ConfigMap, manager: &mut Manager) {
             }
         }
     }
+}
+
+/// The chart writes `runners.name` into its script, as a quoted `--name`.
+fn name_flag(script: &str) -> Option<String> {
+    serde_json::Deserializer::from_str(script.split_once("--name=")?.1).into_iter().next()?.ok()
 }
 
 pub(super) fn config_maps(pod: &PodSpec) -> BTreeSet<&str> {

@@ -10,4 +10,5 @@ mod explain;
 mod export;
 mod init;
 mod repositories;
+mod runners;
 mod tool_script;

@@ -68,14 +68,14 @@ fn the_shipped_exceptions_admit_each_projects_helper_and_the_suggested_entry_doe
     let shipped = example("node-helpers");
     let bound = || tolerate_all().with_spec(json!({"nodeName": "ci-1"}));
     let pinned = || tolerate_all().with_spec(requiring(&[term("kubernetes.io/hostname", "In", &["ci-1"])]));
+    let of_longhorn = |pod: Value| pod.with_spec(json!({"serviceAccountName": "longhorn-service-account"}));
     let own =
         |namespace: &'static str, account: &str| (namespace, format!("system:serviceaccount:{namespace}:{account}"));
     for ((namespace, user), pod) in [
         (own("local-path-storage", "local-path-provisioner-service-account"), bound()),
-        (
-            own("longhorn-system", "longhorn-service-account"),
-            with_label(bound(), "longhorn.io/component", "instance-manager"),
-        ),
+        (own("local-path-storage", "local-path-storage-local-path-provisioner"), bound()),
+        (own("longhorn-system", "longhorn-service-account"), of_longhorn(bound())),
+        (("longhorn-system", JOBS.into()), of_longhorn(pinned())),
         (own("openebs", "openebs-localpv-provisioner"), pinned().with_spec(json!({"tolerations": [ci_toleration()]}))),
         (own("velero", "velero"), bound()),
         (own("velero", "velero-server"), bound()),
@@ -101,6 +101,18 @@ fn the_shipped_exceptions_admit_each_projects_helper_and_the_suggested_entry_doe
             assert_eq!(attempt(exceptions).unwrap()["spec"]["affinity"], pod["spec"]["affinity"], "{namespace}");
         }
     }
+}
+
+#[test]
+fn the_shipped_exceptions_admit_longhorns_pods_that_only_tolerate_the_pool() {
+    let engine = engine(&example("node-helpers"));
+    let attempt = |user: &str, account: &str| {
+        let pod = intruder().with_spec(json!({"serviceAccountName": account}));
+        create(&engine, &user.into(), "longhorn-system", &pod).result.is_ok()
+    };
+    assert!(attempt("system:serviceaccount:longhorn-system:longhorn-service-account", "longhorn-service-account"));
+    assert!(attempt(REPLICA_SETS, "longhorn-service-account") && attempt(REPLICA_SETS, "longhorn-support-bundle"));
+    assert!(!attempt(DEVELOPER, "default"));
 }
 
 #[test]

@@ -118,10 +118,34 @@ fn pod_of_workload(workload: &Value) -> anyhow::Result<Value> {
     let template = TEMPLATES.into_iter().find_map(|at| workload.pointer(at));
     let template = template.context("it has no pod template")?;
     let (name, namespace) = (&workload["metadata"]["name"], &workload["metadata"]["namespace"]);
-    Ok(json!({
-        "metadata": {"name": name, "namespace": namespace, "labels": template["metadata"]["labels"]},
-        "spec": template["spec"],
-    }))
+    let mut labels = template["metadata"]["labels"].clone();
+    if labels.is_object() || labels.is_null() {
+        for (key, value) in controller_labels(text(&workload["kind"]), text(name)) {
+            labels[key] = json!(value);
+        }
+    }
+    Ok(json!({"metadata": {"name": name, "namespace": namespace, "labels": labels}, "spec": template["spec"]}))
+}
+
+/// What Kubernetes adds to a template's labels. A zero stands for a hash, a time or an index.
+fn controller_labels(kind: &str, name: &str) -> Vec<(&'static str, String)> {
+    let (zero, numbered) = (|key: &'static str| (key, "0".to_owned()), format!("{name}-0"));
+    let of_job = |job: &str| {
+        let names = ["job-name", "batch.kubernetes.io/job-name"].map(|key| (key, job.to_owned()));
+        names.into_iter().chain(["controller-uid", "batch.kubernetes.io/controller-uid"].map(zero)).collect()
+    };
+    match kind {
+        "Job" => of_job(name),
+        "CronJob" => of_job(&numbered),
+        "Deployment" => vec![zero("pod-template-hash")],
+        "DaemonSet" => vec![zero("controller-revision-hash"), zero("pod-template-generation")],
+        "StatefulSet" => vec![
+            ("statefulset.kubernetes.io/pod-name", numbered.clone()),
+            ("controller-revision-hash", numbered),
+            zero("apps.kubernetes.io/pod-index"),
+        ],
+        _ => Vec::new(),
+    }
 }
 
 /// The server would admit an object that it cannot read. Here that is an error, with the field named.

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::judge::{Judgement, Verdict, judge};
 use super::request::{Asked, creation, user_info};
 use crate::decide::Snapshot;
+use crate::operator::pod_labels;
 use crate::pod::Object;
 use crate::policy::{Pattern, Policy, Pool};
 use crate::rules::{Requester, Subject};
@@ -43,7 +44,11 @@ pub fn judge_runner(
     let attempt = |(home, account): (&str, &str)| {
         let namespace =
             Some(manager.next_job_namespace(executor)).filter(|its| *its != manager.namespace).unwrap_or(home);
-        next_job(snapshot, source, &format!("system:serviceaccount:{home}:{account}"), namespace, executor.job())
+        let user = format!("system:serviceaccount:{home}:{account}");
+        let mut job = next_job(snapshot, source, &user, namespace, executor.job())?;
+        let warnings = pod_labels::warnings(&snapshot.rules.policy, &user, namespace, executor);
+        job.judgement.warnings.extend(warnings.iter().map(|each| format!("{}. {}", each.message, each.remedy)));
+        anyhow::Ok(job)
     };
     let mut job = attempt((&manager.namespace, &manager.account))?;
     for identity in possible_identities(&snapshot.rules.policy, manager) {

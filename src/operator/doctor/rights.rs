@@ -5,44 +5,57 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::api::PostParams;
 
-use super::item::{Item, fail, ok};
+use super::item::{Item, advice, fail, ok};
 use crate::cluster::{ApiError, Cluster};
 use crate::rules::users::implied_groups;
-use crate::runner::Manager;
+use crate::runner::{Executor, Manager};
 
-/// Without any one of these, every job fails.
-const NEEDED: [(&str, &str); 6] = [
-    ("create", "pods"),
-    ("get", "pods"),
-    ("delete", "pods"),
-    ("create", "pods/exec"),
-    ("create", "secrets"),
-    ("delete", "secrets"),
-];
+const REMEDY: &str = "The runner's chart grants no rights by default. Set rbac.create and rbac.rules as in \
+    examples/deploy/gitlab-runner-values.yaml.";
+
+/// A verb and a resource.
+type Right = (&'static str, &'static str);
+
+/// Without any one of these, every job fails. The live suite takes each right from a real runner in turn.
+fn needed(executor: &Executor) -> Vec<Right> {
+    let rights = [
+        (true, ("create", "pods")),
+        (true, ("get", "pods")),
+        (!executor.only_execs, ("create", "pods/attach")),
+        (true, ("create", "pods/exec")),
+        // GitLab sends its registry's credentials with every job, and the runner keeps them in a Secret.
+        (true, ("create", "secrets")),
+        (true, ("update", "secrets")),
+        (executor.looks_up_account, ("get", "serviceaccounts")),
+        (executor.looks_up_pull_secrets, ("get", "secrets")),
+        (executor.has_namespace_per_job, ("create", "namespaces")),
+    ];
+    rights.into_iter().filter(|(is_needed, _)| *is_needed).map(|(_, right)| right).collect()
+}
 
 pub async fn examine(cluster: &Cluster, managers: &[Manager]) -> anyhow::Result<Vec<Item>> {
     let mut items = Vec::new();
     for manager in managers {
-        let places: BTreeSet<(&str, bool)> = manager
+        let cleanup = |each: &Executor| if each.has_namespace_per_job { "namespaces" } else { "pods" };
+        let places: BTreeSet<(&str, Vec<Right>, &str)> = manager
             .executors
             .iter()
-            .map(|each| (manager.next_job_namespace(each), each.has_namespace_per_job))
+            .map(|each| (manager.next_job_namespace(each), needed(each), cleanup(each)))
             .collect();
-        for (namespace, is_per_job) in places {
+        let who = format!("account {}/{} of runner {}", manager.namespace, manager.account, manager.name);
+        for (namespace, rights, leftovers) in places {
             let mut lacking = Vec::new();
-            for (verb, resource) in NEEDED.into_iter().chain(is_per_job.then_some(("create", "namespaces"))) {
+            for (verb, resource) in rights {
                 if !is_allowed(cluster, &manager.user(), verb, resource, namespace).await? {
                     lacking.push(format!("{verb} {resource}"));
                 }
             }
-            let who = format!("account {}/{} of runner {}", manager.namespace, manager.account, manager.name);
-            items.push(match lacking.is_empty() {
-                true => ok(format!("{who} may make a job's pod and Secrets in {namespace}")),
-                false => fail(
-                    format!("{who} cannot {} in {namespace}, so every job fails to start", lacking.join(", ")),
-                    "The runner's chart grants no rights by default. Set rbac.create and rbac.rules as in \
-                     examples/deploy/gitlab-runner-values.yaml.",
-                ),
+            items.push(if !lacking.is_empty() {
+                fail(format!("{who} cannot {} in {namespace}, so every job fails", lacking.join(", ")), REMEDY)
+            } else if !is_allowed(cluster, &manager.user(), "delete", leftovers, namespace).await? {
+                advice(format!("{who} cannot delete {leftovers}, so its jobs pass but are never cleaned up"), REMEDY)
+            } else {
+                ok(format!("{who} has the rights to run jobs in {namespace}"))
             });
         }
     }

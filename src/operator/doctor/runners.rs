@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::item::{Item, Status, advice, fail, ok};
 use crate::decide::{KnownAccounts, Node, Snapshot};
 use crate::operator::check::{NextJob, Verdict, next_job};
+use crate::operator::pod_labels;
 use crate::operator::scheduling::{Fit, Obstacle, fit};
 use crate::pod::{Object, Pod, gitlab};
 use crate::policy::{ARCH_LABEL, ARCH_LABELS, Mode, OS_LABEL, OS_LABELS, Pool};
@@ -112,10 +113,13 @@ impl Runner<'_> {
                 ),
             ));
         }
+        let warnings = pod_labels::warnings(&self.snapshot.rules.policy, &manager.user(), namespace, self.executor);
+        items.extend(warnings.into_iter().map(|each| advice(format!("{title}: {}", each.message), each.remedy)));
         let object = Object::deserialize(&judgement.object)?;
         match object.pod() {
             Some(pod) if judgement.verdict != Verdict::Rejected => {
                 items.push(self.as_things_are(self.start(pod, pool), pool)?);
+                items.extend(pool.and_then(|pool| self.helper_overrides_arch(pod, pool)));
                 items.extend(self.way_to_the_token(pod, pool)?);
             }
             _ => items.push(fail(
@@ -186,6 +190,17 @@ impl Runner<'_> {
         } else {
             fail(format!("{job} would stay Pending: {}", obstacles()), "Change the runner's placement, or the pool's.")
         }
+    }
+
+    fn helper_overrides_arch(&self, pod: Pod<'_>, pool: &Pool) -> Option<Item> {
+        let (wanted, helper) = (pool.jobs.arch?, gitlab::helper_arch(pod)?);
+        let message = format!(
+            "the jobs of {} do not get the jobs.arch {wanted} of pool \"{}\": its helper image is built for {helper}, \
+             and a job follows its helper",
+            self.title, pool.name
+        );
+        let remedy = format!("If they should run on {wanted}, set the runner's helper_image to one for {wanted}.");
+        (!gitlab::hosts_of(&helper).contains(&wanted)).then(|| advice(message, remedy))
     }
 
     fn may_be_at_zero(&self, fit: &Fit<'_>, pool: Option<&Pool>) -> bool {

@@ -12,9 +12,8 @@ use crate::policy::Pattern;
 use crate::rules::{Subject, names_nodes};
 
 /// Their pods come and go, so they are known by the account that makes them.
-const MAKERS: [(&str, &str); 6] = [
+const MAKERS: [(&str, &str); 5] = [
     ("*local-path-provisioner*", "local-path makes and removes a volume on its node"),
-    ("longhorn-service-account", "Longhorn runs a volume's engine on the node that uses it"),
     ("*localpv-provisioner", "OpenEBS makes and removes a volume on its node"),
     ("velero", "Velero reads and restores a volume on its node"),
     ("velero-server", "Velero reads and restores a volume on its node"),
@@ -33,6 +32,13 @@ pub async fn exceptions(cluster: &Cluster, snapshot: &Snapshot) -> anyhow::Resul
                 json!({
                     "namespace": namespace, "requester": format!("system:serviceaccount:{namespace}:{name}"),
                     "reason": reason,
+                })
+            }
+            // Its Deployments and CronJobs get the same tolerations, and controllers create their pods.
+            None if name == "longhorn-service-account" => {
+                json!({
+                    "namespace": namespace, "serviceAccount": "longhorn-*",
+                    "reason": "Longhorn runs a volume's engine on the node that uses it",
                 })
             }
             None if name == "system-upgrade" => {

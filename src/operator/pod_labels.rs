@@ -1,0 +1,57 @@
+//! Where a policy's `podLabels` do not tell a runner's jobs apart in the way that the operator expects.
+
+use std::collections::BTreeSet;
+
+use crate::pod::gitlab::ENTRY_LABEL;
+use crate::policy::{Pattern, Policy};
+use crate::rules::entries_for;
+use crate::runner::{Executor, LabelSource};
+use crate::text::OneLine;
+
+pub struct LabelWarning {
+    pub message: String,
+    pub remedy: String,
+}
+
+/// `user` is the manager's, and `namespace` that of its jobs.
+pub fn warnings(policy: &Policy, user: &str, namespace: &str, executor: &Executor) -> Vec<LabelWarning> {
+    let (mut warnings, mut seen) = (Vec::new(), BTreeSet::new());
+    for pool in &policy.pools {
+        for (key, pattern) in entries_for(pool, user, namespace).flat_map(|entry| &entry.pod_labels) {
+            if let Some((problem, remedy)) = problem(executor, key, pattern).filter(|_| seen.insert(key)) {
+                let message = format!("pool \"{}\" goes by the label {key}, {problem}", pool.name);
+                warnings.push(LabelWarning { message, remedy });
+            }
+        }
+    }
+    warnings
+}
+
+fn problem(executor: &Executor, key: &str, pattern: &Pattern) -> Option<(String, String)> {
+    let by_name = format!("go by {ENTRY_LABEL}, which the chart's runners.name sets");
+    Some(match executor.labels.source(key) {
+        LabelSource::JobOverwrite => (
+            "which this runner's pod_labels_overwrite_allowed lets any job set, and so choose its pool".into(),
+            format!("Start that expression with ^ and the keys that jobs may set, or {by_name}."),
+        ),
+        LabelSource::JobVariable => (
+            "which this runner fills from a variable, so any job can set it, and so choose its pool".into(),
+            format!("Use a label with a fixed value, or {by_name}."),
+        ),
+        LabelSource::Unknown => (
+            "whose value is not in this runner's configuration, so its jobs may get another pool than the one shown"
+                .into(),
+            "Look at the runner-gate/pool label of a real job's pod.".into(),
+        ),
+        LabelSource::Config => {
+            let name = executor.replaced_name.as_ref().filter(|name| key == ENTRY_LABEL && pattern.matches(name))?;
+            (
+                format!(
+                    "but the name {} in this runner's config never reaches it: the chart replaces it",
+                    OneLine(name)
+                ),
+                "Set runners.name in the runner chart's values.".into(),
+            )
+        }
+    })
+}
