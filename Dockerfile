@@ -1,5 +1,9 @@
 # Builds for the platform it runs as: pass --platform linux/amd64 or linux/arm64 for the other.
 FROM docker.io/library/rust:1.95-bookworm AS build
+# Tests that build the image turn these down, which saves minutes.
+ARG CARGO_PROFILE_RELEASE_LTO=fat
+ARG CARGO_PROFILE_RELEASE_OPT_LEVEL=3
+ARG CARGO_PROFILE_RELEASE_CODEGEN_UNITS=1
 WORKDIR /src
 COPY . .
 # Naming the target keeps crt-static away from build scripts and macros, which cannot be static.

@@ -3,26 +3,33 @@
 #
 #   scripts/node-proof.sh [KUBERNETES_VERSION...]
 #
-# Each version gets a fresh node, in namespaces of its own with no route out.
+# Each version gets a fresh node, in namespaces of its own with no route out. IMAGES names a folder that
+# node/build-images.sh has already filled.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/report.sh
 source scripts/report.sh
 
-((EUID == 0)) || fail "a kubelet needs root"
 (($#)) || set -- 1.30.3 1.34.3
-
-scripts/apt-install.sh buildah=buildah debootstrap=debootstrap containerd=containerd runc=runc \
-  /usr/lib/cni/bridge=containernetworking-plugins iptables=iptables conntrack=conntrack \
-  ip=iproute2 jq=jq openssl=openssl curl=curl /bin/busybox=busybox-static
+scripts/node/install-packages.sh
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-unshare --mount scripts/node/build-images.sh "$work"
+images=${IMAGES:-$work}
+[[ -n ${IMAGES:-} ]] || unshare --mount scripts/node/build-images.sh "$images"
 
+# The nodes wait more than they work, so they run side by side.
+declare -A proofs
 for version; do
-  say "Kubernetes $version"
-  scripts/node/link-tools.sh "$version" "$work/bin"
-  PATH=$work/bin:$PATH scripts/node/isolate.sh scripts/node/prove.sh "$work"
+  scripts/node/link-tools.sh "$version" "$work/bin-$version"
+  PATH=$work/bin-$version:$PATH scripts/node/isolate.sh scripts/node/prove.sh "$images" >"$work/$version.log" 2>&1 &
+  proofs[$version]=$!
 done
+failed=()
+for version; do
+  wait "${proofs[$version]}" || failed+=("$version")
+  say "Kubernetes $version"
+  cat "$work/$version.log"
+done
+((${#failed[@]} == 0)) || fail "the node proof on Kubernetes ${failed[*]}"
 say "the node proof passed on Kubernetes $*"

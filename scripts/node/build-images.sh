@@ -52,6 +52,7 @@ say "building the Dockerfile"
 # Named as the chart's default, so that install.yaml runs unedited.
 image=docker.io/library/runner-gate:$(scripts/version.sh)
 buildah bud --isolation chroot --network host --pull-never --tag "$image" \
+  --build-arg=CARGO_PROFILE_RELEASE_{LTO=off,OPT_LEVEL=0,CODEGEN_UNITS=16} \
   --build-context "$(awk '$1 == "FROM" { print $2; exit }' Dockerfile)=container-image://$base" \
   . >"$out/build.log" 2>&1 || fail "the image did not build: $(tail -n 40 "$out/build.log")"
 buildah push --quiet "$image" "docker-archive:$out/runner-gate.tar:$image"

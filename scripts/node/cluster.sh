@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Starts a one-node cluster. Only for use under isolate.sh, which also stops it.
+# Starts a cluster with a real kubelet. Only for use under isolate.sh, which also stops it.
 
 node_ip=10.200.0.1
 pod_range=10.200.0.0/24
@@ -13,7 +13,9 @@ if [[ $(kube-apiserver --version) > "Kubernetes v1.34" ]]; then
   mutating_policy_flags=(--feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true)
 fi
 
-start() { "$@" >"/var/log/$1.log" 2>&1 & }
+api_server_flags=("${mutating_policy_flags[@]}")
+
+start() { "$@" >>"/var/log/$1.log" 2>&1 & }
 
 make_network() {
   ip link set lo up
@@ -54,63 +56,86 @@ make_credentials() {
   add_user controllers system:kube-controller-manager system:authenticated
   add_user scheduler system:kube-scheduler system:authenticated
   add_user proxy system:kube-proxy system:authenticated
-  add_user kubelet system:node:node system:nodes
+  add_user node system:node:node system:nodes
+  add_user general system:node:general system:nodes
 }
 
 start_control_plane() {
   start etcd --data-dir "$state/etcd" --listen-client-urls http://127.0.0.1:2379 \
-    --advertise-client-urls http://127.0.0.1:2379 --listen-peer-urls http://127.0.0.1:2380
+    --advertise-client-urls http://127.0.0.1:2379 --listen-peer-urls http://127.0.0.1:2380 --unsafe-no-fsync
   start kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$node_ip" \
     --bind-address "$node_ip" --service-cluster-ip-range "$service_range" \
     --tls-cert-file "$state/serving.crt" --tls-private-key-file "$state/serving.key" \
-    --token-auth-file "$state/tokens.csv" --authorization-mode Node,RBAC "${mutating_policy_flags[@]}" \
+    --token-auth-file "$state/tokens.csv" --authorization-mode Node,RBAC "${api_server_flags[@]}" \
     --enable-admission-plugins NodeRestriction --kubelet-preferred-address-types InternalIP \
     --service-account-issuer https://kubernetes.default.svc \
     --service-account-key-file "$state/accounts.key" --service-account-signing-key-file "$state/accounts.key"
   wait_for 120 "the API server is ready" kubectl get --raw /readyz
   start kube-controller-manager --kubeconfig "$state/controllers.kubeconfig" --leader-elect=false \
     --secure-port 0 --use-service-account-credentials --root-ca-file "$state/ca.crt" \
-    --service-account-private-key-file "$state/accounts.key" --flex-volume-plugin-dir "$state/plugins"
+    --service-account-private-key-file "$state/accounts.key" --flex-volume-plugin-dir "$state/plugins" \
+    --node-monitor-grace-period 1h --kube-api-qps 200 --kube-api-burst 400
   start kube-scheduler --kubeconfig "$state/scheduler.kubeconfig" --leader-elect=false --secure-port 0
 }
 
-# start_runtime IMAGE_DIRECTORY
+# on_node NAME CTR_ARGUMENT...
+on_node() { ctr --address "/run/$1/containerd.sock" --namespace k8s.io "${@:2}"; }
+
+# start_runtime NODE IMAGE_DIRECTORY
 start_runtime() {
-  cat >"$state/containerd.toml" <<TOML
+  cat >"$state/$1.toml" <<TOML
 version = 2
+root = "/var/lib/$1/containerd"
+state = "/run/$1"
 disabled_plugins = ["io.containerd.internal.v1.opt"]
+[grpc]
+address = "/run/$1/containerd.sock"
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "localhost/pause:test"
 restrict_oom_score_adj = true
 disable_apparmor = true
 cni = { bin_dir = "/usr/lib/cni", conf_dir = "$state/cni" }
 TOML
-  start containerd --config "$state/containerd.toml"
-  wait_for 60 "containerd is ready" ctr version
+  start containerd --config "$state/$1.toml"
+  wait_for 60 "containerd is ready" on_node "$1" version
   local archive
-  for archive in "$1"/*.tar; do ctr --namespace k8s.io images import "$archive" >/dev/null; done
+  for archive in "$2"/*.tar; do on_node "$1" images import "$archive" >/dev/null; done
 }
 
-start_node() {
-  cat >"$state/kubelet.yaml" <<YAML
+# start_kubelet NODE [LINE_OF_CONFIG...]
+start_kubelet() {
+  cat >"$state/$1.yaml" <<YAML
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 cgroupDriver: cgroupfs
+containerRuntimeEndpoint: unix:///run/$1/containerd.sock
+podLogsDir: /var/log/$1
 failSwapOn: false
 oomScoreAdj: 0
 resolvConf: ""
 volumePluginDir: $state/plugins
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: "0%"}
+$(printf '%s\n' "${@:2}")
 YAML
-  start kubelet --config "$state/kubelet.yaml" --kubeconfig "$state/kubelet.kubeconfig" --node-ip "$node_ip"
+  start kubelet --config "$state/$1.yaml" --kubeconfig "$state/$1.kubeconfig" --node-ip "$node_ip" \
+    --hostname-override "$1" --root-dir "/var/lib/$1/kubelet" --cert-dir "/var/lib/$1/pki"
+  wait_for 120 "$1 is ready" kubectl wait "node/$1" --for condition=Ready --timeout 0
+}
+
+# start_general_node IMAGE_DIRECTORY: a second node, which shares the first one's address and pod network.
+start_general_node() {
+  start_runtime general "$1"
+  # A kubelet that manages pod cgroups would kill the other's pods as orphans.
+  start_kubelet general 'port: 10260' 'healthzPort: 0' 'cgroupsPerQOS: false' 'enforceNodeAllocatable: []'
+}
+
+start_kube_proxy() {
   start kube-proxy --kubeconfig "$state/proxy.kubeconfig" --cluster-cidr "$pod_range" \
     --conntrack-max-per-core 0 --oom-score-adj 0
   kube_proxy=$!
-  wait_for 120 "the node is ready" kubectl wait node/node --for condition=Ready --timeout 0
-  wait_for 60 "the controllers are running" kubectl get serviceaccount default
 }
 
 # From here on, no Service can be reached.
@@ -125,7 +150,18 @@ stop_kube_proxy() {
 start_cluster() {
   make_network
   make_credentials
-  start_runtime "$1"
+  start_runtime node "$1"
   start_control_plane
-  start_node
+  start_kubelet node
+  start_kube_proxy
+  wait_for 60 "the controllers are running" kubectl get serviceaccount default
+}
+
+# describe_failure NAMESPACE: for when a step fails. runner-gate runs in that namespace.
+describe_failure() {
+  echo "--- The cluster at the failure"
+  tail -n 8 /var/log/*.log | cut -c -300
+  kubectl get pods --all-namespaces --output wide | head -n 30
+  kubectl get events --all-namespaces --field-selector type=Warning,reason!=MissingClusterDNS | tail -n 20
+  kubectl logs --namespace "$1" --selector app.kubernetes.io/name=runner-gate --prefix --tail 20
 }

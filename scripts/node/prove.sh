@@ -12,14 +12,7 @@ source scripts/node/cluster.sh
 # shellcheck source=scripts/node/gate.sh
 source scripts/node/gate.sh
 
-describe_failure() {
-  echo "--- The cluster when the proof failed"
-  tail -n 8 /var/log/*.log | cut -c -300
-  kubectl get pods --all-namespaces --output wide | head -n 30
-  kubectl get events --all-namespaces --field-selector type=Warning,reason!=MissingClusterDNS | tail -n 20
-  kubectl logs --namespace "$namespace" --selector app.kubernetes.io/name=runner-gate --prefix --tail 20
-}
-trap '(($? == 0)) || describe_failure >&2' EXIT
+trap '(($? == 0)) || describe_failure "$namespace" >&2' EXIT
 
 start_cluster "$images"
 for step in scripts/node/steps/*.sh; do

@@ -9,6 +9,7 @@ mod allocations;
 mod named_cases;
 mod policy_files;
 mod properties;
+mod recordings;
 mod reviews;
 mod router;
 mod stranding;

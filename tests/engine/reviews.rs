@@ -102,7 +102,7 @@ fn a_pods_text_stays_one_bounded_line_in_a_warning() {
 fn a_token_that_the_job_mounts_itself_is_kept() {
     let engine = engine(&policy(json!({"jobs": {"serviceAccount": "private"}})));
     let mut pod = as_it_arrives(&job());
-    pod["spec"]["containers"][0]["volumeMounts"][1]["mountPath"] = json!("/token");
+    pod["spec"]["containers"][0]["volumeMounts"][3]["mountPath"] = json!("/token");
     let seen = crate::cases::offline::admit(&engine, review(&RUNNER.into(), "gitlab-runner", &pod, None), None)
         .result
         .unwrap();

@@ -1,9 +1,13 @@
 //! Pods as runners and people write them, and the small cluster that they are judged in.
 
+use std::borrow::Borrow;
+use std::sync::LazyLock;
+
 use serde_json::{Value, json};
 
 use super::api::Requester;
 use super::cluster::Cluster;
+use super::process::repository;
 
 pub const RUNNER: &str = "system:serviceaccount:gitlab-runner:gitlab-runner";
 pub const DEVELOPER: &str = "developer";
@@ -93,39 +97,34 @@ pub fn owned_by(kind: &str) -> Value {
     })
 }
 
-/// A job pod of a current runner.
+/// The name and the text of each file that the live suite has recorded.
+pub fn recordings(extension: &str) -> Vec<(String, String)> {
+    let paths = std::fs::read_dir(repository().join("tests/recordings")).unwrap().map(|entry| entry.unwrap().path());
+    let wanted = paths.filter(|path| path.extension().unwrap() == extension);
+    wanted
+        .map(|path| (path.file_stem().unwrap().to_str().unwrap().into(), std::fs::read_to_string(&path).unwrap()))
+        .collect()
+}
+
+/// A real runner's job with a service, from a GitLab that has no registry.
 pub fn job() -> Value {
-    job_with_helper("x86_64-v17.9.1")
+    job_with_helper("x86_64-v19.3.0")
 }
 
 pub fn job_with_helper(tag: &str) -> Value {
+    static RECORDED: LazyLock<Value> =
+        LazyLock::new(|| serde_json::from_str(include_str!("../recordings/services.json")).unwrap());
     let helper =
         format!("mirror.example.com:5000/gitlab-runner-helper{}{tag}", if tag.starts_with('@') { "" } else { ":" });
-    let mounts = json!([{"name": "repo", "mountPath": "/builds"}]);
-    json!({
-        "apiVersion": "v1", "kind": "Pod",
-        "metadata": {
-            "name": JOB_NAME,
-            "labels": {
-                "pod": "runner-2yuzdyea--project-158-concurrent-0",
-                "job.runner.gitlab.com/pod": "runner-2yuzdyea--project-158-concurrent-0",
-                "manager.runner.gitlab.com/id-short": "2yuzdyea",
-                "project.runner.gitlab.com/id": "158",
-            },
-            "annotations": {"job.runner.gitlab.com/id": "9001", "job.runner.gitlab.com/url": JOB_URL, "project.runner.gitlab.com/id": "158"},
-        },
-        "spec": {
-            "restartPolicy": "Never",
-            "affinity": {},
-            "volumes": [{"name": "repo", "emptyDir": {}}],
-            "initContainers": [{"name": "init-permissions", "image": helper, "volumeMounts": mounts}],
-            "containers": [
-                {"name": "build", "image": "alpine", "env": [{"name": "CI_JOB_TOKEN", "value": JOB_SECRET}], "volumeMounts": mounts},
-                {"name": "helper", "image": helper, "volumeMounts": mounts},
-                {"name": "svc-0", "image": "postgres:17"},
-            ],
-        },
-    })
+    let mut pod = RECORDED["sent"].clone().with(json!({
+        "metadata": {"name": JOB_NAME, "namespace": null, "annotations": {"job.runner.gitlab.com/url": JOB_URL}},
+        // Workloads and older API servers refuse the last two.
+        "spec": {"imagePullSecrets": null, "activeDeadlineSeconds": null, "resources": null},
+    }));
+    pod["spec"]["initContainers"][0]["image"] = json!(helper);
+    pod["spec"]["containers"][1]["image"] = json!(helper);
+    pod["spec"]["containers"][0]["env"] = json!([{"name": "CI_JOB_TOKEN", "value": JOB_SECRET}]);
+    pod
 }
 
 pub fn pause_pod() -> Value {
@@ -219,7 +218,7 @@ pub fn accounts() -> Vec<Value> {
     everywhere.chain(special).collect()
 }
 
-/// A control plane with the fixtures' nodes and accounts, and the shipped manifests.
+/// A control plane of its own, with the fixtures' nodes and accounts, and the shipped manifests.
 pub fn cluster() -> Cluster {
     cluster_of(&nodes(), &[])
 }
@@ -228,11 +227,15 @@ pub fn cluster_of(nodes: &[Value], api_server_flags: &[&str]) -> Cluster {
     populated(Cluster::start(api_server_flags), nodes)
 }
 
-pub fn populated(cluster: Cluster, nodes: &[Value]) -> Cluster {
+pub fn populated<C: Borrow<Cluster>>(cluster: C, nodes: &[Value]) -> C {
+    add_nodes_and_accounts(cluster.borrow(), nodes);
+    cluster.borrow().install();
+    cluster
+}
+
+pub fn add_nodes_and_accounts(cluster: &Cluster, nodes: &[Value]) {
     nodes.iter().for_each(|node| cluster.add_node(node));
     accounts().iter().for_each(|account| cluster.add_account(account));
-    cluster.install();
-    cluster
 }
 
 /// An AdmissionReview of `object`: an UPDATE if there is an `old` one.
