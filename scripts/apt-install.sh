@@ -15,5 +15,8 @@ done
 
 echo "Installing ${missing[*]}" >&2
 export DEBIAN_FRONTEND=noninteractive
+# .ci/run installs from two scripts at once.
+exec 9>/var/lock/runner-gate-apt
+flock 9
 apt-get update -qq >&2
 apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null

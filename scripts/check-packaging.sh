@@ -2,6 +2,7 @@
 # Checks everything that ships and needs no cluster. scripts/node-proof.sh covers the rest.
 #
 #   scripts/check-packaging.sh [CHECK...]    # names of files in scripts/packaging/checks; default all
+#   scripts/check-packaging.sh --install-only
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/.."
@@ -13,6 +14,7 @@ trap 'rm -rf "$scratch"' EXIT
 # shellcheck source=scripts/packaging/tools.sh
 source scripts/packaging/tools.sh
 
+[[ ${1:-} != --install-only ]] || exit 0
 (($#)) || set -- chart release monitoring examples cargo-install native
 for check; do
   say "--- $check"

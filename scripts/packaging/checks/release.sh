@@ -17,6 +17,8 @@ refused "another tag is refused" "does not match" scripts/package-release.sh "v$
 
 passes hadolint hadolint Dockerfile
 passes oxlint "$scratch/node_modules/.bin/oxlint" --deny-warnings scripts/packaging/*.mjs
+passes ruff ruff check --no-cache --line-length 120 --select E,F,W,B,UP,I,ANN scripts
+passes mypy mypy --strict --cache-dir "$scratch/mypy" scripts/live/gitlab.py
 passes actionlint actionlint .github/workflows/*.yml
 passes "dependabot.yml matches its schema" check-jsonschema --builtin-schema vendor.dependabot .github/dependabot.yml
 
