@@ -29,9 +29,9 @@ job_log >"$state/job.log"
 job_passes "until what explain prints is applied" "general ci-job" script='kubectl --namespace ci-sandbox get configmaps'
 
 use_policy examples/policies/protected-account.yaml
-install_runner deploy-gitlab-runner '' --set runners.name=deploy
-job_passes "protected-account.yaml: the runner with runners.name gets deployer" "general deployer" release=deploy-gitlab-runner
-doctor_foresaw deploy-gitlab-runner
+install_runner gitlab-runner-deploy '' --set runners.name=deploy
+job_passes "protected-account.yaml: the runner with runners.name gets deployer" "general deployer" release=gitlab-runner-deploy
+doctor_foresaw gitlab-runner-deploy
 record protected-account
 job_fails "and another runner's job may not name it" "does not allow its jobs" KUBERNETES_SERVICE_ACCOUNT_OVERWRITE=deployer
 kubectl --namespace runner-gate scale deployment/runner-gate --replicas 0 >/dev/null
@@ -41,17 +41,17 @@ kubectl --namespace runner-gate scale deployment/runner-gate --replicas 1 >/dev/
 wait_for 60 "the server is back" is_in_force
 
 sed 's/^\( *\)\[\[runners\]\]$/&\n\1  name = "deploy"/' "$example_values" >"$state/named-in-toml.yaml"
-install_runner deploy-gitlab-runner '' --values "$state/named-in-toml.yaml" --set runners.secret=
-job_passes "a name in config.toml is lost" "general ci-job" release=deploy-gitlab-runner
-doctor_foresaw deploy-gitlab-runner
+install_runner gitlab-runner-deploy '' --values "$state/named-in-toml.yaml" --set runners.secret=
+job_passes "a name in config.toml is lost" "general ci-job" release=gitlab-runner-deploy
+doctor_foresaw gitlab-runner-deploy
 says "and doctor says where it belongs" "runners.name" doctor_lines runners
 
 sed 's/name: deploy}/name: Deploy_runner__prod}/' examples/policies/protected-account.yaml >"$state/sanitised.yaml"
 use_policy "$state/sanitised.yaml"
-install_runner deploy-gitlab-runner '' --set 'runners.name=Deploy runner (prod)'
-job_passes "the runner makes a label value of any name" "general deployer" release=deploy-gitlab-runner
-doctor_foresaw deploy-gitlab-runner
-remove_runner deploy-gitlab-runner
+install_runner gitlab-runner-deploy '' --set 'runners.name=Deploy runner (prod)'
+job_passes "the runner makes a label value of any name" "general deployer" release=gitlab-runner-deploy
+doctor_foresaw gitlab-runner-deploy
+remove_runner gitlab-runner-deploy
 
 sed 's|manager.runner.gitlab.com/name: deploy|tier: deploy|' examples/policies/protected-account.yaml >"$state/by-tier.yaml"
 use_policy "$state/by-tier.yaml"

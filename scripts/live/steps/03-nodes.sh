@@ -16,17 +16,17 @@ kubectl uncordon general >/dev/null
 
 kubectl label node general role=signing >/dev/null
 use_policy examples/policies/shared-account.yaml
-install_runner signing-gitlab-runner 'node_selector = {role = "signing"}
+install_runner gitlab-runner-signing 'node_selector = {role = "signing"}
 node_tolerations = {"role=signing" = "NoSchedule"}' --set serviceAccount.create=false,serviceAccount.name=gitlab-runner
 kubectl taint node general role=signing:NoSchedule >/dev/null
-job_passes "shared-account.yaml: the signing runner's job gets its node" "general default" release=signing-gitlab-runner
-doctor_foresaw signing-gitlab-runner
+job_passes "shared-account.yaml: the signing runner's job gets its node" "general default" release=gitlab-runner-signing
+doctor_foresaw gitlab-runner-signing
 record manual-pool
 job_passes "and the other runner's job does not" "node default"
 doctor_foresaw gitlab-runner
 kubectl taint node general role- >/dev/null
 kubectl label node general role- >/dev/null
-remove_runner signing-gitlab-runner
+remove_runner gitlab-runner-signing
 
 # kubectl stands in for buildx, and creates a Deployment with the label that its builders have.
 sed 's/dedicated=ci:NoSchedule/dedicated=gitlab-runner:NoExecute/; s/dedicated=ci/dedicated=gitlab-runner/' \

@@ -47,7 +47,7 @@ FF_USE_LEGACY_KUBERNETES_EXECUTION_STRATEGY = true' 'map(select(.resources != ["
 set_rights '[]'
 compare_with_doctor "with no rights"
 record_log manager-has-no-rights
-says "and explain blames the manager" "gitlab-runner-values.yaml" runner-gate explain --log "$gitlab/$job.log"
+says "and explain blames the manager" manager_forbidden runner-gate explain --output json --log "$gitlab/$job.log"
 
 remove_runner gitlab-runner
 kubectl --namespace gitlab-runner delete pods --selector job.runner.gitlab.com/pod --now >/dev/null

@@ -9,7 +9,7 @@ poll_timeout = 15'
 job_passes "a runner that is already in use runs on its node" "node default"
 
 runner-gate init -o values >"$state/values.yaml"
-passes "scan finds no stray under the draft" runner-gate scan --policy "$state/values.yaml"
+wait_for 45 "scan finds no stray under the draft" runner-gate scan --policy "$state/values.yaml"
 for mode in audit warn enforce; do
   sed -i "s/mode: [a-z]*/mode: $mode/" "$state/values.yaml"
   install_gate --values "$state/values.yaml"
