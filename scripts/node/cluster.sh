@@ -67,7 +67,7 @@ start_control_plane() {
     --bind-address "$node_ip" --service-cluster-ip-range "$service_range" \
     --tls-cert-file "$state/serving.crt" --tls-private-key-file "$state/serving.key" \
     --token-auth-file "$state/tokens.csv" --authorization-mode Node,RBAC "${api_server_flags[@]}" \
-    --enable-admission-plugins NodeRestriction --kubelet-preferred-address-types InternalIP \
+    --allow-privileged --enable-admission-plugins NodeRestriction --kubelet-preferred-address-types InternalIP \
     --service-account-issuer https://kubernetes.default.svc \
     --service-account-key-file "$state/accounts.key" --service-account-signing-key-file "$state/accounts.key"
   wait_for 120 "the API server is ready" kubectl get --raw /readyz

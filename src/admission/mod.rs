@@ -7,5 +7,6 @@ mod response;
 mod review;
 
 pub use outcome::{Fault, Outcome, Route, Verdict};
+pub use patch::build as build_patch;
 pub use request::{Malformed, Request};
 pub use review::{PROBE_LABEL, parse, pod_to_fetch, review};

@@ -67,11 +67,22 @@ pub fn build<'e>(pod: Pod<'_>, edits: impl Iterator<Item = &'e Edit>) -> Patch {
     Patch(builder.operations)
 }
 
-/// For a pod that the API server has injected: what is left of the edits, and the removal of its receipt.
-pub fn finish<'e>(pod: Pod<'_>, edits: impl Iterator<Item = &'e Edit>) -> Patch {
-    let mut patch = build(pod, edits.filter(|edit| !edit.is_in(pod)));
-    let path = pointer("metadata/annotations").with_trailing_token(receipt::ANNOTATION);
-    patch.0.push(PatchOperation::Remove(RemoveOperation { path }));
+/// For a pod that the API server has injected: what is left to do to `pod`, which its runner sent as `sent`.
+pub fn finish<'e>(pod: Pod<'_>, sent: Pod<'_>, edits: impl Iterator<Item = &'e Edit> + Clone) -> Patch {
+    let mut patch = build(pod, edits.clone().filter(|edit| !edit.is_in(pod)));
+    let remove = |parent: &str, key: &str| {
+        PatchOperation::Remove(RemoveOperation { path: pointer(parent).with_trailing_token(key) })
+    };
+    // The API server gives a job its helper's architecture without knowing whether that leaves it a node.
+    let gained_arch =
+        pod.spec.node_selector.get(ARCH_LABEL).is_some() && sent.spec.node_selector.get(ARCH_LABEL).is_none();
+    if gained_arch && !edits.filter_map(Edit::selector).any(|label| label.key == ARCH_LABEL) {
+        patch.0.push(remove("spec/nodeSelector", ARCH_LABEL));
+    }
+    // A patch for the receipt alone would cost the API server as much as the injection.
+    if !patch.is_empty() {
+        patch.0.push(remove("metadata/annotations", receipt::ANNOTATION));
+    }
     patch
 }
 

@@ -91,6 +91,7 @@ fn held_back(decision: &Decision<'_>) -> Option<String> {
         _ if decision.is_applied() => return None,
         Action::Inject => "inject",
         Action::Steer => "steer this pod with",
+        Action::Confine => "confine this job with",
         Action::Reject => "reject this:",
         Action::Skip | Action::Warn | Action::Restore | Action::Except => return None,
     };

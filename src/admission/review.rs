@@ -73,7 +73,10 @@ fn judge<'p>(
             .filter(|sent| route == Route::Mutate && decide::is_injected(snapshot, request.requester(), *sent));
         let decisions = judge_pod(snapshot, effort, route, request, as_sent.unwrap_or(pod));
         let edits = decisions.iter().filter(|decision| decision.is_applied()).flat_map(|decision| &decision.edits);
-        let patch = if as_sent.is_some() { patch::finish(pod, edits) } else { patch::build(pod, edits) };
+        let patch = match as_sent {
+            Some(sent) => patch::finish(pod, sent, edits),
+            None => patch::build(pod, edits),
+        };
         return Ok(Outcome { patch, decisions, ..Outcome::default() });
     }
     let decisions = match (&*request.kind.kind, route) {

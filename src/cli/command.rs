@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use super::options::Locator;
 use super::output::{self, Exit};
-use super::{certs, check, doctor, explain, export, init, report, scan, serve};
+use super::{certs, check, doctor, explain, export, init, report, scan, serve, suspend};
 use crate::policy;
 
 /// Puts CI job pods on their nodes, and keeps other pods off them
@@ -33,6 +34,10 @@ enum Command {
     Doctor(doctor::Args),
     /// Say why a job failed or waits, from its pod, its URL or its log
     Explain(explain::Args),
+    /// Stop rejecting, or stop everything, within seconds and without deleting anything
+    Suspend(suspend::Args),
+    /// Undo `suspend`
+    Resume(Locator),
     /// Print the policy as admission policies that need no server
     Export(export::Args),
     /// Make a CA and a serving certificate, to use instead of the self-issued ones
@@ -65,7 +70,9 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Report(args) => block_on(report::run(args)),
         Command::Doctor(args) => block_on(doctor::run(args)),
         Command::Explain(args) => block_on(explain::run(args)),
-        Command::Export(args) => export::run(&args),
+        Command::Suspend(args) => block_on(suspend::run(args.locator, Some(args.what))),
+        Command::Resume(locator) => block_on(suspend::run(locator, None)),
+        Command::Export(args) => block_on(export::run(args)),
         Command::Certs(args) => certs::run(args),
         Command::Schema => Ok(output::print_json(&policy::schema()).map(|()| Exit::Fine)?),
         Command::Completions { shell } => {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::options::Target;
 use super::output::{BAD, Exit, GOOD, NOTABLE, Output, Progress, painted};
+use crate::native::export::EXEMPT_NAMESPACE;
 use crate::operator::doctor::{Checklist, Line, Status, examine};
 use crate::text::count;
 
@@ -21,7 +22,8 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (cluster, is_installed) = args.target.connect().await?;
-    let preview = args.target.preview(&cluster)?;
+    let own_namespace = if is_installed { &cluster.installation.namespace } else { EXEMPT_NAMESPACE };
+    let preview = args.target.preview(own_namespace)?;
     let progress = Progress::new();
     let list = examine(&cluster, is_installed, preview, args.since, move |pods| progress.show(pods)).await;
     args.output.print(&list, as_text)?;

@@ -59,9 +59,9 @@ fn of_log(path: &Path) -> anyhow::Result<Explanation> {
 }
 
 async fn of_job(args: &Args, job: Job<'_>) -> anyhow::Result<Explanation> {
-    let (cluster, is_installed) = args.target.connect_as_anyone().await?;
+    let (cluster, is_installed) = args.target.locator.find(true).await?;
     let installed = if is_installed { installed::policy(&cluster).await.ok() } else { None };
-    explain::of_job(&cluster, job, args.target.preview(&cluster)?.or(installed).as_ref()).await
+    explain::of_job(&cluster, job, args.target.preview(&cluster.installation.namespace)?.or(installed).as_ref()).await
 }
 
 /// With a manifest in it, the words become comments, so that the whole can be piped to `kubectl apply`.

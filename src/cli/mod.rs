@@ -12,5 +12,6 @@ mod output;
 mod report;
 mod scan;
 mod serve;
+mod suspend;
 
 pub use command::main;

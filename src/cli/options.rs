@@ -23,6 +23,13 @@ pub struct Target {
     /// Go by this policy, or the values, ConfigMap or release that holds it, instead of the installed one
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    #[command(flatten)]
+    pub locator: Locator,
+}
+
+/// How to find an installation.
+#[derive(clap::Args)]
+pub struct Locator {
     /// The installation's name, where there are several
     #[arg(long, value_parser = name)]
     name: Option<String>,
@@ -40,14 +47,18 @@ impl Target {
     /// Also says whether an installation was found.
     pub async fn connect(&self) -> anyhow::Result<(Cluster, bool)> {
         // Previewing a policy should not take the right to read webhook configurations.
-        self.find(self.policy.is_some()).await
+        self.locator.find(self.policy.is_some()).await
     }
 
-    pub async fn connect_as_anyone(&self) -> anyhow::Result<(Cluster, bool)> {
-        self.find(true).await
+    /// The policy file, if one was given.
+    pub fn preview(&self, own_namespace: &str) -> anyhow::Result<Option<Policy>> {
+        self.policy.as_ref().map(|path| gitops::load_policy(path, own_namespace)).transpose()
     }
+}
 
-    async fn find(&self, may_be_forbidden: bool) -> anyhow::Result<(Cluster, bool)> {
+impl Locator {
+    /// Also says whether an installation was found.
+    pub async fn find(&self, may_be_forbidden: bool) -> anyhow::Result<(Cluster, bool)> {
         let mut cluster = self.connection.connect(Installation::default()).await?;
         let found = match installed::find(&cluster, self.name.as_deref()).await {
             Err(error) if may_be_forbidden && error.downcast_ref().is_some_and(ApiError::is_forbidden) => None,
@@ -59,11 +70,6 @@ impl Target {
             ..Installation::default()
         });
         Ok((cluster, is_installed))
-    }
-
-    /// The policy file, if one was given.
-    pub fn preview(&self, cluster: &Cluster) -> anyhow::Result<Option<Policy>> {
-        self.policy.as_ref().map(|path| gitops::load_policy(path, &cluster.installation.namespace)).transpose()
     }
 }
 

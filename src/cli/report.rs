@@ -43,7 +43,7 @@ struct Page<W> {
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (cluster, is_installed) = args.target.connect().await?;
     ensure!(is_installed, "runner-gate is not installed here; `runner-gate scan --policy FILE` previews a policy");
-    let (draft, progress) = (args.target.preview(&cluster)?, Progress::new());
+    let (draft, progress) = (args.target.preview(&cluster.installation.namespace)?, Progress::new());
     let report = report(&cluster, draft, args.since, move |pods| progress.show(pods)).await?;
     match args.output {
         Format::Json => output::print_json(&report)?,

@@ -24,7 +24,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (cluster, is_installed) = args.target.connect().await?;
-    let policy = match args.target.preview(&cluster).context("no policy to scan with")? {
+    let policy = match args.target.preview(&cluster.installation.namespace).context("no policy to scan with")? {
         Some(policy) => policy,
         None if is_installed => installed::policy(&cluster).await.context("no policy to scan with")?,
         None => installed::policy(&cluster)
@@ -72,12 +72,13 @@ fn as_text(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         )?;
     }
     let found = |kind: Lapse| report.findings.iter().filter(|finding| finding.kind == kind).count();
-    let (strays, jobs) = (found(Lapse::Stray), found(Lapse::Uninjected));
-    writeln!(
-        out,
-        "\n{}",
-        painted(BAD, format!("Scanned {scanned}: {}, {}.", count(strays, "stray"), count(jobs, "uninjected job")))
-    )?;
+    let (strays, jobs, unconfined) = (found(Lapse::Stray), found(Lapse::Uninjected), found(Lapse::Unconfined));
+    let mut totals = vec![count(strays, "stray"), count(jobs, "uninjected job")];
+    totals.extend((unconfined > 0).then(|| count(unconfined, "unconfined job")));
+    writeln!(out, "\n{}", painted(BAD, format!("Scanned {scanned}: {}.", totals.join(", "))))?;
+    if unconfined > 0 {
+        writeln!(out, "An unconfined job runs outside its pool. Only enforce mode keeps new jobs inside.")?;
+    }
     if strays > 0 {
         writeln!(
             out,

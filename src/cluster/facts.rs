@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
-use kube::api::ListParams;
+use kube::api::{ApiResource, ListParams};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Resource, ResourceExt};
 
@@ -12,6 +12,7 @@ use super::follow::follow;
 use super::projection::Projection;
 use super::retry::Retry;
 use crate::decide::{Account, Accounts, AllowLists, Node, Nodes};
+use crate::pod::ALLOW_LIST_ANNOTATION;
 use crate::policy::{Effect, Taint};
 use crate::server::State;
 
@@ -99,7 +100,7 @@ impl Facts for AllowLists {
     const PAGE_SIZE: u32 = 8;
 
     fn put(this: &mut Arc<Self>, object: &Projection) -> bool {
-        Arc::make_mut(this).set(&object.name_any(), object.annotations().get(Self::ANNOTATION).map(String::as_str))
+        Arc::make_mut(this).set(&object.name_any(), object.annotations().get(ALLOW_LIST_ANNOTATION).map(String::as_str))
     }
 
     fn delete(&mut self, object: &Projection) {
@@ -133,7 +134,7 @@ pub async fn watch<F: Facts>(cluster: Cluster, state: Arc<State>) {
         }
     };
     let config = Config::default().timeout(WATCH_SECONDS).page_size(F::PAGE_SIZE);
-    follow::<F::Source>(&cluster, None, config, Retry::new(&state, F::TASK), apply).await;
+    follow(&cluster, ApiResource::erase::<F::Source>(&()), None, config, Retry::new(&state, F::TASK), apply).await;
 }
 
 /// Reads the facts once.

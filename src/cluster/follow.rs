@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures_util::{StreamExt, stream};
+use kube::Api;
 use kube::api::ApiResource;
 use kube::client::ClientBuilder;
 use kube::runtime::watcher::{self, Config, Event, watcher};
-use kube::{Api, Resource};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 use tower::util::MapResponseLayer;
@@ -27,21 +27,23 @@ type News = Vec<Event<Projection>>;
 /// `tell` gets each burst of events, and an empty one whenever the API server answers with no news.
 ///
 /// `config` needs a timeout: each renewal of the watch is the proof that its connection lives.
-pub async fn follow<K: Resource<DynamicType = ()>>(
+pub async fn follow(
     cluster: &Cluster,
+    kind: ApiResource,
     namespace: Option<&str>,
     config: Config,
     mut retry: Retry,
     mut tell: impl FnMut(News),
 ) {
     loop {
-        let Err(error) = until_it_fails::<K>(cluster, namespace, &config, &mut retry, &mut tell).await;
-        retry.failed(&error.context(format!("cannot follow {}", K::plural(&())))).await;
+        let Err(error) = until_it_fails(cluster, &kind, namespace, &config, &mut retry, &mut tell).await;
+        retry.failed(&error.context(format!("cannot follow {}", kind.plural))).await;
     }
 }
 
-async fn until_it_fails<K: Resource<DynamicType = ()>>(
+async fn until_it_fails(
     cluster: &Cluster,
+    kind: &ApiResource,
     namespace: Option<&str>,
     config: &Config,
     retry: &mut Retry,
@@ -54,11 +56,10 @@ async fn until_it_fails<K: Resource<DynamicType = ()>>(
         response.status().is_success().then(|| notifier.notify_one());
         response
     });
-    let (client, kind) =
-        (ClientBuilder::try_from(cluster.config.clone())?.with_layer(&layer).build(), ApiResource::erase::<K>(&()));
+    let client = ClientBuilder::try_from(cluster.config.clone())?.with_layer(&layer).build();
     let api: Api<Projection> = match namespace {
-        Some(namespace) => Api::namespaced_with(client, namespace, &kind),
-        None => Api::all_with(client, &kind),
+        Some(namespace) => Api::namespaced_with(client, namespace, kind),
+        None => Api::all_with(client, kind),
     };
     let events = watcher(api, config.clone()).ready_chunks(16).map(Some);
     let contacts = stream::repeat(()).then(|()| answered.notified()).map(|()| None);

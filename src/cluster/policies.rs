@@ -8,6 +8,7 @@ use super::error::ApiError;
 
 const GROUP: &str = "admissionregistration.k8s.io";
 pub const MUTATING: &str = "MutatingAdmissionPolicy";
+pub const MUTATING_BINDING: &str = "MutatingAdmissionPolicyBinding";
 pub const NOT_SERVED: &str = "this API server does not serve MutatingAdmissionPolicy, which takes Kubernetes 1.36, or \
     1.34 with the feature gate MutatingAdmissionPolicy and admissionregistration.k8s.io/v1beta1 turned on";
 
@@ -27,6 +28,10 @@ impl Cluster {
     }
 
     pub fn policies(&self, version: &str, kind: &str) -> Api<DynamicObject> {
-        Api::all_with(self.client.clone(), &ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, version, kind)))
+        Api::all_with(self.client.clone(), &resource(version, kind))
     }
+}
+
+pub fn resource(version: &str, kind: &str) -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, version, kind))
 }

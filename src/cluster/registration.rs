@@ -13,6 +13,8 @@ use super::client::Cluster;
 use super::error::ApiError;
 use crate::certs::Bundle;
 
+pub const PROBE_WEBHOOK: &str = "probe.runner-gate.internal";
+
 /// A configuration of either kind, as last read.
 #[derive(Clone, Debug)]
 pub enum Configuration {
@@ -104,7 +106,7 @@ impl Configuration {
 
 impl Webhook<'_> {
     pub fn is_probe(&self) -> bool {
-        self.name == "probe.runner-gate.internal"
+        self.name == PROBE_WEBHOOK
     }
 
     pub fn bundle(&self) -> Bundle {

@@ -7,6 +7,7 @@ use super::apply::apply;
 use super::checksum::checksum;
 use super::keeper::{Compiled, Native};
 use super::roster::Version;
+use super::suspension;
 use crate::cluster::{ApiError, Cluster};
 use crate::native::backstop::{Backstop, compile};
 use crate::rules::Rules;
@@ -74,7 +75,7 @@ impl Native for Installed {
     }
 
     fn checksum(&self) -> String {
-        checksum_of(&json!(self.policy.spec))
+        checksum_of(&suspension::ignored(json!(self.policy.spec)))
     }
 
     /// This is right whatever was written since the read, so it cannot conflict.
@@ -91,7 +92,7 @@ impl Native for Installed {
     }
 
     /// Switches the binding on or off with the policy.
-    async fn tidy(&self, cluster: &Cluster) -> Result<(), ApiError> {
+    async fn tidy(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
         let has_own_scope = !json!(self.binding.spec)["matchResources"].is_null();
         let fields = match self.has_validations() {
             true if self.is_binding_off() => json!({}),

@@ -4,17 +4,20 @@
 
 use std::collections::BTreeMap;
 
-use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::ResourceExt;
+use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::checksum::checksum;
 use super::keeper::{Compiled, Native};
 use super::roster::Version;
-use crate::cluster::policies::{MUTATING, NOT_SERVED};
-use crate::cluster::registration::Registration;
+use super::suspension;
+use crate::cluster::policies::{MUTATING, MUTATING_BINDING, NOT_SERVED};
 use crate::cluster::{ApiError, Cluster};
 use crate::native::mutating::{self, ACCOUNT, PLACEMENT};
 use crate::rules::Rules;
+
+const NO_BINDING: &str = "its binding does not exist; upgrade the Helm release";
 
 type Specs = BTreeMap<&'static str, Value>;
 
@@ -30,7 +33,7 @@ impl Installed {
         let mut specs = Specs::new();
         for suffix in [PLACEMENT, ACCOUNT] {
             let found = cluster.policies(version, MUTATING).get_opt(&cluster.installation.child(suffix)).await?;
-            specs.extend(found.map(|mut policy| (suffix, policy.data["spec"].take())));
+            specs.extend(found.map(|mut policy| (suffix, suspension::ignored(policy.data["spec"].take()))));
         }
         Ok(Some(Self { version, specs }))
     }
@@ -39,8 +42,14 @@ impl Installed {
         self.checksum() == Compiled::<Self>::new(rules).checksum
     }
 
-    pub fn suffixes(&self) -> impl Iterator<Item = &'static str> {
-        self.specs.keys().copied()
+    pub fn is_off(&self) -> bool {
+        self.specs.is_empty()
+    }
+
+    /// The chart's binding for the policy with this suffix.
+    pub async fn binding(&self, cluster: &Cluster, suffix: &str) -> Result<Option<DynamicObject>, ApiError> {
+        let bindings = cluster.policies(self.version, MUTATING_BINDING);
+        Ok(bindings.get_opt(&cluster.installation.child(suffix)).await?)
     }
 }
 
@@ -89,9 +98,23 @@ impl Native for Installed {
         Ok(())
     }
 
+    /// A policy whose binding is gone does nothing, and must not pass for one that is in place.
+    async fn tidy(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
+        if !self.is_off() && self.binding(cluster, PLACEMENT).await?.is_none() {
+            self.lift(cluster).await?;
+        }
+        Ok(())
+    }
+
     async fn write(&mut self, cluster: &Cluster, specs: &Specs) -> Result<(), ApiError> {
-        // They belong to the registration, so that uninstalling removes them.
-        let owner = Registration::read(cluster).await.map_err(ApiError::Unreachable)?.owner();
+        // They belong to a binding, so that a rollback to a release without it removes them.
+        let binding = self
+            .binding(cluster, PLACEMENT)
+            .await?
+            .ok_or(ApiError::Refused { code: 404, message: NO_BINDING.into() })?;
+        let owner = binding.types.as_ref().map(|types| {
+            json!({"apiVersion": types.api_version, "kind": types.kind, "name": binding.name_any(), "uid": binding.uid()})
+        });
         for (suffix, spec) in specs {
             let (name, version) =
                 (cluster.installation.child(suffix), format!("admissionregistration.k8s.io/{}", self.version));

@@ -29,9 +29,7 @@ pub(super) trait Native: Sized {
     async fn lift(&mut self, cluster: &Cluster) -> Result<(), ApiError>;
     async fn write(&mut self, cluster: &Cluster, rules: &Self::Rules) -> Result<(), ApiError>;
 
-    async fn tidy(&self, _cluster: &Cluster) -> Result<(), ApiError> {
-        Ok(())
-    }
+    async fn tidy(&mut self, cluster: &Cluster) -> Result<(), ApiError>;
 
     fn is_lifted(&self) -> bool {
         self.checksum() == Self::checksum_of(&Self::Rules::default())
@@ -138,8 +136,8 @@ impl<N: Native> Keeper<N> {
                 sleep_until(self.lifting_until).await;
                 refusal = holdoff.record(installed.write(cluster, &compiled.rules).await)?;
             }
-            is_in_place = installed.checksum() == compiled.checksum;
             installed.tidy(cluster).await?;
+            is_in_place = installed.checksum() == compiled.checksum;
             anyhow::Ok(refusal.map(|error| anyhow!("the API server refused {}, which is now lifted: {error}", N::NAME)))
         };
         let refusal = self.attempts.retry.attempt(publish).await;

@@ -68,8 +68,7 @@ impl Scribe {
     }
 
     fn tick(&self, news: &mut News) {
-        let (now, state) = (unix_seconds(), &self.state);
-        let is_watching = (state.unready().is_none() || state.is_draining()) && state.telemetry.metrics.is_reachable();
+        let (now, is_watching) = (unix_seconds(), self.state.sees_pods());
         let before = std::mem::replace(&mut news.last_tick, is_watching.then_some(now));
         let from = before.filter(|before| is_watching && (*before..=before + MAX_PAUSE_SECONDS).contains(&now));
         match (from, news.watched.last_mut()) {

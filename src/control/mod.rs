@@ -15,6 +15,7 @@ mod roster;
 mod scan;
 pub mod self_check;
 mod start;
+pub mod suspension;
 mod tasks;
 
 pub use checksum::checksum;

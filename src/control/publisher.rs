@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep_until};
 use super::filters::Filters;
 use super::keeper::{Attempts, Compiled, Keeper};
 use super::roster::{Roster, Version};
+use super::suspension::Suspension;
 use super::{backstop, injection};
 use crate::cluster::Cluster;
 use crate::cluster::registration::Registration;
@@ -26,6 +27,9 @@ pub struct Publisher {
     cluster: Cluster,
     state: Arc<State>,
     roster: Rc<Roster>,
+    /// As the file has them, before any suspension.
+    rules: Arc<Rules>,
+    suspension: Option<Suspension>,
     filters: Filters,
     filter_attempts: Attempts,
     backstop: Keeper<backstop::Installed>,
@@ -40,6 +44,8 @@ impl Publisher {
             filter_attempts: Attempts::new(&state, "filters"),
             backstop: Keeper::new(&state, &rules),
             injection: Keeper::new(&state, &rules),
+            suspension: None,
+            rules,
             cluster,
             state,
             roster,
@@ -51,17 +57,28 @@ impl Publisher {
         let mut replicas = self.roster.replicas.subscribe();
         self.make_way(self.version()).await;
         loop {
-            let (mut is_well, version) = (self.keep_filters().await, self.version());
+            let suspension = self.suspension;
+            let mut is_well = self.keep_filters().await;
+            if self.suspension != suspension {
+                tracing::warn!(suspended = self.suspension.map_or("nothing", Into::into), "the suspension has changed");
+                self.switch().await;
+                continue;
+            }
             self.state.set_registered();
+            let version = self.version();
             is_well &= self.backstop.keep(&self.cluster, &self.state, &self.roster, &version).await;
-            is_well &= self.injection.keep(&self.cluster, &self.state, &self.roster, &version).await;
+            // A policy that is written afresh would lack the condition that suspends it.
+            if self.suspension != Some(Suspension::All) {
+                is_well &= self.injection.keep(&self.cluster, &self.state, &self.roster, &version).await;
+            }
             let recheck = Instant::now() + if is_well { RECHECK } else { Duration::ZERO };
             let held_off = self.attempts().map(|attempts| attempts.holdoff.until());
             tokio::select! {
                 biased;
                 Ok(()) = proposals.changed() => {
-                    let rules = Arc::clone(&proposals.borrow_and_update());
-                    self.switch_to(rules).await;
+                    self.rules = Arc::clone(&proposals.borrow_and_update());
+                    self.switch().await;
+                    tracing::info!("reloaded the policy");
                 }
                 Ok(()) = changes.changed() => {}
                 Ok(()) = replicas.changed() => {}
@@ -82,8 +99,13 @@ impl Publisher {
         }
     }
 
-    async fn switch_to(&mut self, rules: Arc<Rules>) {
-        let (backstop, injection, mut between) = (Compiled::new(&rules), Compiled::new(&rules), self.version());
+    /// Puts the rules in force, as far as the suspension lets it.
+    async fn switch(&mut self) {
+        let rules = Arc::clone(&self.rules);
+        let lowered = self.suspension.map(|each| Arc::new(Rules::new(rules.policy.clone().at_most(each.mode()))));
+        // Suspended rules stay in place, to be resumed with no server. Native injection only stops confining.
+        let injected = lowered.as_ref().filter(|_| self.suspension == Some(Suspension::Rejections)).unwrap_or(&rules);
+        let (backstop, injection, mut between) = (Compiled::new(&rules), Compiled::new(injected), self.version());
         for (old, new) in [(&mut between.backstop, &backstop.checksum), (&mut between.injection, &injection.checksum)] {
             (old != new).then(|| old.clear());
         }
@@ -91,8 +113,8 @@ impl Publisher {
             self.make_way(between).await;
         }
         (self.filters, self.backstop.compiled, self.injection.compiled) = (Filters::new(&rules), backstop, injection);
-        self.state.set_rules(rules);
-        tracing::info!("reloaded the policy");
+        self.state.set_rules(lowered.unwrap_or(rules));
+        self.state.set_suspension(self.suspension.map(Suspension::mode));
         self.attempts().into_iter().for_each(Attempts::start_over);
     }
 
@@ -107,6 +129,7 @@ impl Publisher {
         let (version, attempts) = (self.version(), &mut self.filter_attempts);
         let publish = async {
             let registration = Registration::read(&self.cluster).await?;
+            self.suspension = Suspension::of(&registration);
             let replicas = self.roster.announce(version).await.ok();
             let live = replicas.map(|replicas| replicas.versions.into_iter().map(|version| version.filters).collect());
             self.filters.publish(&self.cluster, registration, live, &mut attempts.holdoff).await

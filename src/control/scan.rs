@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use k8s_openapi::api::core::v1::ObjectReference;
+use strum::VariantArray;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -49,7 +50,7 @@ pub async fn repeat(
 async fn scan_and_report(cluster: &Cluster, state: &State, reported: &mut HashSet<String>) -> anyhow::Result<()> {
     let mut findings = scan(cluster, &state.snapshot(), |_| {}).await?.findings;
     findings.retain(|finding| !finding.is_expected());
-    for kind in [Lapse::Stray, Lapse::Uninjected] {
+    for &kind in Lapse::VARIANTS {
         state.telemetry.metrics.scan_found(kind, findings.iter().filter(|finding| finding.kind == kind).count());
     }
     let current: HashSet<String> = findings.iter().map(Finding::event_name).collect();
@@ -65,6 +66,10 @@ async fn scan_and_report(cluster: &Cluster, state: &State, reported: &mut HashSe
                 format!(
                     "This pod is on node {node}, which pool \"{pool}\" reserves for CI jobs. Delete it to move it."
                 ),
+            ),
+            Lapse::Unconfined => (
+                "JobNotConfined",
+                format!("This job runs on node {node}, although pool \"{pool}\" confines it to the pool's nodes."),
             ),
             Lapse::Uninjected => (
                 "JobNotInjected",

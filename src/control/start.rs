@@ -5,14 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::future::join_all;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
     ValidatingWebhookConfiguration,
 };
 use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
+use kube::api::ApiResource;
 use kube::runtime::watcher::{Config, Event};
 use tokio::sync::watch;
+use tokio::time::sleep;
 
 use super::certificates::{self, Source};
 use super::ledger::Scribe;
@@ -22,8 +25,10 @@ use super::roster::Roster;
 use super::tasks::Tasks;
 use super::{scan, self_check};
 use crate::cluster::follow::follow;
+use crate::cluster::policies::{self, MUTATING, MUTATING_BINDING};
 use crate::cluster::{Cluster, Projection, Retry, facts};
 use crate::decide::{Accounts, AllowLists, Nodes};
+use crate::native::mutating::{ACCOUNT, PLACEMENT};
 use crate::rules::Rules;
 use crate::server::State;
 
@@ -68,6 +73,7 @@ pub fn start(
     starter.signal_changes::<ValidatingAdmissionPolicy>(None, installation.child("backstop"));
     starter.signal_changes::<ValidatingAdmissionPolicyBinding>(None, installation.child("backstop"));
 
+    starter.signal_mutating_policies(proposals.clone());
     let Starter { tasks, changes, .. } = starter;
     tasks.spawn("nodes", facts::watch::<Nodes>(cluster.clone(), Arc::clone(state)));
     tasks.spawn("accounts", facts::watch::<Accounts>(cluster.clone(), Arc::clone(state)));
@@ -128,19 +134,56 @@ impl Starter<'_> {
         Ok(())
     }
 
-    /// Whoever is woken reads afresh, and so never acts on a stale copy.
     fn signal_changes<K: Resource<DynamicType = ()>>(&mut self, namespace: Option<String>, name: String) {
+        let watcher = self.watcher();
+        self.tasks.spawn("registration", watcher.signal(ApiResource::erase::<K>(&()), namespace, name));
+    }
+
+    /// The rights for these come with `injectNatively`, so nothing is watched before a policy has that key.
+    fn signal_mutating_policies(&mut self, mut proposals: watch::Receiver<Arc<Rules>>) {
+        let watchers =
+            [(MUTATING, PLACEMENT), (MUTATING, ACCOUNT), (MUTATING_BINDING, PLACEMENT)].map(|it| (self.watcher(), it));
+        let cluster = self.cluster.clone();
+        self.tasks.spawn("registration", async move {
+            let _ = proposals.wait_for(|rules| rules.policy.injects_natively).await;
+            let version = loop {
+                match cluster.mutating_version().await {
+                    Ok(Some(version)) => break version,
+                    _ => sleep(Duration::from_secs(60)).await,
+                }
+            };
+            let signals = watchers.map(|(watcher, (kind, suffix))| {
+                watcher.signal(policies::resource(version, kind), None, cluster.installation.child(suffix))
+            });
+            join_all(signals).await;
+        });
+    }
+
+    fn watcher(&self) -> Watcher {
+        Watcher {
+            cluster: self.cluster.clone(),
+            changes: self.changes.clone(),
+            retry: Retry::new(self.state, "registration"),
+        }
+    }
+}
+
+struct Watcher {
+    cluster: Cluster,
+    changes: watch::Sender<()>,
+    retry: Retry,
+}
+
+impl Watcher {
+    /// Whoever is woken reads afresh, and so never acts on a stale copy.
+    async fn signal(self, kind: ApiResource, namespace: Option<String>, name: String) {
         // The field selector is also what lets RBAC limit list and watch to this one name.
         let config = Config::default().timeout(30).fields(&format!("metadata.name={name}"));
-        let (cluster, changes, retry) =
-            (self.cluster.clone(), self.changes.clone(), Retry::new(self.state, "registration"));
-        let signal = move |news: Vec<Event<Projection>>| {
+        let signal = |news: Vec<Event<Projection>>| {
             if news.iter().any(|event| !matches!(event, Event::Init)) {
-                changes.send_replace(());
+                self.changes.send_replace(());
             }
         };
-        self.tasks.spawn("registration", async move {
-            follow::<K>(&cluster, namespace.as_deref(), config, retry, signal).await
-        });
+        follow(&self.cluster, kind, namespace.as_deref(), config, self.retry, signal).await;
     }
 }

@@ -21,7 +21,9 @@ struct Allowed {
 }
 
 impl AllowLists {
-    pub const ANNOTATION: &str = "scheduler.alpha.kubernetes.io/tolerationsWhitelist";
+    pub fn has(&self, namespace: &str) -> bool {
+        self.0.contains_key(namespace)
+    }
 
     /// Says whether anything changed. An empty list allows everything, and with a broken one no pod starts anyway.
     pub fn set(&mut self, namespace: &str, annotation: Option<&str>) -> bool {

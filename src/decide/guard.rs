@@ -4,6 +4,7 @@ use super::constraints::{MAX_PATCHED_TERMS, excludes, is_open, ways};
 use super::decision::Decision;
 use super::rejection;
 use super::reservation::Reservation;
+use crate::policy::Exception;
 use crate::rules::{Action, Edit, Reason};
 use crate::text::OneLine;
 
@@ -64,13 +65,22 @@ fn tolerant<'p>(reservation: Reservation<'p, '_, '_>) -> Decision<'p> {
     Decision { edits: vec![edit], ..Decision::new(pool, Action::Steer, Reason::ToleratesPool, message) }
 }
 
-/// An exception turns whatever the pool would have done into a line in the log.
-pub fn unless_excepted<'p>(reservation: Reservation<'p, '_, '_>, decision: Decision<'p>) -> Decision<'p> {
-    let Reservation { snapshot, pool, subject, .. } = reservation;
-    let Some(exception) = snapshot.rules.exceptions(pool, subject).next() else { return decision };
-    let message =
-        format!("an exception lets it use the nodes of pool \"{}\": {}", pool.name, OneLine(&exception.reason));
-    Decision::new(pool, Action::Except, Reason::Exception, message)
+/// An exception turns a decision into a line in the log. `verb` is what it lets the pod do with the pool's nodes.
+pub fn unless_excepted<'p, 'e>(
+    mut decision: Decision<'p>,
+    exceptions: impl Iterator<Item = &'e Exception>,
+    verb: &str,
+) -> Decision<'p> {
+    let Some(exception) = exceptions.min_by_key(|each| each.has_expired) else { return decision };
+    let (pool, reason) = (decision.pool, OneLine(&exception.reason));
+    let Some(last_day) = exception.expires.filter(|_| exception.has_expired) else {
+        let message = format!("an exception lets it {verb} the nodes of pool \"{}\": {reason}", pool.name);
+        return Decision::new(pool, Action::Except, Reason::Exception, message);
+    };
+    if decision.action == Action::Reject {
+        decision.message = format!("its exception \"{reason}\" expired after {last_day}, and {}", decision.message);
+    }
+    decision
 }
 
 /// At validation, a pod that still needs steering is admitted with a warning.

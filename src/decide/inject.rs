@@ -20,22 +20,26 @@ struct Injector<'p, 'a, 'r> {
     decision: Decision<'p>,
 }
 
-/// `None` if the pod needs nothing.
+/// `None` if the pod needs nothing. `confined` is the decision that has already chosen the job's nodes.
 pub fn decide<'p>(
     snapshot: &'p Snapshot,
     effort: &Effort,
     (pool, rules): (&'p Pool, &PoolRules),
     own: &Subject<'_>,
+    confined: Option<&Decision<'_>>,
 ) -> Option<Decision<'p>> {
     let reason = if rules.roles.job.holds(own) { Reason::Job } else { Reason::Pause };
-    let decision = Decision::new(pool, Action::Inject, reason, String::new());
+    let earlier = confined.map_or(&[][..], |confined| &confined.edits);
+    let decision = Decision { edits: earlier.to_vec(), ..Decision::new(pool, Action::Inject, reason, String::new()) };
     let mut injector = Injector { snapshot, effort, own, subject: Subject::new(own.requester, own.pod), decision };
-    for injection in &rules.injections {
+    earlier.iter().filter_map(Edit::selector).for_each(|label| injector.subject.select(label.clone()));
+    for injection in rules.injections.iter().filter(|each| confined.is_none() || !each.sends_to(pool)) {
         if injection.when.holds(&injector.subject) {
             injector.grant(&injection.grant);
         }
     }
-    let decision = injector.decision;
+    let mut decision = injector.decision;
+    decision.edits.drain(..earlier.len());
     if decision.edits.is_empty() {
         let (reason, _) = *decision.skipped.first()?;
         return Some(Decision { action: Action::Skip, reason, message: "nothing to add".to_owned(), ..decision });

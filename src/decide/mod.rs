@@ -2,6 +2,7 @@
 
 mod account;
 mod allow_list;
+mod confine;
 mod constraints;
 mod decision;
 mod effort;
@@ -17,6 +18,7 @@ mod snapshot;
 mod stages;
 pub mod stored;
 
+pub use account::edits as account_edits;
 pub use allow_list::AllowLists;
 pub use decision::Decision;
 pub use effort::Effort;

@@ -6,7 +6,7 @@ use super::decision::Decision;
 use super::effort::MAX_STEPS;
 use super::reservation::Reservation;
 use crate::pod::{MAX_ENTRIES, Pod, gitlab};
-use crate::policy::{Policy, Pool, Runner, is_account_name, is_namespace};
+use crate::policy::{Confine, Label, Policy, Pool, Runner, is_account_name, is_namespace};
 use crate::rules::users::account_of;
 use crate::rules::{Action, Reason, Requester, Subject, entries_for, gitlab_markers, job_markers, names_nodes};
 use crate::text::OneLine;
@@ -51,6 +51,19 @@ pub fn of_account<'p>(pool: &'p Pool, reason: Reason, account: &str) -> Decision
          runner-gate policy",
         OneLine(account),
         pool.name
+    );
+    Decision::new(pool, Action::Reject, reason, message)
+}
+
+/// `labels` mark the nodes that the job may use.
+pub fn of_confined<'p>(pool: &'p Pool, reason: Reason, labels: &[&Label], fault: &str, remedy: &str) -> Decision<'p> {
+    let jobs = if pool.confine == Confine::All { "jobs" } else { "privileged jobs" };
+    let labels: Vec<String> = labels.iter().take(MAX_POOLS_NAMED).map(ToString::to_string).collect();
+    let message = format!(
+        "the {jobs} of pool \"{}\" must run on nodes with the label {}, but {fault}. {remedy}, or ask the cluster's \
+         operator for an exception in the runner-gate policy",
+        pool.name,
+        labels.join(" or ")
     );
     Decision::new(pool, Action::Reject, reason, message)
 }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::constraints::{Way, ways};
+use super::decision::Decision;
 use super::effort::Effort;
 use super::facts::Node;
+use super::guard;
 use super::snapshot::Snapshot;
 use crate::pod::HOSTNAME_LABEL;
 use crate::policy::{Label, Pool};
@@ -30,6 +32,10 @@ impl<'p, 's, 'r> Reservation<'p, 's, 'r> {
         // A pool holds nothing back from its own pods.
         let pools = pools.filter(move |(_, rules)| !rules.roles.member.holds(subject));
         pools.map(move |(pool, rules)| Self { snapshot, pool, rules, subject, effort })
+    }
+
+    pub fn unless_excepted(self, decision: Decision<'p>) -> Decision<'p> {
+        guard::unless_excepted(decision, self.snapshot.rules.exceptions(self.pool, self.subject), "use")
     }
 
     pub fn label(self) -> Option<&'p Label> {

@@ -6,17 +6,20 @@
 use super::decision::Decision;
 use super::snapshot::Snapshot;
 use crate::pod::gitlab::hosts_of;
-use crate::pod::{POOL_LABEL, Pod};
-use crate::policy::{ARCH_LABEL, Label, OS_LABEL};
+use crate::pod::{CONFINED_LABEL, POOL_LABEL, Pod};
+use crate::policy::{ARCH_LABEL, Label, OS_LABEL, Pool};
 use crate::rules::{Action, Edit, Grant, PoolRules, Reason};
 
 pub fn restore<'p>(snapshot: &'p Snapshot, old: Pod<'_>, new: Pod<'_>) -> Vec<Decision<'p>> {
+    let mut restored = Vec::new();
     let of_pools = snapshot.rules.pools().filter_map(|(pool, rules)| {
         let injected = (old.label(POOL_LABEL) == Some(&pool.name)).then(|| injected(rules, old, new));
         let steered = pool.label.iter().filter(|_| pool.taints.iter().any(|taint| old.spec.tolerates(taint)));
         let mut edits = Vec::new();
-        for edit in injected.into_iter().flatten().chain(steered.cloned().map(Edit::Avoid)) {
-            if edit.is_in(old) && !edit.is_in(new) && !edits.contains(&edit) {
+        let confined = (old.label(CONFINED_LABEL) == Some(&pool.name)).then(|| confined(pool, new));
+        for edit in confined.into_iter().chain(injected).flatten().chain(steered.cloned().map(Edit::Avoid)) {
+            if edit.is_in(old) && !edit.is_in(new) && !restored.contains(&edit) {
+                restored.push(edit.clone());
                 edits.push(edit);
             }
         }
@@ -25,6 +28,11 @@ pub fn restore<'p>(snapshot: &'p Snapshot, old: Pod<'_>, new: Pod<'_>) -> Vec<De
             .then(|| Decision { edits, ..Decision::new(pool, Action::Restore, Reason::Reapplied, message) })
     });
     of_pools.collect()
+}
+
+fn confined(pool: &Pool, new: Pod<'_>) -> Vec<Edit> {
+    let label = pool.label.iter().filter(|label| new.spec.node_selector.get(&label.key).is_none());
+    label.cloned().map(Edit::Select).chain(pool.taints.iter().cloned().map(Edit::Tolerate)).collect()
 }
 
 /// What the pool may have given the job, less what the update overrides on purpose.

@@ -4,7 +4,7 @@ use super::decision::Decision;
 use super::effort::Effort;
 use super::reservation::Reservation;
 use super::snapshot::Snapshot;
-use super::{guard, inject, rejection};
+use super::{confine, guard, inject, rejection};
 use crate::pod::{Pod, Text};
 use crate::rules::{Action, Edit, Reason, Requester, Subject, users};
 
@@ -16,19 +16,21 @@ pub fn mutate<'p>(
     pod: Pod<'_>,
 ) -> Vec<Decision<'p>> {
     let mut subject = Subject::new(requester, pod);
-    let injection = snapshot.rules.injector(&subject).and_then(|pool| inject::decide(snapshot, effort, pool, &subject));
-    // The guard must see the pod as validation will: with what injection selects.
-    for edit in injection.iter().filter(|injection| injection.is_applied()).flat_map(|injection| &injection.edits) {
-        if let Edit::Select(label) = edit {
-            subject.select(label.clone());
-        }
+    let confinement = confine::creation(snapshot, &subject);
+    let confined = confinement.as_ref().filter(|decision| decision.action == Action::Confine && decision.is_applied());
+    let injector = snapshot.rules.injector(&subject);
+    let injection = injector.and_then(|pool| inject::decide(snapshot, effort, pool, &subject, confined));
+    // The guard must see the pod as validation will: with the selectors that it gains.
+    for decision in confinement.iter().chain(&injection).filter(|decision| decision.is_applied()) {
+        decision.edits.iter().filter_map(Edit::selector).for_each(|label| subject.select(label.clone()));
     }
-    let mut guarded = judge(snapshot, effort, &subject, guard::creation);
-    if guarded.iter().any(Decision::rejects) {
-        return rejections_ahead_of_backstop(snapshot, guarded);
+    let guarded = judge(snapshot, effort, &subject, guard::creation);
+    let mut decisions: Vec<Decision<'p>> = confinement.into_iter().chain(injection).chain(guarded).collect();
+    if decisions.iter().any(Decision::rejects) {
+        return rejections_ahead_of_backstop(snapshot, decisions);
     }
-    guarded.retain(|decision| decision.action == Action::Steer);
-    injection.into_iter().chain(guarded).collect()
+    decisions.retain(|decision| decision.action == Action::Skip || !decision.edits.is_empty());
+    decisions
 }
 
 /// Whether a pool injects this pod, and may change it.
@@ -44,10 +46,9 @@ pub fn validate<'p>(
     requester: Requester<'_>,
     pod: Pod<'_>,
 ) -> Vec<Decision<'p>> {
-    judge(snapshot, effort, &Subject::new(requester, pod), guard::creation)
-        .into_iter()
-        .map(guard::too_late_to_steer)
-        .collect()
+    let subject = Subject::new(requester, pod);
+    let guarded = judge(snapshot, effort, &subject, guard::creation).into_iter().map(guard::too_late_to_steer);
+    confine::validation(snapshot, &subject).into_iter().chain(guarded).collect()
 }
 
 /// A pod is being changed.
@@ -58,7 +59,9 @@ pub fn update<'p>(
     old: Pod<'_>,
     new: Pod<'_>,
 ) -> Vec<Decision<'p>> {
-    judge(snapshot, effort, &Subject::update(requester, old, new), guard::update)
+    let subject = Subject::update(requester, old, new);
+    let freed = confine::update(snapshot, &subject).filter(|_| !is_free(snapshot, &subject));
+    freed.into_iter().chain(judge(snapshot, effort, &subject, guard::update)).collect()
 }
 
 /// Rejecting is left to validation, which sees the final pod. The backstop runs before it, though,
@@ -118,7 +121,7 @@ fn judge<'p>(
         Some(rejection::of_account(pool, offence.reason, subject.pod.spec.account()))
     });
     Reservation::against(snapshot, subject, effort)
-        .filter_map(|reservation| Some(guard::unless_excepted(reservation, guard(reservation)?)))
+        .filter_map(|reservation| Some(reservation.unless_excepted(guard(reservation)?)))
         .chain(strictest(accounts))
         .collect()
 }

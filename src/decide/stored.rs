@@ -5,14 +5,16 @@ use super::decision::Decision;
 use super::effort::Effort;
 use super::reservation::Reservation;
 use super::snapshot::Snapshot;
-use super::{inject, rejection};
+use super::{confine, inject, rejection};
 use crate::pod::{Object, POOL_LABEL, Pod, Text, receipt};
-use crate::policy::{Effect, Exception, Pool};
+use crate::policy::{Effect, Pool};
 use crate::rules::users::SCHEDULER;
-use crate::rules::{Edit, Requester, Subject};
+use crate::rules::{Action, Edit, Requester, Subject};
 
 /// Something that got past the webhook.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::AsRefStr, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::AsRefStr, strum::IntoStaticStr, strum::VariantArray,
+)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Lapse {
@@ -20,6 +22,8 @@ pub enum Lapse {
     Stray,
     /// A job pod that was never injected, or only in part.
     Uninjected,
+    /// A job that its pool confines, on a node outside its pools.
+    Unconfined,
 }
 
 /// Whether a binding is worth the API call that fetches its pod.
@@ -28,7 +32,10 @@ pub fn binding_needs_pod(snapshot: &Snapshot, requester: Requester<'_>, node: &s
     // The scheduler honours taints, and denying it only makes it retry for ever.
     requester.user != SCHEDULER
         && !snapshot.rules.identity.is_exempt.holds(&Subject::new(requester, Pod { metadata: None, spec: &spec }))
-        && snapshot.rules.pools().any(|(pool, _)| node.is_in(pool))
+        && snapshot
+            .rules
+            .pools()
+            .any(|(pool, _)| node.is_in(pool) || (pool.confines() && pool.runs_jobs_in(requester.namespace)))
 }
 
 pub fn binding<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>, node_name: &str) -> Vec<Decision<'p>> {
@@ -42,31 +49,25 @@ pub fn binding<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>, node_n
         && ways(&looks).any(|way| way.matches(node));
     let effort = Effort::full();
     let reservations = Reservation::against(snapshot, if was_let_in { &looks } else { &stranger }, &effort);
-    reservations
-        .filter(|each| each.holds(node) && !each.rules.is_excepted.holds(each.subject))
-        .map(|each| rejection::of_binding(each, node_name))
-        .collect()
+    let guarded = reservations
+        .filter(|each| each.holds(node))
+        .map(|each| each.unless_excepted(rejection::of_binding(each, node_name)));
+    let decisions = confine::binding(snapshot, &looks, node_name).into_iter().chain(guarded);
+    decisions.filter(|decision| decision.action == Action::Reject).collect()
 }
 
 pub fn lapses<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>) -> Vec<(Lapse, &'p Pool)> {
     let (rules, subject) = (&snapshot.rules, Subject::stored(namespace, pod));
     let effort = Effort::full();
     let is_exempt = rules.identity.is_exempt_namespace.holds(&subject);
-    // An entry with nothing but a requester would vouch for every pod whose creator is unknown.
-    let is_evident = |each: &Exception| {
-        !subject.is_creator_unknown
-            || each.namespace.is_some()
-            || each.service_account.is_some()
-            || !each.pod_labels.is_empty()
-    };
-    let is_excepted = |pool: &Pool| rules.exceptions(pool, &subject).any(is_evident);
     let stray = Reservation::against(snapshot, &subject, &effort)
-        .find(|each| !is_exempt && each.holds_named(&pod.spec.node_name) && !is_excepted(each.pool));
+        .find(|each| !is_exempt && each.holds_named(&pod.spec.node_name) && !each.rules.is_excepted.holds(&subject));
     let uninjected =
         rules.injector(&subject).filter(|(_, pool)| pool.roles.job.holds(&subject) && pod.label(POOL_LABEL).is_none());
     let stray = stray.map(|reservation| (Lapse::Stray, reservation.pool));
     let uninjected = uninjected.map(|(pool, _)| pool).or_else(|| unfinished(snapshot, namespace, pod));
-    stray.into_iter().chain(uninjected.map(|pool| (Lapse::Uninjected, pool))).collect()
+    let unconfined = confine::escaped(snapshot, &subject).map(|pool| (Lapse::Unconfined, pool));
+    stray.into_iter().chain(uninjected.map(|pool| (Lapse::Uninjected, pool))).chain(unconfined).collect()
 }
 
 /// The pool of a job that only the API server has injected, if the webhook would have added to its placement.
@@ -78,7 +79,7 @@ fn unfinished<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>) -> Opti
     sent.spec.as_mut()?.node_name = Text::default();
     let subject = Subject::stored(namespace, sent.pod()?);
     let is_job = rules.roles.job.holds(&subject);
-    let edits = inject::decide(snapshot, &Effort::full(), (pool, rules), &subject)?.edits;
+    let edits = inject::decide(snapshot, &Effort::full(), (pool, rules), &subject, None)?.edits;
     let places = |edit: &&Edit| matches!(edit, Edit::Tolerate(_) | Edit::Select(_) | Edit::Require(..));
     (is_job && edits.iter().filter(places).any(|edit| !edit.is_in(pod))).then_some(pool)
 }

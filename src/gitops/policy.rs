@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
 use super::release::{Document, Release, releases};
-use crate::cluster::today;
+use crate::cluster::{DEFAULT_NAME, today};
 use crate::control::reload;
 use crate::policy::{self, Policy};
 use crate::text::{self, yaml};
+
+const KEYS: [&str; 7] = ["mode", "version", "pools", "exempt", "exceptions", "backstop", "injectNatively"];
 
 pub fn load_policy(path: &Path, own_namespace: &str) -> anyhow::Result<Policy> {
     let bytes = reload::read(path, policy::MAX_BYTES)?;
@@ -21,28 +23,34 @@ pub fn load_policy(path: &Path, own_namespace: &str) -> anyhow::Result<Policy> {
         values => values.unwrap_or_default(),
     };
     let documents: Vec<Document> = values.into_iter().map(|value| Document { path: path.into(), value }).collect();
-    let mut held = documents.iter().flat_map(|document| held_in(document, &documents));
+    let held = documents.iter().map(|document| held_in(document, &documents)).collect::<anyhow::Result<Vec<_>>>();
+    let mut held = held.with_context(|| path.display().to_string())?.into_iter().flatten();
     // Where nothing holds a policy, the policy's own reader says what is wrong with the file.
     let Some(text) = held.next() else { return reload::load_policy(path, own_namespace) };
     ensure!(held.next().is_none(), "{} holds several policies", path.display());
     Ok(policy::parse(text.as_bytes(), &format!("the policy in {}", path.display()), own_namespace)?.on_day(today()))
 }
 
-fn held_in(document: &Document, others: &[Document]) -> Vec<String> {
+fn held_in(document: &Document, others: &[Document]) -> anyhow::Result<Vec<String>> {
     if let Some(text) = document.value["data"]["policy.yaml"].as_str() {
-        return vec![text.to_owned()];
+        return Ok(vec![text.to_owned()]);
     }
     let with_subcharts = |release: Release| release.subcharts().chain([release.clone()]).collect::<Vec<_>>();
-    let policies = releases(document, others).into_iter().flat_map(with_subcharts).filter_map(|release| {
-        let own = release.values.get("policy").filter(|own| {
-            ["version", "mode", "pools", "exempt", "exceptions", "backstop", "injectNatively"]
-                .iter()
-                .any(|key| own.get(key).is_some())
-        })?;
-        // Helm lays the values over the chart's.
-        let mut policy = yaml::documents::<Value>(policy::DEFAULT).ok()?.pop()?;
-        json_patch::merge(&mut policy, own);
-        serde_saphyr::to_string(&policy).ok()
-    });
-    policies.collect()
+    let mut policies = Vec::new();
+    for release in releases(document, others).into_iter().flat_map(with_subcharts) {
+        let own = release.values.get("policy").filter(|own| KEYS.iter().any(|key| own.get(key).is_some()));
+        let is_values = own.is_some()
+            || release.chart == DEFAULT_NAME
+            || release.values["image"]["repository"].as_str().is_some_and(|name| name.ends_with(DEFAULT_NAME));
+        if let Some(key) = KEYS.iter().find(|key| is_values && release.values.get(key).is_some()) {
+            bail!("{key} is outside policy:, where it has no effect; move it under policy:");
+        }
+        if let Some(own) = own {
+            // Helm lays the values over the chart's.
+            let mut policy: Value = serde_saphyr::from_str(policy::DEFAULT)?;
+            json_patch::merge(&mut policy, own);
+            policies.push(serde_saphyr::to_string(&policy)?);
+        }
+    }
+    Ok(policies)
 }

@@ -25,7 +25,6 @@ struct Pending {
     findings: HashMap<u64, Line>,
     others: HashMap<u64, Line>,
     dropped: Dropped,
-    /// A job that audit mode leaves alone is sent again if a later webhook changes it.
     recent_jobs: VecDeque<u64>,
 }
 
@@ -48,6 +47,10 @@ impl Recorder {
         let is_job = gitlab::project(pod).is_some() || outcome.decisions.iter().any(|each| each.reason == Reason::Job);
         let workload =
             if is_job { (JOBS, pod.label(gitlab::ENTRY_LABEL).unwrap_or("")) } else { sample::workload(pod) };
+        // A job that was not patched is sent again, in the same form, if a later webhook changes it.
+        if is_injection && outcome.patch.is_empty() && pending.is_repeat(&request.namespace, pod) {
+            return;
+        }
         decisions.for_each(|decision| pending.count(request, pod, workload, decision, now));
     }
 
@@ -73,7 +76,8 @@ fn is_kept(decision: &Decision<'_>) -> bool {
         // A pod that is not steered gets a warning at validation, which unlike mutation happens once.
         Action::Steer => decision.is_applied(),
         Action::Warn => decision.reason == Reason::ToleratesPool,
-        Action::Skip | Action::Restore => false,
+        // A confined job is also injected, and that line has all that is needed to judge it again.
+        Action::Skip | Action::Restore | Action::Confine => false,
     }
 }
 
@@ -86,9 +90,6 @@ impl Pending {
         decision: &Decision<'_>,
         now: u64,
     ) {
-        if decision.action == Action::Inject && !decision.is_applied() && self.is_repeat(&request.namespace, pod) {
-            return;
-        }
         let is_finding = !matches!(decision.action, Action::Inject | Action::Except);
         let lines = if is_finding { &mut self.findings } else { &mut self.others };
         let (spec, user, project) = (pod.spec, &*request.user_info.username, gitlab::project(pod).unwrap_or(""));
@@ -101,6 +102,7 @@ impl Pending {
                 spec.required_terms(),
                 &spec.node_name,
                 spec.account(),
+                spec.is_privileged(),
                 gitlab::helper_arch(pod),
             )
         });

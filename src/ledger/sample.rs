@@ -93,6 +93,9 @@ fn placement(pod: Pod<'_>) -> Value {
         "containers": [{"name": "helper", "image": helper}],
     });
     (!spec.node_name.is_empty()).then(|| kept["nodeName"] = json!(&*spec.node_name));
+    if spec.is_privileged() {
+        kept["containers"][0]["securityContext"] = json!({"privileged": true});
+    }
     spec.os.iter().for_each(|os| kept["os"] = json!({"name": &*os.name}));
     if let Some(terms) = spec.required_terms() {
         let terms = json!({"nodeSelectorTerms": terms.iter().map(term).collect::<Value>()});

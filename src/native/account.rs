@@ -3,44 +3,26 @@
 use serde_json::json;
 
 use super::patch::addition;
+use super::plan::Step;
 use crate::decide::Account;
 use crate::pod::receipt::Part;
 use crate::pod::{TOKEN_PATH, TOKEN_VOLUME};
-use crate::policy::Policy;
 use crate::rules::cel::{self, Scope, literal, string};
-use crate::rules::{Field, Grant, PoolRules, project_of};
+use crate::rules::{Edit, Field};
 
 const NAME: &str = "params.metadata.name";
 
-pub fn names(policy: &Policy) -> impl Iterator<Item = &str> {
-    let jobs = policy.pools.iter().map(|pool| &pool.jobs);
-    jobs.flat_map(|jobs| jobs.projects.iter().map(|it| &*it.service_account).chain(jobs.service_account.as_deref()))
+/// The match condition: a cheap test that the job may be due the policy's parameter.
+pub fn may_be_due() -> String {
+    Field::Account.is(["default"]).to_cel(&mut Scope::inline("object"))
 }
 
-/// The match condition. The API server asks it for every account in the namespace, so most must fail here.
-pub fn may_be_due(policy: &Policy) -> String {
-    let jobs = || policy.pools.iter().map(|pool| &pool.jobs);
-    let list =
-        |words: Vec<String>| format!("[{}]", words.iter().map(|word| string(word)).collect::<Vec<_>>().join(", "));
-    let plain = jobs().filter_map(|jobs| jobs.service_account.clone()).collect();
-    let claims = jobs().flat_map(|jobs| &jobs.projects).map(|it| format!("{}/{}", it.id, it.service_account));
-    let claims: Vec<String> = claims.collect();
-    let is_claimed =
-        (!claims.is_empty()).then(|| format!(r#"{} + "/" + {NAME} in {}"#, project_of("object"), list(claims)));
-    let is_given = cel::any([format!("{NAME} in {}", list(plain))].into_iter().chain(is_claimed));
-    cel::all([is_given, Field::Account.is(["default"]).to_cel(&mut Scope::inline("object"))])
-}
-
-pub fn is_due(scope: &mut Scope, pool: &PoolRules) -> String {
-    let grants = pool.injections.iter().filter_map(|injection| match &injection.grant {
-        Grant::Account(name) => Some((name, &injection.when)),
-        _ => None,
-    });
-    scope.join(
-        grants,
-        |(name, when), scope| cel::all([format!("{NAME} == {}", string(name)), when.to_cel(scope)]),
-        cel::any,
-    )
+pub fn is_due(scope: &mut Scope, steps: &[Step]) -> String {
+    let accounts = steps.iter().filter(|step| matches!(step.edit, Edit::Account(_)));
+    let is_due = |step: &Step, scope: &mut Scope| {
+        cel::all([format!("{NAME} == {}", literal(&step.edit.value())), step.condition().to_cel(scope)])
+    };
+    scope.join(accounts, is_due, cel::any)
 }
 
 /// A list of additions, which is empty for an account that the engine treats otherwise.

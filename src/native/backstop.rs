@@ -63,6 +63,7 @@ pub(super) fn render(rules: &Rules, mode: Mode, is_for_creations: bool) -> Backs
         reject(&guard.aims, &lead, all([could_get_there.clone(), not(guard.may_have_aimed.clone())]));
         reject(&guard.tolerations, &lead, all([could_get_there, not(Field::NodeName.is(["*"]))]));
         reject(&of_pool.accounts, "", Condition::ALWAYS);
+        reject(&of_pool.confinement.offences, "", Condition::ALWAYS);
     }
     if validations.is_empty() {
         return Backstop::default();

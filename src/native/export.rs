@@ -1,18 +1,22 @@
 //! The mutating policies and the backstop as plain manifests, for a cluster with no server.
 //!
-//! The same objects are always there, idle where need be, so that applying a new export leaves no old rule behind.
+//! The same policies are always there, idle where need be, so that applying a new export leaves no old rule behind.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{account, backstop, mutating};
+use super::plan::{self, AccountLookup, MAX_PROJECTS, Step};
+use super::{backstop, mutating};
+use crate::pod::gitlab::PROJECT_LABEL;
 use crate::policy::{Mode, Pool};
-use crate::rules::{Action, Rules};
+use crate::rules::{Action, Edit, Rules};
 use crate::text::OneLine;
 
 /// How every object's name starts.
 pub const PREFIX: &str = "runner-gate-export";
+/// The one namespace that an export leaves alone.
+pub const EXEMPT_NAMESPACE: &str = "kube-system";
 const GROUP: &str = "admissionregistration.k8s.io";
 
 #[derive(Debug, thiserror::Error)]
@@ -37,8 +41,10 @@ pub fn objects(rules: &Rules, version: &str) -> Result<Vec<Value>, NotExportable
         let spec = specs.remove(name);
         let is_idle = spec.is_none();
         let spec = spec.unwrap_or_else(mutating::idle);
-        let binding = if spec.get("paramKind").is_some() { json!({"paramRef": accounts(rules)}) } else { json!({}) };
-        objects.extend(pair("Mutating", version, name, spec, binding, is_idle));
+        let [policy, binding] = pair("Mutating", version, name, spec, json!({}), is_idle);
+        let bindings =
+            if name == mutating::ACCOUNT && !is_idle { account_bindings(rules, &binding) } else { vec![binding] };
+        objects.extend([policy].into_iter().chain(bindings));
     }
     let actions =
         [(Mode::Enforce, json!(["Deny"])), (Mode::Warn, json!(["Warn", "Audit"])), (Mode::Audit, json!(["Audit"]))];
@@ -60,17 +66,23 @@ pub fn objects(rules: &Rules, version: &str) -> Result<Vec<Value>, NotExportable
     Ok(objects)
 }
 
-/// One name spares the API server a look at every other account in the namespace.
-fn accounts(rules: &Rules) -> Value {
-    match Vec::from_iter(account::names(&rules.policy).collect::<BTreeSet<_>>())[..] {
-        [only] => json!({"name": only, "parameterNotFoundAction": "Allow"}),
-        _ => json!({"selector": {}, "parameterNotFoundAction": "Allow"}),
-    }
+/// With a selector as its parameter, the policy would run once for every account in the namespace.
+fn account_bindings(rules: &Rules, plain: &Value) -> Vec<Value> {
+    let binding = |(suffix, lookup): (String, AccountLookup<'_>)| {
+        let mut binding = plain.clone();
+        binding["metadata"]["name"] = json!(format!("{PREFIX}-{suffix}"));
+        binding["spec"]["paramRef"] = json!({"name": lookup.account, "parameterNotFoundAction": "Allow"});
+        if let Some(id) = lookup.project {
+            binding["spec"]["matchResources"]["objectSelector"] = json!({"matchLabels": {PROJECT_LABEL: id}});
+        }
+        binding
+    };
+    mutating::account_bindings(&rules.policy).map(binding).collect()
 }
 
 fn pair(kind: &str, version: &str, suffix: &str, policy: Value, mut binding: Value, is_idle: bool) -> [Value; 2] {
     let name = format!("{PREFIX}-{suffix}");
-    let namespaces = mutating::namespaces("NotIn", json!(["kube-system"]));
+    let namespaces = mutating::namespaces("NotIn", json!([EXEMPT_NAMESPACE]));
     let pods = if is_idle { json!({"matchLabels": {"runner-gate/idle": "true"}}) } else { json!({}) };
     binding["policyName"] = json!(name);
     binding["matchResources"] =
@@ -85,34 +97,26 @@ fn pair(kind: &str, version: &str, suffix: &str, policy: Value, mut binding: Val
 }
 
 /// What this policy does only with the server.
-pub fn losses(rules: &Rules) -> impl Iterator<Item = &'static str> {
+pub fn losses(rules: &Rules) -> Vec<String> {
     let some = |test: fn(&Pool) -> bool| rules.policy.pools.iter().any(test);
-    let losses = [
+    let steps: Vec<Step> = rules.pools().flat_map(|pool| plan::steps(rules, pool)).collect();
+    let of_injection: BTreeSet<&str> = steps.iter().flat_map(Step::gaps).collect();
+    let many_projects = format!("With over {MAX_PROJECTS} projects, none gets its account: their jobs run as default.");
+    let others = [
+        (plan::has_too_many_projects(&rules.policy), &*many_projects),
         (
-            some(|pool| pool.jobs.arch.is_some()),
-            "A job with a selector or a required affinity of its own gets no architecture, and no job gets an OS.",
-        ),
-        (
-            some(|pool| pool.jobs.arch.is_some() && pool.has_nodes()),
-            "Nor is it sent to the pool, unless it selects an architecture or the pool's label.",
-        ),
-        (
-            some(Pool::has_nodes),
-            "A job whose own placement names nodes, or a key that the pool sets, is not sent to the pool.",
-        ),
-        (
-            some(|pool| !pool.taints.is_empty()),
-            "A job in a namespace with a toleration allow list gets no toleration or placement.",
+            steps.iter().any(|step| matches!(step.edit, Edit::Account(_))),
+            "A job whose account does not exist runs as default, with no warning.",
         ),
         (some(Pool::has_nodes), "Pods that name a pool's node, or are bound to one, are not rejected."),
+        (
+            some(Pool::confines),
+            "A confined job that names another node is refused by that node, not by the API server.",
+        ),
         (some(|pool| !pool.taints.is_empty()), "Pods that tolerate every taint are not steered away."),
         (
             some(|pool| pool.has_nodes() && pool.label.is_none()),
             "In a pool with no label, a pod with a selector or an affinity is not rejected.",
-        ),
-        (
-            account::names(&rules.policy).next().is_some(),
-            "A job whose account does not exist runs as default, with no warning.",
         ),
         (
             some(|pool| !Action::Inject.is_taken_in(pool.mode)),
@@ -121,5 +125,6 @@ pub fn losses(rules: &Rules) -> impl Iterator<Item = &'static str> {
         (true, "Applying an injected pod's manifest again may fail."),
         (true, "There is no log, metric, alert or report."),
     ];
-    losses.into_iter().filter(|(applies, _)| *applies).map(|(_, loss)| loss)
+    let others = others.into_iter().filter(|(applies, _)| *applies).map(|(_, loss)| loss);
+    of_injection.into_iter().chain(others).map(str::to_owned).collect()
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::pod::POOL_LABEL;
+use crate::pod::{CONFINED_LABEL, POOL_LABEL};
 use crate::policy::Pattern;
 use crate::rules::cel::{self, IS_CREATE, Scope};
 use crate::rules::{Condition, Field, Offence, PoolRules, Rules, all, any, names_nodes, not};
@@ -66,7 +66,7 @@ impl Filter<'_> {
         let may_be_injected = cel::all([IS_CREATE.into(), self.may_be_injected()]);
         let was_changed_by_us = cel::any([
             "oldObject.spec.?affinity.?nodeAffinity.hasValue()".into(),
-            inline(&Condition::Label(POOL_LABEL.into(), Pattern::new("*")).before()),
+            inline(&Field::LabelKey.is([POOL_LABEL, CONFINED_LABEL]).before()),
         ]);
         let may_undo = cel::all([cel::not(IS_CREATE.into()), PLACEMENT_CHANGED.into(), was_changed_by_us]);
         let updates_too = if self.rules.policy.backstop { cel::TRUE } else { IS_CREATE };
@@ -91,9 +91,19 @@ impl Filter<'_> {
         let is_free = any([identity.is_exempt.clone(), identity.goes_anywhere.clone()]);
         cel::all([
             cel::any([IS_CREATE.into(), PLACEMENT_CHANGED.into()]),
-            cel::any([nodes, accounts]),
+            cel::any([self.may_be_confined(has_few_runners), nodes, accounts]),
             self.unless(is_free),
         ])
+    }
+
+    /// It leaves out the test for privileges, whose cost a job's author could raise until the webhook is skipped.
+    fn may_be_confined(self, tells_pools_apart: bool) -> String {
+        let confining: Vec<_> = self.rules.pools().filter(|(pool, _)| pool.confines()).collect();
+        let jobs =
+            confining.iter().flat_map(|(_, pool)| [pool.roles.job.clone(), pool.roles.by_labelled_runner.clone()]);
+        let is_job = if tells_pools_apart { any(jobs) } else { self.may_be_job() };
+        let was_confined = Condition::Label(CONFINED_LABEL.into(), Pattern::new("*")).before();
+        cel::all([(!confining.is_empty()).to_string(), inline(&any([is_job, was_confined]))])
     }
 
     fn workloads(self) -> String {

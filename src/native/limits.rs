@@ -1,5 +1,6 @@
 //! What a policy loses by its size.
 
+use super::plan::{self, MAX_PROJECTS};
 use super::{backstop, filter, mutating};
 use crate::policy::Mode;
 use crate::rules::Rules;
@@ -30,5 +31,7 @@ pub fn warnings(rules: &Rules) -> Vec<String> {
     });
     let no_injection = (rules.policy.injects_natively && mutating::is_too_large(rules))
         .then(|| "it is too large for the API server to inject by, so only the webhook will".to_owned());
-    over.chain(no_filter).chain(no_backstop).chain(no_injection).collect()
+    let no_projects = (rules.policy.injects_natively && plan::has_too_many_projects(&rules.policy))
+        .then(|| format!("it has over {MAX_PROJECTS} projects, so only the webhook will give them their accounts"));
+    over.chain(no_projects).chain(no_filter).chain(no_backstop).chain(no_injection).collect()
 }

@@ -11,4 +11,4 @@ pub mod filter;
 pub mod limits;
 pub mod mutating;
 mod patch;
-mod placement;
+pub mod plan;

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{account, backstop, filter, patch, placement};
-use crate::pod::{POOL_LABEL, gitlab};
-use crate::policy::{Pattern, Pool};
+use super::plan::{self, AccountLookup, Step};
+use super::{account, backstop, filter, patch};
+use crate::decide::{self, Snapshot};
+use crate::pod::POOL_LABEL;
+use crate::policy::{Pattern, Policy, Pool};
 use crate::rules::cel::{self, Scope};
-use crate::rules::{Action, Condition, PoolRules, Rules, any, not};
+use crate::rules::{Action, Condition, Edit, PoolRules, Rules, Subject, any, not};
 
 /// The ends of the policies' names, and of their bindings'.
 pub const PLACEMENT: &str = "inject";
@@ -29,9 +31,33 @@ pub fn is_too_large(rules: &Rules) -> bool {
     })
 }
 
+/// The end of the name of each binding of the account policy, and the account that it looks up.
+pub fn account_bindings(policy: &Policy) -> impl Iterator<Item = (String, AccountLookup<'_>)> {
+    let name = |index: usize| if index == 0 { ACCOUNT.to_owned() } else { format!("{ACCOUNT}-{}", index + 1) };
+    plan::account_lookups(policy).into_iter().enumerate().map(move |(index, lookup)| (name(index), lookup))
+}
+
+/// What the policies would add to this pod.
+pub fn edits(snapshot: &Snapshot, mut subject: Subject<'_>) -> Vec<Edit> {
+    subject.has_allow_list = snapshot.allow_lists.has(subject.requester.namespace);
+    let steps = snapshot.rules.injector(&subject).map(|pool| plan::steps(&snapshot.rules, pool)).unwrap_or_default();
+    let due = steps.into_iter().filter(|step| step.condition().holds(&subject));
+    due.flat_map(|step| match step.edit {
+        Edit::Account(name) => decide::account_edits(snapshot, &subject, &name).unwrap_or_default(),
+        edit => vec![edit],
+    })
+    .collect()
+}
+
 fn placement(rules: &Rules) -> Option<Value> {
     let mut scope = Scope::with_variables(true);
-    let lists = injecting(rules).map(|pool| (pool, placement::additions(&mut scope, rules, pool))).collect();
+    // The scope knows shared conditions by their address, so all of them must outlive it.
+    let plans: Vec<_> = injecting(rules).map(|pool| (pool, plan::steps(rules, pool))).collect();
+    let addition = |step: &Step, scope: &mut Scope| match patch::of_edit(&step.edit) {
+        Some(list) => cel::only_if(step.condition().to_cel(scope), list),
+        None => "[]".into(),
+    };
+    let lists = plans.iter().map(|(pool, steps)| (*pool, scope.join(steps.iter(), addition, cel::concat))).collect();
     let additions = of_own_pool(&mut scope, rules, lists)?;
     Some(spec(rules, scope, additions, "[]", filter::candidates(rules)))
 }
@@ -39,19 +65,14 @@ fn placement(rules: &Rules) -> Option<Value> {
 fn account(rules: &Rules) -> Option<Value> {
     let mut scope = Scope::with_variables(true);
     let additions = account::additions(&mut scope);
+    let plans: Vec<_> = injecting(rules).map(|pool| (pool, plan::steps(rules, pool))).collect();
     let lists =
-        injecting(rules).map(|pool| (pool, cel::only_if(account::is_due(&mut scope, pool.1), additions.clone())));
+        plans.iter().map(|(pool, steps)| (*pool, cel::only_if(account::is_due(&mut scope, steps), additions.clone())));
     let lists = lists.collect();
     let (additions, removals) = (of_own_pool(&mut scope, rules, lists)?, account::removals(&mut scope));
-    let condition = cel::all([account::may_be_due(&rules.policy), filter::candidates(rules)]);
-    let mut spec = spec(rules, scope, additions, &removals, condition);
+    let mut spec =
+        spec(rules, scope, additions, &removals, cel::all([account::may_be_due(), filter::candidates(rules)]));
     spec["paramKind"] = json!({"apiVersion": "v1", "kind": "ServiceAccount"});
-    let is_all_gitlab = injecting(rules).flat_map(|(pool, _)| &pool.runners).all(|runner| runner.pod_labels.is_empty());
-    // Each account in its namespace would cost a bystander one condition.
-    if is_all_gitlab && job_namespaces(rules).is_none() {
-        spec["matchConstraints"]["objectSelector"] =
-            json!({"matchExpressions": [{"key": gitlab::NAME_LABEL, "operator": "Exists"}]});
-    }
     Some(spec)
 }
 

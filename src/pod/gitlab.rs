@@ -13,6 +13,8 @@ pub const JOB_LABEL: &str = "job.runner.gitlab.com/pod";
 pub const NAME_LABEL: &str = "pod";
 /// The name of the `[[runners]]` entry that took the job, from runner 17.9.
 pub const ENTRY_LABEL: &str = "manager.runner.gitlab.com/name";
+/// The project's id, from runner 17.9.
+pub const PROJECT_LABEL: &str = "project.runner.gitlab.com/id";
 pub const PAUSE_LABEL: &str = "runner.gitlab.com/pause-pod";
 /// Where jobs run with `namespace_per_job`.
 pub const PER_JOB_NAMESPACES: &str = "ci-job-*";

@@ -2,11 +2,31 @@
 //!
 //! Other fields are skipped without being built, so neither their size nor their depth can fail a review.
 
+use serde::de::IgnoredAny;
+
 use super::json::{List, Map, Text, views};
 use super::placement::{Affinity, NodeAffinity, Term, Toleration};
 use crate::policy::Taint;
 
 pub const POOL_LABEL: &str = "runner-gate/pool";
+/// On a confined job. Its value is the pool whose nodes the job must stay on.
+pub const CONFINED_LABEL: &str = "runner-gate/confined";
+/// What Pod Security's baseline level lets a container add.
+pub const BASELINE_CAPABILITIES: [&str; 13] = [
+    "AUDIT_WRITE",
+    "CHOWN",
+    "DAC_OVERRIDE",
+    "FOWNER",
+    "FSETID",
+    "KILL",
+    "MKNOD",
+    "NET_BIND_SERVICE",
+    "SETFCAP",
+    "SETGID",
+    "SETPCAP",
+    "SETUID",
+    "SYS_CHROOT",
+];
 /// The API server refuses a pod whose annotations are larger.
 pub const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 /// How the API server names the token's volume, and where it mounts it.
@@ -49,7 +69,12 @@ views! {
         pub service_account: Text<'a>,
         pub automount_service_account_token: Option<bool>,
         pub image_pull_secrets: List<Named<'a>>,
-        pub volumes: List<Named<'a>>,
+        pub host_network: Option<bool>,
+        #[serde(rename = "hostPID")]
+        pub host_pid: Option<bool>,
+        #[serde(rename = "hostIPC")]
+        pub host_ipc: Option<bool>,
+        pub volumes: List<Volume<'a>>,
         pub init_containers: List<Container<'a>>,
         pub containers: List<Container<'a>>,
         pub template: Option<Box<Object<'a>>>,
@@ -64,6 +89,21 @@ views! {
         pub name: Text<'a>,
         pub image: Text<'a>,
         pub volume_mounts: List<Mount<'a>>,
+        pub security_context: Option<SecurityContext<'a>>,
+    }
+
+    pub struct SecurityContext<'a> {
+        pub privileged: Option<bool>,
+        pub capabilities: Option<Capabilities<'a>>,
+    }
+
+    pub struct Capabilities<'a> {
+        pub add: List<Text<'a>>,
+    }
+
+    pub struct Volume<'a> {
+        pub name: Text<'a>,
+        pub host_path: Option<IgnoredAny>,
     }
 
     pub struct Mount<'a> {
@@ -143,6 +183,19 @@ impl<'a> Spec<'a> {
             self.init_containers.iter().chain(&*self.containers).flat_map(|container| &*container.volume_mounts);
         let mut token_mounts = mounts.filter(|mount| mount.name == self.volumes[index].name);
         token_mounts.all(|mount| mount.mount_path == TOKEN_PATH).then_some(index)
+    }
+
+    /// Whether its containers could reach the host.
+    pub fn is_privileged(&self) -> bool {
+        let containers = self.init_containers.iter().chain(&*self.containers);
+        let mut contexts = containers.filter_map(|container| container.security_context.as_ref());
+        let exceeds_baseline = |context: &SecurityContext<'_>| {
+            let mut added = context.capabilities.iter().flat_map(|capabilities| &*capabilities.add);
+            context.privileged == Some(true) || added.any(|name| !BASELINE_CAPABILITIES.contains(&&**name))
+        };
+        [self.host_network, self.host_pid, self.host_ipc].contains(&Some(true))
+            || self.volumes.iter().any(|volume| volume.host_path.is_some())
+            || contexts.any(exceeds_baseline)
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {

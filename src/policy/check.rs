@@ -5,13 +5,13 @@ use std::collections::{HashMap, HashSet};
 use super::error::{Flaw, Invalid, PolicyError, Problem};
 use super::file::{self, At, Word};
 use super::model::{
-    ARCH_LABELS, ARCHITECTURES, Exception, Exempt, Jobs, Mode, Placement, Policy, Pool, Project, Runner,
+    ARCH_LABELS, ARCHITECTURES, Confine, Exception, Exempt, Jobs, Mode, Placement, Policy, Pool, Project, Runner,
 };
 use super::syntax::{Label, Pattern, Taint, choice, is_label_word};
 use super::words::{
     account, account_pattern, each, entries, label_pattern, namespace_pattern, non_empty, optional, user_pattern, valid,
 };
-use super::{extras, overlap};
+use super::{extras, overlap, rivals};
 
 /// Reads a policy file. `source` names it in errors; `own_namespace` is where runner-gate runs.
 pub fn parse(bytes: &[u8], source: &str, own_namespace: &str) -> Result<Policy, PolicyError> {
@@ -32,7 +32,7 @@ fn policy(file: file::Policy) -> Result<Policy, Problem> {
     let pools = written.iter().enumerate().map(|(index, each)| pool(index, each, default_mode, &identifying));
     let pools = pools.collect::<Result<Vec<_>, _>>()?;
     distinct(pools.iter().zip(written).map(|(pool, file)| (format!("pool \"{}\"", pool.name), &file.name)))?;
-    if let Some((index, cause)) = overlap::find(&pools) {
+    if let Some((index, cause)) = overlap::find(&pools).or_else(|| rivals::against_confinement(&pools)) {
         return Err(written[index].name.problem(cause));
     }
     let exceptions = file.exceptions.iter().flatten().map(|each| exception(each, &pools)).collect::<Result<_, _>>()?;
@@ -62,6 +62,13 @@ fn pool(index: usize, file: &file::Pool, default_mode: Mode, identifying: &HashS
         }
     })?
     .unwrap_or(Placement::Prefer);
+    let confine = optional(&nodes.confine, |text| {
+        let options = [("none", Confine::None), ("privileged", Confine::Privileged), ("all", Confine::All)];
+        match choice("confine value", text, &options)? {
+            Confine::Privileged | Confine::All if label.is_none() => Err(Invalid::ConfineWithoutLabel),
+            confine => Ok(confine),
+        }
+    })?;
     let sought = label.as_ref().filter(|_| matches!(placement, Placement::Prefer | Placement::Require));
     Ok(Pool {
         index,
@@ -72,6 +79,7 @@ fn pool(index: usize, file: &file::Pool, default_mode: Mode, identifying: &HashS
         jobs: file.jobs.as_ref().map(|file| jobs(file, sought, identifying)).transpose()?.unwrap_or_default(),
         label,
         placement,
+        confine: confine.unwrap_or(Confine::None),
     })
 }
 

@@ -47,6 +47,10 @@ pub enum Invalid {
     Duplicate(String, u64),
     #[error("placement \"require\" needs nodes.label to select the nodes by")]
     RequireWithoutLabel,
+    #[error("nodes.confine needs nodes.label to select the nodes by")]
+    ConfineWithoutLabel,
+    #[error("pool \"{0}\" confines jobs that may also use this pool's nodes, so this pool needs a nodes.label")]
+    SharesConfinedJobs(String),
     #[error("use jobs.arch instead of a selector on {0}: it follows the helper image")]
     ArchSelector(String),
     #[error("the selector {selector} contradicts nodes.label {label}")]

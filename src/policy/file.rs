@@ -82,6 +82,9 @@ pub struct Nodes {
     /// Whether jobs may use, prefer (the default) or require nodes with the label. With manual, the runner sends them there.
     #[schemars(transform = one_of(&["allow", "prefer", "require", "manual"]))]
     pub placement: Option<Word>,
+    /// Which jobs must stay on the nodes with the label: none (the default), the privileged ones, or all.
+    #[schemars(transform = one_of(&["none", "privileged", "all"]))]
+    pub confine: Option<Word>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

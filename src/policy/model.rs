@@ -33,6 +33,7 @@ pub struct Pool {
     pub taints: Vec<Taint>,
     pub label: Option<Label>,
     pub placement: Placement,
+    pub confine: Confine,
     pub jobs: Jobs,
 }
 
@@ -89,7 +90,7 @@ pub struct Exempt {
     pub daemon_set_namespaces: Vec<Pattern>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, AsRefStr, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, AsRefStr, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Mode {
@@ -106,7 +107,21 @@ pub enum Placement {
     Manual,
 }
 
+/// Which of a pool's jobs must stay on its nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Confine {
+    None,
+    Privileged,
+    All,
+}
+
 impl Policy {
+    /// Lowers every pool that is in a stricter mode.
+    pub fn at_most(mut self, mode: Mode) -> Self {
+        self.pools.iter_mut().for_each(|pool| pool.mode = pool.mode.min(mode));
+        self
+    }
+
     pub fn on_day(mut self, today: Date) -> Self {
         self.exceptions.iter_mut().for_each(|each| each.has_expired = each.expires.is_some_and(|last| last < today));
         self
@@ -147,6 +162,10 @@ impl Pool {
         self.label.is_some() || !self.taints.is_empty()
     }
 
+    pub fn confines(&self) -> bool {
+        self.confine != Confine::None
+    }
+
     pub fn shares_nodes_with(&self, other: &Self) -> bool {
         (self.label.is_some() && self.label == other.label) || self.taints.iter().any(|it| other.taints.contains(it))
     }
@@ -159,6 +178,12 @@ impl Pool {
     pub fn selectors(&self) -> impl Iterator<Item = &Label> {
         let required = self.label.iter().filter(|_| self.placement == Placement::Require);
         required.chain(&self.jobs.node_selector)
+    }
+}
+
+impl Exception {
+    pub fn covers(&self, pool: &Pool) -> bool {
+        self.pools.as_ref().is_none_or(|pools| pools.contains(&pool.index))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Pools that could each take the same pod, though only one injects it.
 
+use super::error::Invalid;
 use super::model::{Mode, Placement, Policy, Pool, Runner};
 use super::syntax::Pattern;
 
@@ -28,9 +29,29 @@ impl Policy {
     }
 }
 
+/// The index of a pool whose jobs could not be confined as it, or another of their pools, asks.
+pub(super) fn against_confinement(pools: &[Pool]) -> Option<(usize, Invalid)> {
+    let confining = pools.iter().filter(|pool| pool.confines());
+    confining.flat_map(|pool| pools.iter().map(move |other| (pool, other))).find_map(|(pool, other)| {
+        let label = pool.label.as_ref()?;
+        let cause = match other.jobs.node_selector.iter().find(|each| each.key == label.key && *each != label) {
+            Some(selector) => Invalid::Contradiction { selector: selector.to_string(), label: label.to_string() },
+            None if other.has_nodes() && other.label.is_none() => Invalid::SharesConfinedJobs(pool.name.clone()),
+            None => return None,
+        };
+        pool.shares_jobs_with(other).then_some((other.index, cause))
+    })
+}
+
+impl Pool {
+    pub fn shares_jobs_with(&self, other: &Self) -> bool {
+        self.runners.iter().any(|own| other.runners.iter().any(|its| share_jobs(own, its)))
+    }
+}
+
 fn may_take_jobs_from(pool: &Pool, other: &Pool) -> bool {
     let may_go_first = pool.index < other.index || [pool.placement, other.placement].contains(&Placement::Manual);
-    may_go_first && pool.runners.iter().any(|own| other.runners.iter().any(|its| share_jobs(own, its)))
+    may_go_first && pool.shares_jobs_with(other)
 }
 
 fn share_jobs(own: &Runner, its: &Runner) -> bool {

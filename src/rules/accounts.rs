@@ -3,7 +3,7 @@
 use super::action::{Offence, Reason};
 use super::condition::{Condition, all, any, not};
 use super::field::Field;
-use super::identity::{Roles, runs_jobs_here};
+use super::identity::{Roles, runs_jobs_here, unmatched_jobs};
 use crate::policy::Pool;
 
 /// By pool.
@@ -15,10 +15,12 @@ pub fn offences(pools: &[Pool], roles: &[Roles]) -> Vec<Vec<Offence>> {
     }));
     let is_its_own = is_its_own.shared("ownAccount");
     let has_no_claim = all([Condition::IsCreation, is_job, not(is_its_own.clone())]).shared("noClaim");
-    let is_listed = any(pools.iter().map(|pool| {
+    let allows = |pool: &Pool| {
         let allowed = pool.jobs.allowed_accounts.iter().flatten().map(|pattern| pattern.as_str());
-        all([Field::Account.is(allowed.chain(pool.jobs.service_account.as_deref())), roles[pool.index].job.clone()])
-    }));
+        Field::Account.is(allowed.chain(pool.jobs.service_account.as_deref()))
+    };
+    let is_listed = any(pools.iter().map(|pool| all([allows(pool), roles[pool.index].job.clone()])));
+    let unmatched = unmatched_jobs(roles);
     let is_unlisted = all([Condition::IsCreation, not(is_listed), not(is_its_own)]).shared("unlisted");
     let of_pool = |pool: &Pool| {
         let reserved = (!pool.jobs.projects.is_empty()).then(|| Offence {
@@ -35,7 +37,11 @@ pub fn offences(pools: &[Pool], roles: &[Roles]) -> Vec<Vec<Offence>> {
             verb: "is not among the jobs.allowedAccounts of",
             object: format!("pool \"{}\"", pool.name),
             says: not(Field::Account.is(["default"])),
-            counts: all([roles[pool.index].job.clone(), is_unlisted.clone()]),
+            counts: any([
+                all([roles[pool.index].job.clone(), is_unlisted.clone()]),
+                // No pool vouches for such a job, so each of its runner's pools must allow the account.
+                all([unmatched[pool.index].clone(), Condition::IsCreation, not(allows(pool))]),
+            ]),
         });
         reserved.into_iter().chain(not_allowed).collect()
     };

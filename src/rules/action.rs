@@ -11,6 +11,7 @@ pub enum Action {
     Inject,
     Skip,
     Steer,
+    Confine,
     Reject,
     Warn,
     Restore,
@@ -37,6 +38,8 @@ pub enum Reason {
     Workload,
     Oversized,
     Reapplied,
+    Confined,
+    LeavesPool,
 }
 
 /// Something that a pool rejects a pod for.
@@ -58,7 +61,7 @@ impl Action {
     pub fn is_taken_in(self, mode: Mode) -> bool {
         match self {
             Self::Inject | Self::Skip => mode != Mode::Audit,
-            Self::Steer | Self::Reject => mode == Mode::Enforce,
+            Self::Steer | Self::Confine | Self::Reject => mode == Mode::Enforce,
             // Restoring keeps a pod as it is stored.
             Self::Warn | Self::Restore | Self::Except => true,
         }

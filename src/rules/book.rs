@@ -1,18 +1,22 @@
 //! Every rule of one policy.
 
 use super::action::Offence;
-use super::condition::{Condition, any};
+use super::condition::{Condition, all, any};
+use super::confinement::{self, Confinement};
+use super::field::Field;
 use super::identity::{Identity, Roles};
 use super::injection::{self, Injection};
 use super::nodes::{self, Guard};
 use super::subject::Subject;
 use super::{accounts, exceptions};
-use crate::policy::{Exception, Policy, Pool};
+use crate::policy::{Exception, Pattern, Policy, Pool};
 
 #[derive(Debug)]
 pub struct Rules {
     pub policy: Policy,
     pub identity: Identity,
+    /// Some pool in `enforce` mode confines this job.
+    pub is_confined: Condition,
     /// How many taints and labels a pod is held against.
     pub marks: usize,
     pools: Vec<PoolRules>,
@@ -25,6 +29,7 @@ pub struct PoolRules {
     pub injections: Vec<Injection>,
     pub nodes: Guard,
     pub accounts: Vec<Offence>,
+    pub confinement: Confinement,
     /// Exceptions open the nodes, and never an account.
     pub is_excepted: Condition,
 }
@@ -33,37 +38,44 @@ impl Rules {
     pub fn new(policy: Policy) -> Self {
         let identity = Identity::new(&policy);
         let roles: Vec<Roles> = policy.pools.iter().map(|pool| identity.roles(pool)).collect();
-        let guards =
-            nodes::guards(&policy.pools, &identity, &roles).into_iter().zip(accounts::offences(&policy.pools, &roles));
-        let exceptions: Vec<Condition> = policy.exceptions.iter().map(exceptions::matches).collect();
-        let scoped = || policy.exceptions.iter().zip(exceptions.iter().cloned());
+        let (confinements, is_confined) = confinement::rules(&policy, &identity, &roles);
+        let gets_label: Vec<Condition> =
+            confinements.iter().map(|each| all([each.may_host.clone(), is_confined.clone()])).collect();
+        let guards = nodes::guards(&policy.pools, &identity, &roles, &gets_label);
+        let limits = guards.into_iter().zip(accounts::offences(&policy.pools, &roles)).zip(confinements);
+
+        let runs_as = |pattern: &Pattern| Field::Account.is([pattern]);
+        let exceptions: Vec<Condition> =
+            policy.exceptions.iter().map(|each| exceptions::matches(each, runs_as)).collect();
+        let live = || policy.exceptions.iter().zip(exceptions.iter().cloned()).filter(|(each, _)| !each.has_expired);
         let everywhere =
-            any(scoped().filter(|(each, _)| each.pools.is_none()).map(|(_, matches)| matches)).shared("excepted");
+            any(live().filter(|(each, _)| each.pools.is_none()).map(|(_, matches)| matches)).shared("excepted");
         let mut by_pool = vec![vec![everywhere]; policy.pools.len()];
-        for (exception, matches) in scoped() {
+        for (exception, matches) in live() {
             exception.pools.iter().flatten().for_each(|index| by_pool[*index].push(matches.clone()));
         }
-        let pools = policy.pools.iter().zip(roles).zip(guards).map(|((pool, roles), (nodes, accounts))| PoolRules {
+
+        let pools = policy.pools.iter().zip(roles).zip(limits);
+        let pools = pools.map(|((pool, roles), ((nodes, accounts), confinement))| PoolRules {
             injections: injection::list(&policy, pool, &roles),
             is_excepted: any(std::mem::take(&mut by_pool[pool.index])),
             roles,
             nodes,
             accounts,
+            confinement,
         });
         let marks = policy.pools.iter().map(|pool| pool.taints.len() + 1).sum();
-        Self { pools: pools.collect(), exceptions, marks, identity, policy }
+        Self { pools: pools.collect(), exceptions, marks, identity, is_confined, policy }
     }
 
     pub fn pools(&self) -> impl Iterator<Item = (&Pool, &PoolRules)> + Clone {
         self.policy.pools.iter().zip(&self.pools)
     }
 
-    /// The exceptions that let this pod onto the pool's nodes.
+    /// The exceptions that let this pod onto the pool's nodes, or did until they expired.
     pub fn exceptions(&self, pool: &Pool, subject: &Subject<'_>) -> impl Iterator<Item = &Exception> {
-        let covers = |exception: &Exception| exception.pools.as_ref().is_none_or(|pools| pools.contains(&pool.index));
         let all = self.policy.exceptions.iter().zip(&self.exceptions);
-        all.filter(move |(exception, matches)| covers(exception) && matches.holds(subject))
-            .map(|(exception, _)| exception)
+        all.filter(move |(each, matches)| each.covers(pool) && matches.holds(subject)).map(|(exception, _)| exception)
     }
 
     /// The pool that injects this pod.

@@ -8,7 +8,7 @@ use super::cel::{self, Scope, string};
 use super::field::Field;
 use super::subject::Subject;
 use super::users::{ACCOUNT_PREFIX, account_of};
-use crate::pod::{HOSTNAME_LABEL, Term};
+use crate::pod::{ALLOW_LIST_ANNOTATION, BASELINE_CAPABILITIES, HOSTNAME_LABEL, Term};
 use crate::policy::{Label, Pattern, Taint};
 
 #[derive(Clone, Debug)]
@@ -30,6 +30,9 @@ pub enum Condition {
     FromHome,
     /// A toleration's `Lt` or `Gt` on the taint's key holds for this value, in the taint's effect.
     Compares(Box<Taint>, i64),
+    IsPrivileged,
+    /// The pod's namespace limits its tolerations.
+    HasAllowList,
     SomeTerm(TermTest),
     /// There is a required affinity, and each of its terms is empty or passes one of the tests.
     EveryTerm(Vec<TermTest>),
@@ -114,6 +117,8 @@ impl Condition {
                 .in_focus(&pod.spec.tolerations)
                 .iter()
                 .any(|each| matches!(&*each.operator, "Lt" | "Gt") && each.tolerates(taint)),
+            Self::HasAllowList => subject.has_allow_list,
+            Self::IsPrivileged => pod.spec.is_privileged(),
             Self::SomeTerm(test) => pod.spec.required_terms().unwrap_or_default().iter().any(|term| test.holds(term)),
             Self::EveryTerm(tests) => pod.spec.required_terms().is_some_and(|terms| {
                 terms.iter().all(|term| term.is_empty() || tests.iter().any(|test| test.holds(term)))
@@ -162,6 +167,11 @@ impl Condition {
                 string(taint.effect.as_ref()),
                 compares(*number, r#"t.?operator.orValue("")"#, "t.value"),
             ),
+            Self::HasAllowList => {
+                let annotation = string(ALLOW_LIST_ANNOTATION);
+                scope.name("allowList", format!("namespaceObject.metadata.?annotations[?{annotation}].hasValue()"))
+            }
+            Self::IsPrivileged => scope.name("privileged", is_privileged(pod)),
             Self::SomeTerm(test) => format!("{}.exists(t, {})", scope.terms(), test.to_cel()),
             Self::EveryTerm(tests) => {
                 // What is the same for every pool is asked once.
@@ -242,4 +252,16 @@ impl TermTest {
 
 fn compares(number: i64, operator: &str, bound: &str) -> String {
     format!(r#"({operator} == "Gt" && {number} > int({bound}) || {operator} == "Lt" && {number} < int({bound}))"#)
+}
+
+fn is_privileged(pod: &str) -> String {
+    let namespaces = ["hostNetwork", "hostPID", "hostIPC"].map(|field| format!("{pod}.spec.?{field}.orValue(false)"));
+    let host_path = format!("{pod}.spec.?volumes.orValue([]).exists(v, has(v.hostPath))");
+    let baseline = BASELINE_CAPABILITIES.map(string).join(", ");
+    let containers = format!(
+        "({pod}.spec.?initContainers.orValue([]) + {pod}.spec.containers).exists(c, \
+         c.?securityContext.?privileged.orValue(false) \
+         || c.?securityContext.?capabilities.?add.orValue([]).exists(name, !(name in [{baseline}])))"
+    );
+    cel::any(namespaces.into_iter().chain([host_path, containers]))
 }

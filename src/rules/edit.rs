@@ -49,6 +49,10 @@ impl Edit {
         json!({"key": key, "operator": operator, "values": values})
     }
 
+    pub fn selector(&self) -> Option<&Label> {
+        if let Self::Select(label) = self { Some(label) } else { None }
+    }
+
     pub fn list(edits: &[Self]) -> String {
         edits.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")
     }

@@ -1,19 +1,17 @@
-//! The pods that are let onto a pool's nodes by name.
+//! The pods that are let onto a pool's nodes, or off them, by name.
 
 use super::condition::{Condition, all};
 use super::field::Field;
 use super::identity::has_labels;
-use crate::policy::Exception;
+use crate::policy::{Exception, Pattern};
 
-pub fn matches(exception: &Exception) -> Condition {
-    if exception.has_expired {
-        return Condition::NEVER;
-    }
-    let fields = [
-        (Field::Namespace, &exception.namespace),
-        (Field::Creator, &exception.requester),
-        (Field::Account, &exception.service_account),
-    ];
-    let given = fields.into_iter().filter(|(_, pattern)| pattern.is_some()).map(|(field, pattern)| field.is(pattern));
-    all(given.chain([has_labels(&exception.pod_labels)])).shared("exception")
+/// Whether or not it has expired. `runs_as` tests the pod's account.
+pub fn matches(exception: &Exception, runs_as: impl Fn(&Pattern) -> Condition) -> Condition {
+    let Exception { namespace, requester, service_account, pod_labels, .. } = exception;
+    // A stored pod's unknown creator matches any pattern, so on its own it would vouch for every such pod.
+    let is_alone = namespace.is_none() && service_account.is_none() && pod_labels.is_empty();
+    let creator = if is_alone { Field::User } else { Field::Creator };
+    let in_namespace = namespace.iter().map(|pattern| Field::Namespace.is([pattern]));
+    let given = in_namespace.chain(requester.iter().map(|pattern| creator.is([pattern])));
+    all(given.chain(service_account.iter().map(runs_as)).chain([has_labels(pod_labels)])).shared("exception")
 }

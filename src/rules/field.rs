@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::cel::{Scope, Source, string};
+use super::cel::{Scope, Source, literal, string};
+use super::edit::Edit;
 use super::subject::Subject;
 use super::users::account_of;
 use crate::pod::{Requirement, Toleration, gitlab};
@@ -19,6 +20,11 @@ pub enum Field {
     CreatorAccount,
     OwnerKind,
     LabelKey,
+    AnnotationKey,
+    /// Each key that the preferred node affinity reads.
+    PreferredKey,
+    /// The architecture that the helper image's tag names.
+    HelperArch,
     Account,
     NodeName,
     /// The GitLab project's id, from the pod's name.
@@ -53,6 +59,17 @@ impl Field {
             Self::LabelKey => {
                 pod.metadata.iter().flat_map(|each| each.labels.iter()).map(|(key, _)| key.into()).collect()
             }
+            Self::AnnotationKey => {
+                pod.metadata.iter().flat_map(|each| each.annotations.iter()).map(|(key, _)| key.into()).collect()
+            }
+            Self::PreferredKey => {
+                let terms = pod.spec.node_affinity().into_iter().flat_map(|affinity| affinity.preferred.iter());
+                terms
+                    .flat_map(|term| term.preference.match_expressions.iter())
+                    .map(|each| Cow::from(&*each.key))
+                    .collect()
+            }
+            Self::HelperArch => one(gitlab::helper_arch(pod)),
             Self::Account => one(Some(pod.spec.account())),
             Self::NodeName => one(Some(&*pod.spec.node_name).filter(|name| !name.is_empty())),
             Self::Project => one(gitlab::project(pod)),
@@ -92,6 +109,13 @@ impl Field {
             Self::Group => each("request.userInfo.?groups.orValue([])", "x"),
             Self::OwnerKind => each(&format!("{pod}.metadata.?ownerReferences.orValue([])"), "x.kind"),
             Self::LabelKey => each(&format!("{pod}.metadata.?labels.orValue({{}})"), "x"),
+            Self::AnnotationKey => each(&format!("{pod}.metadata.?annotations.orValue({{}})"), "x"),
+            Self::PreferredKey => {
+                let terms = format!("{pod}.{}.orValue([])", Edit::PREFERRED.replace('/', ".?"));
+                let keys = r#"p.preference.?matchExpressions.orValue([]).map(e, string(e.key)).join(" ")"#;
+                each(&format!(r#"{terms}.map(p, {keys}).join(" ").split(" ")"#), "x")
+            }
+            Self::HelperArch => text(&helper_arch(scope)),
             Self::Account => text(&account),
             Self::NodeName => text(&format!(r#"{pod}.spec.?nodeName.orValue("")"#)),
             Self::Project => text(&project_of(pod)),
@@ -125,12 +149,24 @@ impl Field {
     }
 }
 
-/// In CEL.
-pub fn project_of(pod: &str) -> String {
+fn project_of(pod: &str) -> String {
     project_in(&format!(r#"{pod}.metadata.?name.orValue({pod}.metadata.?generateName.orValue(""))"#))
 }
 
 fn project_in(name: &str) -> String {
     let marker = string(&[gitlab::BEFORE_PROJECT, "[0-9]+", gitlab::AFTER_PROJECT].concat());
     format!(r#"({name}.startsWith({}) ? {name}.find({marker}).find("[0-9]+") : "")"#, string(gitlab::NAME_PREFIX))
+}
+
+/// Empty if the tag names none.
+fn helper_arch(scope: &mut Scope) -> String {
+    let pod = scope.pod;
+    let named =
+        |field: &str, name: &str| format!("{pod}.spec.?{field}.orValue([]).filter(c, c.name == {})", string(name));
+    let containers =
+        format!("{} + {}", named("initContainers", gitlab::BOOTSTRAP), named("containers", gitlab::HELPER));
+    let image = format!(r#"string(({containers})[?0].?image.orValue(""))"#);
+    let words = scope.name("words", literal(&gitlab::arch_words().collect()));
+    let parts = format!(r#"{image}.split("@")[0].find(":[^/]*$").replace(":", "", 1).split("-")"#);
+    format!(r#"{parts}.filter(p, p in {words}).map(p, string({words}[p]))[?0].orValue("")"#)
 }

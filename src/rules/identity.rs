@@ -105,6 +105,12 @@ impl Identity {
     }
 }
 
+/// For each pool, a job of one of its runners that has the `podLabels` of no entry. The pool's limits hold for it.
+pub fn unmatched_jobs(roles: &[Roles]) -> Vec<Condition> {
+    let fits_no_entry = not(any(roles.iter().map(|roles| roles.job.clone()))).shared("fitsNoEntry");
+    roles.iter().map(|roles| all([roles.by_labelled_runner.clone(), fits_no_entry.clone()])).collect()
+}
+
 /// That a pod names the pool's label, and that it names one of its taints.
 pub fn asks_for(pool: &Pool) -> [Condition; 2] {
     [any(pool.label.iter().flat_map(|label| [selects(label), requires(label)])), any(pool.taints.iter().map(names))]

@@ -24,6 +24,13 @@ pub enum Grant {
     Account(String),
 }
 
+impl Injection {
+    /// Whether it is the pool's `nodes.placement`, which confinement replaces.
+    pub fn sends_to(&self, pool: &Pool) -> bool {
+        matches!(&self.grant, Grant::Edit(Edit::Select(label) | Edit::Prefer(label)) if pool.label.as_ref() == Some(label))
+    }
+}
+
 pub fn list(policy: &Policy, pool: &Pool, roles: &Roles) -> Vec<Injection> {
     let jobs = &pool.jobs;
     let unless = |may: &Condition, has_it: Condition, edit: Edit| Injection {

@@ -28,7 +28,8 @@ pub struct Guard {
     pub was_its_job: Condition,
 }
 
-pub fn guards(pools: &[Pool], identity: &Identity, roles: &[Roles]) -> Vec<Guard> {
+/// `gets_label` says, for each pool, whether confinement may give a job that pool's label as a selector.
+pub fn guards(pools: &[Pool], identity: &Identity, roles: &[Roles], gets_label: &[Condition]) -> Vec<Guard> {
     let member = |pool: &Pool| roles[pool.index].member.clone();
     let outside = |members: Vec<Condition>| not(any(members)).shared("outside");
     let taints = by_key(pools, |pool| pool.taints.iter().map(Taint::pair).collect(), member, outside);
@@ -39,12 +40,14 @@ pub fn guards(pools: &[Pool], identity: &Identity, roles: &[Roles]) -> Vec<Guard
     let at_creation = |injected: Vec<Condition>| all([Condition::IsCreation, any(injected)]).shared("gains");
     let gains = by_key(pools, selector_keys, injected, at_creation);
     let gains_any = at_creation(pools.iter().filter(|pool| !selector_keys(pool).is_empty()).map(injected).collect());
-    let is_placed = any([is_constrained(), gains_any]).shared("placed");
+    let confined = by_key(pools, label_keys, |pool| gets_label[pool.index].clone(), at_creation);
+    let is_placed = any([is_constrained(), gains_any, at_creation(gets_label.to_vec())]).shared("placed");
 
     let guard = |pool: &Pool| {
         let held_taints = pool.taints.iter().map(|taint| taints[&taint.pair()].clone()).collect();
         let held_label = pool.label.as_ref().map_or(Condition::NEVER, |label| labels[label].clone());
-        let by_label = pool.label.iter().map(|label| may_exclude(label, gains.get(label.key.as_str())));
+        let gains = |key: &str| any([&gains, &confined].into_iter().filter_map(|by_key| by_key.get(key).cloned()));
+        let by_label = pool.label.iter().map(|label| may_exclude(label, gains(&label.key)));
         let may_be_ruled_out =
             any([all([held_label.clone(), any(by_label)]), all([not(held_label.clone()), is_placed.clone()])]);
         Guard::new(pool, identity, held_taints, held_label, may_be_ruled_out.shared("ruledOut"))
@@ -113,6 +116,10 @@ impl Guard {
     }
 }
 
+fn label_keys(pool: &Pool) -> Vec<&str> {
+    pool.label.iter().map(|label| label.key.as_str()).collect()
+}
+
 fn selector_keys(pool: &Pool) -> Vec<&str> {
     let keys = pool
         .selectors()
@@ -122,10 +129,9 @@ fn selector_keys(pool: &Pool) -> Vec<&str> {
 }
 
 /// `gains` says whether injection may add a selector on the label's key.
-fn may_exclude(label: &Label, gains: Option<&Condition>) -> Condition {
-    let gains = gains.map(|gains| all([gains.clone(), not(requires(label))]));
-    let has_other_value =
-        all([any([Condition::SelectsBy(label.key.clone())].into_iter().chain(gains)), not(selects(label))]);
+fn may_exclude(label: &Label, gains: Condition) -> Condition {
+    let gains = all([gains, not(requires(label))]);
+    let has_other_value = all([any([Condition::SelectsBy(label.key.clone()), gains]), not(selects(label))]);
     any([
         selects_a_host(),
         has_other_value,

@@ -1,6 +1,6 @@
 //! What a pod's placement says about a taint or a label.
 
-use super::condition::{Condition, TermTest, all, any};
+use super::condition::{Condition, TermTest, all, any, not};
 use super::field::Field;
 use crate::pod::HOSTNAME_LABEL;
 use crate::policy::{Label, Taint};
@@ -36,6 +36,12 @@ pub fn selects(label: &Label) -> Condition {
 /// Every term of the required affinity asks for the label.
 pub fn requires(label: &Label) -> Condition {
     all([Field::Asked.is([label.to_string()]), Condition::EveryTerm(vec![TermTest::AsksFor(label.clone())])])
+}
+
+/// The pod's own words leave it no node with this label.
+pub fn rules_out(label: &Label) -> Condition {
+    let has_other_value = all([Condition::SelectsBy(label.key.clone()), not(selects(label))]);
+    any([has_other_value, Condition::EveryTerm(vec![TermTest::Excludes(label.clone())])])
 }
 
 pub fn mentions(key: &str) -> Condition {

@@ -24,6 +24,8 @@ pub struct Subject<'r> {
     pub before: Option<Box<Subject<'r>>>,
     /// A stored pod does not say who created it, so it is taken at its looks.
     pub is_creator_unknown: bool,
+    /// Only native injection asks. The engine reads the list itself.
+    pub has_allow_list: bool,
     /// Set while one toleration is looked at alone.
     pub(super) focus: Cell<Option<usize>>,
     /// Selector entries that injection is about to add.
@@ -41,7 +43,16 @@ pub(super) struct Known<'r> {
 impl<'r> Subject<'r> {
     pub fn new(requester: Requester<'r>, pod: Pod<'r>) -> Self {
         let (focus, known) = (Cell::new(None), Known::default());
-        Self { requester, pod, before: None, is_creator_unknown: false, focus, selected: Vec::new(), known }
+        Self {
+            requester,
+            pod,
+            before: None,
+            is_creator_unknown: false,
+            has_allow_list: false,
+            focus,
+            selected: Vec::new(),
+            known,
+        }
     }
 
     pub fn update(requester: Requester<'r>, old: Pod<'r>, new: Pod<'r>) -> Self {

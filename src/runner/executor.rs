@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::labels::PodLabels;
 use crate::gitops::template::UNKNOWN;
-use crate::pod::gitlab;
+use crate::pod::{BASELINE_CAPABILITIES, gitlab};
 use crate::policy::{ARCH_LABELS, ARCHITECTURES, Label, OS_LABELS, Taint, is_account_name, is_namespace};
 
 const TERMS: &str = "/affinity/node_affinity/required_during_scheduling_ignored_during_execution/node_selector_terms";
@@ -30,6 +30,8 @@ pub struct Executor {
     /// Of the required node affinity, as Kubernetes spells them.
     pub terms: Vec<Vec<Value>>,
     pub labels: PodLabels,
+    pub is_privileged: bool,
+    pub may_change_selector: bool,
     /// Before each job it reads the account, or the pull secrets, that it is configured with.
     pub looks_up_account: bool,
     pub looks_up_pull_secrets: bool,
@@ -70,6 +72,8 @@ impl Executor {
             looks_up_account: looks_up("service_account"),
             looks_up_pull_secrets: looks_up("image_pull_secrets"),
             only_execs: has_feature(entry, "FF_USE_LEGACY_KUBERNETES_EXECUTION_STRATEGY"),
+            is_privileged: is_privileged(section),
+            may_change_selector: expression("node_selector_overwrite_allowed").is_some(),
             name: word(&entry["name"]),
             replaced_name: None,
             has_namespace_per_job: section["namespace_per_job"] == true,
@@ -167,6 +171,9 @@ impl Executor {
             "tolerations": self.tolerations.iter().map(toleration).collect::<Value>(),
             "containers": [{"name": "build", "image": "build"}, {"name": "helper", "image": self.helper()}],
         });
+        if self.is_privileged {
+            spec["containers"][0]["securityContext"] = json!({"privileged": true});
+        }
         if !self.terms.is_empty() {
             let terms: Value = self.terms.iter().map(|term| json!({"matchExpressions": term})).collect();
             spec["affinity"] = json!({
@@ -190,4 +197,17 @@ fn has_feature(entry: &Value, flag: &str) -> bool {
     let mut variables = entry["environment"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let in_environment = variables.any(|each| matches!(each.strip_prefix(flag), Some("=true" | "=1")));
     entry["feature_flags"][flag].as_bool().unwrap_or(in_environment)
+}
+
+fn is_privileged(section: &Value) -> bool {
+    let exceeds_baseline = |added: &Value| {
+        let mut names = added.as_array().into_iter().flatten().filter_map(Value::as_str);
+        names.any(|name| !BASELINE_CAPABILITIES.contains(&name.trim_start_matches("CAP_")))
+    };
+    let contexts = ["build", "helper", "service", "init_permissions"];
+    let mut contexts = contexts.iter().map(|name| &section[format!("{name}_container_security_context")]);
+    section["privileged"] == true
+        || section["volumes"]["host_path"].get(0).is_some()
+        || exceeds_baseline(&section["cap_add"])
+        || contexts.any(|context| context["privileged"] == true || exceeds_baseline(&context["capabilities"]["add"]))
 }

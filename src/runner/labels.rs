@@ -36,7 +36,9 @@ pub enum LabelSource {
 impl PodLabels {
     /// For a job that overrides nothing, as far as they can be known.
     pub fn of_job(&self, pod_name: &str, runner_name: Option<&str>) -> BTreeMap<&str, String> {
-        let built_in = [gitlab::NAME_LABEL, gitlab::JOB_LABEL].map(|key| (key, pod_name));
+        let project = gitlab::project_in(pod_name).unwrap_or_default();
+        let built_in =
+            [(gitlab::NAME_LABEL, pod_name), (gitlab::JOB_LABEL, pod_name), (gitlab::PROJECT_LABEL, project)];
         let configured = self.configured.iter().filter(|(key, value)| !is_gitlabs(key) && !value.contains('$'));
         let labels = built_in.into_iter().chain(runner_name.map(|name| (gitlab::ENTRY_LABEL, name)));
         labels

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 
 use crate::certs::Pair;
 use crate::decide::{Accounts, AllowLists, KnownAccounts, Nodes, Snapshot};
+use crate::policy::Mode;
 use crate::rules::Rules;
 use crate::telemetry::Telemetry;
 
@@ -19,6 +20,8 @@ pub struct State {
     certificate: watch::Sender<Option<Pair>>,
     registered: AtomicBool,
     draining: AtomicBool,
+    /// Pods are not sent to the webhook at all.
+    switched_off: AtomicBool,
     pub telemetry: Telemetry,
 }
 
@@ -30,6 +33,7 @@ impl State {
             certificate: watch::Sender::new(None),
             registered: AtomicBool::new(false),
             draining: AtomicBool::new(false),
+            switched_off: AtomicBool::new(false),
             telemetry,
         }
     }
@@ -76,6 +80,19 @@ impl State {
     /// The first attempt to publish the filters is over, whether or not it worked.
     pub fn set_registered(&self) {
         self.registered.store(true, Ordering::Release);
+    }
+
+    /// `limit` is the strictest mode that a suspension leaves.
+    pub fn set_suspension(&self, limit: Option<Mode>) {
+        self.telemetry.metrics.suspended.set(limit.is_some().into());
+        self.switched_off.store(limit == Some(Mode::Audit), Ordering::Release);
+    }
+
+    /// Whether every pod that the policy concerns is being sent here, as far as we know.
+    pub fn sees_pods(&self) -> bool {
+        (self.unready().is_none() || self.is_draining())
+            && self.telemetry.metrics.is_reachable()
+            && !self.switched_off.load(Ordering::Acquire)
     }
 
     pub fn set_draining(&self) {

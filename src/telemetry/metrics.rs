@@ -31,6 +31,7 @@ pub struct Metrics {
     reachable: Family<Labels<0>, Gauge>,
     pub certificate_expiry: Gauge,
     pub policy_stale: Gauge,
+    pub suspended: Gauge,
     pub log_lines_dropped: Counter,
 }
 
@@ -85,6 +86,7 @@ impl Metrics {
             reachable: add(to, "reachable", "1 if the API server reached both routes at the last self-check"),
             certificate_expiry: add(to, "certificate_expiry_timestamp_seconds", "When the serving certificate expires"),
             policy_stale: add(to, "policy_stale", "1 while the policy file is broken and the last good one is in use"),
+            suspended: add(to, "suspended", "1 between `runner-gate suspend` and `runner-gate resume`"),
             log_lines_dropped: add(to, "log_lines_dropped", "Log lines lost to a stalled reader"),
             registry,
         };

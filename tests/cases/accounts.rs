@@ -86,6 +86,12 @@ fn allowed_accounts() -> Vec<Case> {
         keeps("an allowed account", "deployer").under(&allowing(json!(["deploy*"]))).warned("the pod names deployer"),
         keeps("the account that the policy gives", "ci-job").under(&no_list),
         job_case("default is always allowed", naming("default", job())).under(&no_list),
+        runner_case("a job that fits no entry names the manager's account", naming("gitlab-runner", job()))
+            .under(&policy(json!({
+                "runners": [{"namespace": "gitlab-runner", "serviceAccount": "*", "podLabels": {"tier": "public"}}],
+                "jobs": {"allowedAccounts": []},
+            })))
+            .rejected(&refused),
         runner_case("the manager is no job", manager_pod()).by(REPLICA_SETS).under(&no_list),
         runner_case("the protected runner's job", of_entry("deploy"))
             .under(&recipe)

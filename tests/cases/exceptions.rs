@@ -40,7 +40,11 @@ pub fn cases() -> Vec<Case> {
         attempt("an exception for other labels", with_label(helper(), "role", "other"), json!({})).rejected(&refused),
         attempt("an exception for this pool", helper(), json!({"pools": ["ci"], "expires": "2999-01-01"})),
         attempt("an exception for another pool", helper(), json!({"pools": ["other"]})).rejected(&refused),
-        attempt("an exception that has expired", helper(), json!({"expires": "2020-01-01"})).rejected(&refused),
+        attempt("an exception that has expired", helper(), json!({"expires": "2020-01-01"}))
+            .rejected(&["its exception \"Volumes\" expired after 2020-01-01", refused[0]]),
+        attempt("a requester alone excuses no binding", intruder(), json!({"namespace": null, "serviceAccount": null, "podLabels": null}))
+            .doing(Action::Bind("ci-1"))
+            .rejected(&["target.name is its node ci-1"]),
         attempt("an excepted workload gets no warning", workload("Deployment", "web", &intruder()), whole_namespace("monitoring")),
         attempt("an excepted pod is bound", intruder(), whole_namespace("monitoring")).doing(Action::Bind("ci-1")),
         attempt("an exception opens no account", job().with_spec(json!({"serviceAccountName": "deployer"})), whole_namespace("gitlab-runner"))

@@ -86,7 +86,8 @@ impl Generator {
         json!({"name": format!("pool-{index}")}).with(json!({
             "mode": self.pick(&["enforce", "enforce", "enforce", "enforce", "warn", "audit"]),
             "runners": self.runners(),
-            "nodes": {"taints": taints, "label": label, "placement": self.pick(&["allow", "prefer", "require", "manual"])},
+            "nodes": {"taints": taints, "label": label, "placement": self.pick(&["allow", "prefer", "require", "manual"]),
+                "confine": self.sometimes(4, |this| json!(this.pick(&["privileged", "all"])))},
             "jobs": {
                 "arch": self.sometimes(2, |_| json!("amd64")),
                 "serviceAccount": self.pick(&[json!("ci-job"), json!("private"), json!("absent"), Value::Null]),
@@ -177,6 +178,12 @@ impl Generator {
             .with_spec(json!({"nodeName": self.sometimes(12, |this| json!(this.pick(&NODES)))}));
         if !account.is_null() {
             pod["spec"]["serviceAccountName"] = account;
+        }
+        if self.one_in(4) {
+            let contexts =
+                [json!({"privileged": true}), json!({"capabilities": {"add": [self.pick(&["KILL", "NET_ADMIN"])]}})];
+            pod["spec"]["containers"][0]["securityContext"] = self.pick(&contexts);
+            pod["spec"]["hostPID"] = json!(self.one_in(4));
         }
         if self.one_in(8) {
             let own = [json!({"labels": {MESH_LABEL: "own"}}), json!({"annotations": {DISRUPTION_ANNOTATION: "own"}})];

@@ -5,6 +5,7 @@
 
 mod accounts;
 mod changes;
+mod confinement;
 mod exceptions;
 pub mod generated;
 mod guarding;
@@ -25,6 +26,8 @@ pub const BREAK_GLASS: &str = "break-glass";
 /// What policies in the tests add by `jobs.labels` and `jobs.annotations`.
 pub const MESH_LABEL: &str = "sidecar.istio.io/inject";
 pub const DISRUPTION_ANNOTATION: &str = "karpenter.sh/do-not-disrupt";
+
+pub const CONFINED_LABEL: &str = "runner-gate/confined";
 
 pub struct Case {
     pub name: String,
@@ -65,6 +68,7 @@ pub fn all() -> Vec<Case> {
         platforms::cases,
         accounts::cases,
         exceptions::cases,
+        confinement::cases,
     ]
     .into_iter()
     .flat_map(|cases| cases());
@@ -205,6 +209,7 @@ pub fn essentials(pod: &Value) -> Value {
         items(&spec["tolerations"]).into_iter().filter(|each| !is_builtin(each)).map(without_empty_value).collect();
     json!({
         "pool": pod["metadata"]["labels"]["runner-gate/pool"],
+        "confined": pod["metadata"]["labels"][CONFINED_LABEL],
         "mesh": pod["metadata"]["labels"][MESH_LABEL],
         "disruption": pod["metadata"]["annotations"][DISRUPTION_ANNOTATION],
         "tolerations": tolerations,

@@ -38,7 +38,7 @@ fn faults_of_the_installation() {
     set_installed_policy(&cluster, &shipped_policy());
     cluster
         .runner_gate(&["doctor"])
-        .expect(1, &["FAIL    backstop: it is not current", "kubectl delete validatingadmissionpolicybinding"]);
+        .expect(1, &["FAIL    backstop: it is not current", "runner-gate suspend rejections"]);
     set_installed_policy(&cluster, &with_backstop);
     cluster.runner_gate(&["doctor"]).expect(0, &["backstop: on, and current"]);
     set_installed_policy(&cluster, "version: 1\npols: []\n");

@@ -38,7 +38,7 @@ fn a_job_shows_once_with_the_webhook_up_and_is_injected_with_it_dead() {
     cluster.runner_gate(&["doctor"]).expect(0, &["ok      native injection: on, and current"]);
 
     let with_webhook = cluster.api.acting_as(RUNNER).create_pod("gitlab-runner", &job()).ok();
-    assert!(with_webhook["metadata"]["annotations"][RECEIPT].is_null());
+    assert_eq!(server.metric("runner_gate_reviews_total", &["patched"]), 0.0, "the webhook patched it too");
     eventually("the ledger", || stored(&cluster)["lines"][0]["seen"]["count"] == 1);
     let [line] = &server.audit_of(JOB_NAME)[..] else { panic!("{}", server.audit_text()) };
     assert!(line["message"].as_str().unwrap().ends_with("service account ci-job"), "{line}");
@@ -83,12 +83,24 @@ fn a_job_that_only_the_webhook_could_finish_is_not_reported_well() {
     server.process.kill();
     create(1, json!({}));
     cluster.runner_gate(&["scan"]).expect(0, &["every job was injected"]);
-    let name = create(2, placed);
+    let selected = create(3, placed);
+    cluster.runner_gate(&["scan"]).expect(0, &["every job was injected"]);
+    let stored = cluster.api.get(&format!("/api/v1/namespaces/gitlab-runner/pods/{selected}")).ok();
+    assert_eq!(stored["spec"]["nodeSelector"]["kubernetes.io/arch"], "amd64");
+    assert!(cluster.runner_gate(&["doctor"]).stdout.contains("ok      runners: without the webhook, the next job"));
+
+    let name = create(2, requiring(&[term("dedicated", "Exists", &[])]));
     let binding = json!({"metadata": {"name": name}, "target": {"name": "ci-arm"}});
     cluster.api.send("POST", &format!("/api/v1/namespaces/gitlab-runner/pods/{name}/binding"), &binding).ok();
     cluster.runner_gate(&["scan"]).expect(1, &[&name, "1 uninjected job"]);
     cluster.runner_gate(&["explain", &name]).expect(1, &["helper image is for amd64, and node ci-arm is arm64"]);
-    cluster.runner_gate(&["doctor"]).expect(1, &["FAIL    runners: without the webhook", "could land on ci-arm"]);
+    let terms = "affinity.node_affinity.required_during_scheduling_ignored_during_execution.node_selector_terms";
+    let toml = format!(
+        "[[runners]]\n[[runners.kubernetes.{terms}]]\nmatch_expressions = [{{key = 'dedicated', operator = 'Exists'}}]\n"
+    );
+    let config = json!({"data": {"config.template.toml": toml.replace("[[runners]]", "[[runners]]\nkubernetes.namespace = 'gitlab-runner'")}});
+    cluster.api.send("PATCH", "/api/v1/namespaces/gitlab-runner/configmaps/gitlab-runner", &config).ok();
+    cluster.runner_gate(&["doctor"]).expect(1, &["FAIL    runners: without the webhook", "would stay Pending"]);
 }
 
 #[test]
@@ -100,6 +112,12 @@ fn stale_rules_are_withdrawn() {
         |count: usize| eventually("the policies", || cluster.api.list(Cluster::MUTATING_POLICIES).len() == count);
     wait_for_policies(2);
 
+    cluster.api.delete(&format!("{}/runner-gate-inject", Cluster::MUTATING_POLICIES)).ok();
+    wait_for_policies(2);
+    cluster.api.delete(&format!("{}/runner-gate-inject", Cluster::MUTATING_BINDINGS)).ok();
+    server.wait_for_log("its binding does not exist");
+    install(&cluster);
+    wait_for_policies(2);
     let audit = policy.replace("mode: enforce", "mode: audit");
     let mut dissenter = Server::spawn(&cluster, &audit, free_port(), &[]);
     wait_for_policies(0);
@@ -111,7 +129,7 @@ fn stale_rules_are_withdrawn() {
     assert!(!is_injected(&next_job(&cluster)));
     server.set_policy(&cluster, &policy);
     cluster.api.delete(&format!("{}/runner-gate-account", Cluster::MUTATING_BINDINGS)).ok();
-    cluster.runner_gate(&["doctor"]).expect(1, &["runner-gate-account has no binding"]);
+    cluster.runner_gate(&["doctor"]).expect(1, &["the binding runner-gate-account is missing"]);
 
     // The API server's list of accounts must not have frozen while no policy used it.
     install(&cluster);
@@ -127,7 +145,7 @@ fn an_export_injects_and_guards_in_each_mode_with_no_server() {
     let apply = |mode: &str| {
         let runners = json!([{"namespace": "gitlab-runner", "serviceAccount": "*", "jobNamespaces": ["gitlab-runner", "no", "1e3"]}]);
         cluster.write("policy.json", &policy(json!({"runners": runners})).with(json!({"mode": mode})).to_string());
-        let exported = run_in(cluster.dir(), &["export", "--policy=policy.json", "--api-version=v1beta1"], b"");
+        let exported = run_in(cluster.dir(), &["export", "--policy=policy.json", "--kubeconfig=admin.kubeconfig"], b"");
         cluster.write("export.yaml", &exported.expect(0, &[]).stdout);
         cluster.kubectl_ok(&["apply", "--server-side", "-f", "export.yaml"]);
     };
@@ -155,4 +173,52 @@ fn an_export_injects_and_guards_in_each_mode_with_no_server() {
         .runner_gate(&["doctor", "--policy=other.json"])
         .expect(1, &["runner-gate-export-inject differs from the policy"]);
     assert!(cluster.runner_gate(&["doctor"]).expect(2, &[]).stdout.contains("pass --policy FILE"));
+}
+
+#[test]
+fn an_export_prints_nothing_for_a_cluster_that_cannot_take_it() {
+    let cluster = crate::shared::empty();
+    cluster.write("policy.json", &policy(json!({})).to_string());
+    assert_eq!(cluster.runner_gate(&["export", "--policy=policy.json"]).expect(2, &["does not serve"]).stdout, "");
+}
+
+#[test]
+fn accounts_are_looked_up_by_name_and_many_projects_are_left_to_the_webhook() {
+    let cluster = bare_cluster();
+    let chart = repository().join("manifests/chart");
+    for (projects, account, bindings) in [(2, "deployer", 4), (51, "default", 2)] {
+        let listed: Value =
+            (0..projects).map(|index| json!({"id": 158 + index * 1_000_000, "serviceAccount": "deployer"})).collect();
+        let wanted = policy(json!({"jobs": {"projects": listed}})).with(json!({"injectNatively": true}));
+        let values = cluster.write("values.json", &json!({"policy": wanted}).to_string());
+        let url = format!("--set=webhook.url=https://127.0.0.1:{}", cluster.webhook_port);
+        let values = format!("--values={}", values.display());
+        cluster.helm(&[
+            "upgrade",
+            "--install",
+            "runner-gate",
+            chart.to_str().unwrap(),
+            "--create-namespace",
+            &url,
+            &values,
+        ]);
+        let mut server = Server::start(&cluster, &wanted.to_string(), &[]);
+        eventually("native injection", || {
+            cluster.runner_gate(&["doctor"]).stdout.contains("native injection: on, and current")
+        });
+        server.process.signal("INT");
+        server.process.wait_for_exit();
+        cluster.wait_for_mutating_policies();
+        wait_for_account(&cluster, account);
+        let of_another = job().named("runner-a-project-7-concurrent-0-x");
+        assert_eq!(
+            cluster.api.acting_as(RUNNER).try_pod("gitlab-runner", &of_another).ok()["spec"]["serviceAccountName"],
+            "ci-job"
+        );
+        let stored = cluster.api.list(Cluster::MUTATING_BINDINGS);
+        assert!(stored.len() == bindings && stored.iter().all(|it| it["spec"]["paramRef"]["selector"].is_null()));
+    }
+    let warned = run_in(cluster.dir(), &["check", "--policy=values.json"], b"").expect(0, &[]).stderr;
+    assert!(warned.contains("over 50 projects"), "{warned}");
+    run_in(cluster.dir(), &["export", "--policy=values.json"], b"").expect(0, &["# - With over 50 projects"]);
 }

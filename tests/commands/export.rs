@@ -16,6 +16,8 @@ fn export(policy: &Value) -> Ran {
 fn it_is_stable_and_says_what_this_policy_loses() {
     let whole = large_policy(5, 2, 2);
     assert_eq!(export(&whole).expect(0, &["# - Pods that tolerate every taint"]).stdout, export(&whole).stdout);
+    let objects = json!(serde_saphyr::from_multiple::<Value>(&export(&whole).stdout).unwrap()).to_string();
+    assert!(objects.contains(r#"\"kube-system\""#) && !objects.contains(r#"\"runner-gate\""#), "a namespace is exempt");
     let no_nodes = export(&policy(json!({"nodes": null}))).expect(0, &["runs as default, with no warning"]);
     assert!(!no_nodes.stdout.contains("steered"), "{no_nodes:?}");
 }

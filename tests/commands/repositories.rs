@@ -116,3 +116,12 @@ fn an_audit_pool_that_takes_anothers_jobs_gets_a_warning() {
         assert_eq!(ran.stderr.contains(r#"takes from pool "ci" is not injected"#), warns, "{pools:?}");
     }
 }
+
+#[test]
+fn a_mode_outside_the_policy_is_refused() {
+    let release = json!({"kind": "HelmRelease", "spec": {"chart": {"spec": {"chart": "runner-gate"}}, "values": {"mode": "audit"}}});
+    for holder in [json!({"mode": "audit", "policy": {"backstop": true}}), release] {
+        let dir = folder(&[("values.yaml", &holder.to_string())]);
+        run_in(dir.path(), &["check", "--policy=values.yaml"], b"").expect(2, &["mode is outside policy:"]);
+    }
+}

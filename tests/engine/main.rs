@@ -6,6 +6,7 @@ mod cases;
 mod support;
 
 mod allocations;
+mod job_authors;
 mod named_cases;
 mod policy_files;
 mod properties;

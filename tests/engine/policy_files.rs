@@ -48,6 +48,18 @@ fn a_bad_policy_is_refused_with_file_line_and_cause() {
         (edit("label: dedicated=gitlab-runner", "label: dedicated"), 10, r#"bad label "dedicated": write key=value"#),
         (edit("label: dedicated=gitlab-runner", &format!("label: a={}", "b".repeat(64))), 10, "at most 63"),
         (edit("      label: dedicated=gitlab-runner\n", ""), 10, r#"placement "require" needs nodes.label"#),
+        (
+            edit("      label: dedicated=gitlab-runner\n      placement: require", "      confine: all"),
+            10,
+            "confine needs nodes.label",
+        ),
+        (edit("placement: require", "confine: some"), 11, "expected one of none, privileged, all"),
+        (
+            edit("placement: require", "confine: all")
+                + "  - name: b\n    runners: [{namespace: gitlab-runner, serviceAccount: '*'}]\n    nodes: {taints: ['b:NoSchedule']}\n",
+            15,
+            "this pool needs a nodes.label",
+        ),
         (edit("name: ci", "name: my pool"), 4, "bad pool name"),
         (edit("namespace: gitlab-runner", "namespace: GitLab"), 6, "bad namespace"),
         (edit("\"*gitlab-runner*\"", "*gitlab-runner*"), 7, "quote a value that starts with *"),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::cases::generated::{Generator, LABELS, Request};
 use crate::cases::offline::{admit, apply_patch, as_it_arrives, ask, create, engine};
-use crate::cases::{DISRUPTION_ANNOTATION, MESH_LABEL};
+use crate::cases::{CONFINED_LABEL, DISRUPTION_ANNOTATION, MESH_LABEL};
 use crate::support::fixtures::*;
 
 struct Sample<'a> {
@@ -56,7 +56,7 @@ fn a_patch_only_adds_and_only_to_its_own_fields() {
         let own = json!({
             "tolerations": null, "nodeSelector": null, "affinity": null, "serviceAccountName": null, "serviceAccount": null, "imagePullSecrets": null,
         });
-        let metadata = json!({"labels": {"runner-gate/pool": null, MESH_LABEL: null}, "annotations": {DISRUPTION_ANNOTATION: null}});
+        let metadata = json!({"labels": {"runner-gate/pool": null, CONFINED_LABEL: null, MESH_LABEL: null}, "annotations": {DISRUPTION_ANNOTATION: null}});
         let mut pod = pod.clone().with_spec(own).with(json!({"metadata": metadata}));
         remove_token(&mut pod);
         pod
@@ -124,7 +124,12 @@ fn a_plain_job_is_never_rejected_by_any_policy_that_loads() {
         let engine = engine(&policy);
         for helper in ["x86_64-v17.9.1", "arm64-v17.9.1"] {
             let seen = create(&engine, &RUNNER.into(), "gitlab-runner", &job_with_helper(helper));
-            assert!(seen.result.is_ok(), "{seen:?} under {policy}");
+            // A confining pool knows its jobs by their labels, and this one may lack them.
+            let fits_no_entry = seen.result.as_ref().is_err_and(|why| why.contains("lacks the pod labels"));
+            assert!(
+                seen.result.is_ok() || (fits_no_entry && policy.to_string().contains("podLabels")),
+                "{seen:?} under {policy}"
+            );
         }
     }
 }

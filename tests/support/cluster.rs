@@ -78,6 +78,7 @@ impl Cluster {
             .args([
                 "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",
+                "--allow-privileged",
                 "--endpoint-reconciler-type=none",
                 "--service-cluster-ip-range=10.96.0.0/24",
                 "--tls-cert-file=api.crt",

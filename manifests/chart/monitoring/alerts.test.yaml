@@ -110,3 +110,14 @@ tests:
             exp_annotations:
               summary: Pods are running on dedicated nodes that they may not use.
               description: The scan found 3. Each has a StrayPod Event, and runner-gate scan lists them.
+
+  - name: a confined job runs elsewhere, and later someone forgets to resume
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'runner_gate_scan_findings{kind="unconfined"}', values: 0 1 1 0x57}
+      - {series: runner_gate_suspended, values: 0x9 1x50}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m, exp_samples: [{labels: '{alertname="RunnerGateUnconfinedJobs"}', value: 1}]}
+      - {expr: *firing, eval_time: 39m, exp_samples: []}
+      - {expr: *firing, eval_time: 41m, exp_samples: [{labels: '{alertname="RunnerGateSuspended"}', value: 1}]}

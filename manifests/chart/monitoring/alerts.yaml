@@ -83,3 +83,18 @@ groups:
         annotations:
           summary: Pods are running on dedicated nodes that they may not use.
           description: The scan found {{ $value }}. Each has a StrayPod Event, and runner-gate scan lists them.
+
+      - alert: RunnerGateUnconfinedJobs
+        expr: max by (namespace, job) (runner_gate_scan_findings{kind="unconfined"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs that should be confined are running outside their pool.
+          description: The scan found {{ $value }}. Each has a JobNotConfined Event, and runner-gate scan lists them.
+
+      - alert: RunnerGateSuspended
+        expr: max by (namespace, job) (runner_gate_suspended) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: runner-gate is suspended.
+          description: It rejects no pod until someone runs runner-gate resume.

@@ -36,8 +36,12 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingadmissionpolicies]
     resourceNames: [{{ $name }}-inject, {{ $name }}-account]
-    verbs: [get, delete{{ if .Values.policy.injectNatively }}, create, patch{{ end }}]
+    verbs: [get, delete{{ if .Values.policy.injectNatively }}, list, watch, create, patch{{ end }}]
   {{- if .Values.policy.injectNatively }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicybindings]
+    resourceNames: [{{ $name }}-inject]
+    verbs: [get, list, watch]
   # The API server asks this of whoever writes a policy that reads accounts.
   - apiGroups: [""]
     resources: [serviceaccounts]

@@ -41,7 +41,7 @@ kubectl --namespace runner-gate scale deployment/runner-gate --replicas 1 >/dev/
 wait_for 60 "the server is back" is_in_force
 
 sed 's/^\( *\)\[\[runners\]\]$/&\n\1  name = "deploy"/' "$example_values" >"$state/named-in-toml.yaml"
-install_runner gitlab-runner-deploy '' --values "$state/named-in-toml.yaml" --set runners.secret=
+install_runner gitlab-runner-deploy '' --values "$state/named-in-toml.yaml" --values "$state/live-values.yaml" --set runners.secret=
 job_passes "a name in config.toml is lost" "general ci-job" release=gitlab-runner-deploy
 doctor_foresaw gitlab-runner-deploy
 says "and doctor says where it belongs" "runners.name" doctor_lines runners

@@ -23,7 +23,7 @@ submit_job KUBERNETES_NODE_SELECTOR_DISK=disk=none
 names_the_selector() { { runner-gate explain "https://gitlab.example.com/shop/web/-/jobs/$job" || true; } | grep disk=none; }
 wait_for 15 "explain finds a waiting job by its URL, and names its selector" names_the_selector
 finish_job
-says "and reads its log afterwards" "no node" runner-gate explain --log "$gitlab/$job.log"
+says "and reads its log afterwards" unschedulable runner-gate explain --output json --log "$gitlab/$job.log"
 record_log no-node
 
 remove_runner gitlab-runner

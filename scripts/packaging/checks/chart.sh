@@ -83,3 +83,5 @@ refused "a tag in the repository" repository render --set image.repository=regis
 refused "a URL with a path" url render --set webhook.url=https://gate.example.com/mutate
 refused "the kubelet's port on the host" hostNetwork render --set hostNetwork.ports.webhook=10250
 refused "a Secret with no name" tls.secretName render --set tls.mode=secret
+
+refused "a mode outside policy: is refused" "'mode' not allowed" render --set mode=audit

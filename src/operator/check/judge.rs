@@ -99,6 +99,7 @@ impl Judgement {
             let (verdict, lead) = match decision.action {
                 _ if !decision.is_applied() => continue,
                 Action::Inject => (Verdict::Injected, format!("pool \"{}\" adds ", decision.pool.name)),
+                Action::Confine => (Verdict::Injected, format!("pool \"{}\" confines it with ", decision.pool.name)),
                 Action::Steer => (Verdict::Steered, "it gets a ".to_owned()),
                 Action::Reject => (Verdict::Rejected, String::new()),
                 Action::Except => (Verdict::Admitted, String::new()),

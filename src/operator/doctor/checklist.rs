@@ -8,7 +8,9 @@ use serde::Serialize;
 use super::item::{Item, Status};
 use super::runners::Injector;
 use super::{failed_jobs, installation, native, neighbours, pools, replicas, rights, runners};
+use crate::cluster::registration::Registration;
 use crate::cluster::{Cluster, facts, installed};
+use crate::control::suspension::Suspension;
 use crate::decide::{Accounts, AllowLists, KnownAccounts, Nodes, Snapshot};
 use crate::policy::Policy;
 use crate::rules::Rules;
@@ -45,6 +47,8 @@ pub async fn examine(
         list.add("reachable", installation::reachable(cluster).await);
         list.add("certificate", installation::certificate(cluster).await);
     }
+    let suspension = Registration::read(cluster).await.ok().as_ref().and_then(Suspension::of);
+    list.add("suspended", Ok(suspension.map(installation::suspended).into_iter().collect()));
     let is_preview = preview.is_some();
     let loaded = match preview {
         None if is_installed => Some(installed::policy(cluster).await),
@@ -64,8 +68,14 @@ pub async fn examine(
         if !is_preview {
             list.add("filters", installation::filters(cluster, rules).await);
             list.add("backstop", installation::backstop(cluster, rules).await);
-            list.add("native injection", native::injection(cluster, rules).await);
+            if suspension.is_none() {
+                list.add("native injection", native::injection(cluster, rules).await);
+            }
         }
+        let rules = &match suspension.filter(|_| !is_preview) {
+            Some(suspension) => Arc::new(Rules::new(rules.policy.clone().at_most(suspension.mode()))),
+            None => Arc::clone(rules),
+        };
         let (policy, accounts) = (&rules.policy, facts::list::<Accounts>(cluster).await);
         list.add("accounts", known(&accounts).map(|accounts| pools::accounts(policy, accounts)));
         list.add("nodes", known(&nodes).map(|nodes| pools::marks(policy, nodes)));

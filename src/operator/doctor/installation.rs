@@ -10,6 +10,7 @@ use crate::control::backstop::Installed;
 use crate::control::certificates;
 use crate::control::filters::Filters;
 use crate::control::self_check::{self, Failure, REMEDY};
+use crate::control::suspension::Suspension;
 use crate::policy::Policy;
 use crate::rules::Rules;
 
@@ -57,6 +58,11 @@ pub async fn registered(cluster: &Cluster) -> Checked {
         missing.into_iter().chain(closed).collect(),
         format!("{} in namespace {}", installation.name, installation.namespace),
     ))
+}
+
+pub fn suspended(suspension: Suspension) -> Item {
+    let effect = if suspension == Suspension::All { "no pod is injected or rejected" } else { "no pod is rejected" };
+    advice(format!("`runner-gate suspend` is in force, so {effect}"), "Undo it with `runner-gate resume`.")
 }
 
 pub async fn reachable(cluster: &Cluster) -> Checked {
@@ -155,16 +161,10 @@ pub async fn backstop(cluster: &Cluster, rules: &Rules) -> Checked {
         Some(installed) if !installed.is_current(rules) && !installed.is_on() => {
             fail("it is lifted: replicas differ in their policy, or it could not be written", see_logs(cluster))
         }
-        Some(installed) if !installed.is_current(rules) => {
-            let emergency = format!(
-                "To switch it off now: `kubectl delete validatingadmissionpolicybinding {}`.",
-                cluster.installation.child("backstop")
-            );
-            fail(
-                "it is not current: it differs from what this version derives from the policy",
-                format!("{} {emergency}", see_logs(cluster)),
-            )
-        }
+        Some(installed) if !installed.is_current(rules) => fail(
+            "it is not current: it differs from what this version derives from the policy",
+            format!("{} To switch it off now: `runner-gate suspend rejections`.", see_logs(cluster)),
+        ),
         Some(installed) if installed.is_on() => ok("on, and current"),
         _ if rules.policy.backstop => ok("current, and idle: no pool in enforce mode reserves anything"),
         _ => ok("off, as the policy says"),

@@ -2,11 +2,14 @@
 
 use super::installation::{Checked, see_logs};
 use super::item::{fail, ok, or_ok};
-use crate::cluster::policies::{MUTATING, NOT_SERVED};
+use crate::cluster::policies::NOT_SERVED;
 use crate::cluster::{ApiError, Cluster};
 use crate::control::injection::Installed;
-use crate::native::export;
+use crate::control::suspension;
+use crate::native::{export, mutating};
 use crate::rules::Rules;
+
+const UPGRADE: &str = "Upgrade the Helm release, with this policy in its values.";
 
 pub async fn injection(cluster: &Cluster, rules: &Rules) -> Checked {
     let is_wanted = rules.policy.injects_natively;
@@ -23,16 +26,18 @@ pub async fn injection(cluster: &Cluster, rules: &Rules) -> Checked {
     if !installed.is_current(rules) {
         return Ok(vec![fail(
             "it is lifted, or differs from what this version derives from the policy",
-            see_logs(cluster),
+            format!("{} If its bindings are gone: {UPGRADE}", see_logs(cluster)),
         )]);
     }
-    let (bindings, mut items) = (cluster.policies(installed.version, &format!("{MUTATING}Binding")), Vec::new());
-    for name in installed.suffixes().map(|suffix| cluster.installation.child(suffix)) {
-        if bindings.get_opt(&name).await.map_err(ApiError::from)?.is_none() {
-            items.push(fail(
-                format!("{name} has no binding"),
-                "Upgrade the Helm release, with injectNatively in its policy.",
-            ));
+    let accounts = mutating::account_bindings(&rules.policy).map(|(suffix, lookup)| (suffix, Some(lookup.account)));
+    let mut items = Vec::new();
+    for (suffix, account) in
+        [(mutating::PLACEMENT.to_owned(), None)].into_iter().chain(accounts).filter(|_| !installed.is_off())
+    {
+        let binding = installed.binding(cluster, &suffix).await?;
+        if binding.is_none_or(|binding| binding.data["spec"]["paramRef"]["name"].as_str() != account) {
+            let name = cluster.installation.child(&suffix);
+            items.push(fail(format!("the binding {name} is missing, or is for another account"), UPGRADE));
         }
     }
     Ok(or_ok(items, if is_wanted { "on, and current" } else { "off, as the policy says" }))
@@ -58,7 +63,7 @@ pub async fn export(cluster: &Cluster, rules: Option<&Rules>) -> Checked {
         let mut keys = wanted["spec"].as_object().into_iter().flatten();
         items.extend(match api.get_opt(name).await.map_err(ApiError::from)? {
             None => Some(fail(format!("{kind} {name} is missing"), &apply)),
-            Some(found) if keys.any(|(key, value)| found.data["spec"][key] != *value) => {
+            Some(found) if keys.any(|(key, value)| suspension::ignored(found.data["spec"].clone())[key] != *value) => {
                 Some(fail(format!("{kind} {name} differs from the policy"), &apply))
             }
             Some(_) => None,

@@ -1,19 +1,19 @@
 //! For each runner: would its next job start, where, and as whom?
 
-use std::sync::Arc;
-
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::item::{Item, Status, advice, fail, ok};
+use crate::admission::build_patch;
 use crate::decide::{KnownAccounts, Node, Snapshot};
+use crate::native::mutating;
 use crate::operator::check::{NextJob, Verdict, next_job};
 use crate::operator::pod_labels;
 use crate::operator::scheduling::{Fit, Obstacle, fit};
 use crate::pod::{Object, Pod, gitlab};
-use crate::policy::{ARCH_LABEL, ARCH_LABELS, Mode, OS_LABEL, OS_LABELS, Pool};
-use crate::rules::{Rules, is_listed};
+use crate::policy::{ARCH_LABEL, ARCH_LABELS, OS_LABEL, OS_LABELS, Pool};
+use crate::rules::{Requester, Subject, is_listed};
 use crate::runner::{Executor, Manager};
 use crate::text::{OneLine, count, some_of};
 
@@ -27,8 +27,7 @@ pub enum Injector {
 
 struct Runner<'a> {
     snapshot: &'a Snapshot,
-    /// What still holds for its job, if the webhook does not see it.
-    without_webhook: Option<&'a Snapshot>,
+    injector: Injector,
     manager: &'a Manager,
     executor: &'a Executor,
     /// Where its next job would run.
@@ -43,27 +42,14 @@ pub fn examine(
     uncalled: &[&str],
     injector: Injector,
 ) -> anyhow::Result<Vec<Item>> {
-    let lessened = |change: fn(&mut Pool)| {
-        let mut policy = snapshot.rules.policy.clone();
-        policy.pools.iter_mut().for_each(change);
-        snapshot.with(Arc::new(Rules::new(policy)), Arc::clone(&snapshot.nodes))
-    };
-    let lessened = match injector {
-        Injector::Webhook => None,
-        Injector::ApiServer => Some(lessened(|pool| pool.jobs.arch = None)),
-        Injector::Nobody => Some(lessened(|pool| pool.mode = Mode::Audit)),
-    };
     let mut items = Vec::new();
     for manager in managers {
         for (index, executor) in manager.executors.iter().enumerate() {
             let which = (manager.executors.len() > 1)
                 .then(|| format!(" ({})", OneLine(&executor.name.clone().unwrap_or(format!("entry {}", index + 1)))));
             let title = format!("runner {}/{}{}", manager.namespace, manager.name, which.unwrap_or_default());
-            // The API server gives an architecture only to a job with no placement of its own.
-            let is_placed = !executor.selector.is_empty() || !executor.terms.is_empty();
-            let without_webhook = lessened.as_ref().filter(|_| is_placed || injector == Injector::Nobody);
             let namespace = manager.next_job_namespace(executor);
-            let runner = Runner { snapshot, without_webhook, manager, executor, namespace, title };
+            let runner = Runner { snapshot, injector, manager, executor, namespace, title };
             items.extend(runner.examine(uncalled)?);
         }
         let unread = manager
@@ -120,6 +106,7 @@ impl Runner<'_> {
             Some(pod) if judgement.verdict != Verdict::Rejected => {
                 items.push(self.as_things_are(self.start(pod, pool), pool)?);
                 items.extend(pool.and_then(|pool| self.helper_overrides_arch(pod, pool)));
+                items.extend(pool.and_then(|pool| self.privileged_elsewhere(pod, pool)));
                 items.extend(self.way_to_the_token(pod, pool)?);
             }
             _ => items.push(fail(
@@ -136,10 +123,15 @@ impl Runner<'_> {
 
     /// `with_webhook` is how its job would start if the webhook saw it.
     fn as_things_are(&self, with_webhook: Item, pool: Option<&Pool>) -> anyhow::Result<Item> {
-        let Some(snapshot) = self.without_webhook.filter(|_| with_webhook.status != Status::Fail) else {
+        if self.injector == Injector::Webhook || with_webhook.status == Status::Fail {
             return Ok(with_webhook);
-        };
-        let job = next_job(snapshot, "", &self.manager.user(), self.namespace, self.executor.job())?.judgement.object;
+        }
+        let (sent, user) = (self.executor.job(), self.manager.user());
+        let mut job = sent.clone();
+        if let Some(pod) = Object::deserialize(&sent)?.pod().filter(|_| self.injector == Injector::ApiServer) {
+            let subject = Subject::new(Requester { user: &user, groups: &[], namespace: self.namespace }, pod);
+            json_patch::patch(&mut job, &build_patch(pod, mutating::edits(self.snapshot, subject).iter()))?;
+        }
         let item = Object::deserialize(&job)?.pod().map_or(with_webhook, |pod| self.start(pod, pool));
         let message = format!("without the webhook, {}", item.message);
         Ok(match item.status {
@@ -201,6 +193,21 @@ impl Runner<'_> {
         );
         let remedy = format!("If they should run on {wanted}, set the runner's helper_image to one for {wanted}.");
         (!gitlab::hosts_of(&helper).contains(&wanted)).then(|| advice(message, remedy))
+    }
+
+    fn privileged_elsewhere(&self, pod: Pod<'_>, pool: &Pool) -> Option<Item> {
+        let open = fit(pod.spec, &self.snapshot.nodes).open;
+        let others: Vec<&str> = open.iter().filter(|node| !node.is_in(pool)).map(|node| &*node.name).collect();
+        let how = match others.is_empty() {
+            _ if !pod.spec.is_privileged() || !pool.has_nodes() || pool.confines() => return None,
+            false => format!("can run outside pool \"{}\", on {}", pool.name, some_of(others)),
+            true if self.executor.may_change_selector => {
+                "may choose other nodes (node_selector_overwrite_allowed)".into()
+            }
+            true => return None,
+        };
+        let message = format!("the jobs of {} are privileged, and {how}", self.title);
+        Some(advice(message, "Set nodes.confine: privileged on that pool. It needs nodes.label."))
     }
 
     fn may_be_at_zero(&self, fit: &Fit<'_>, pool: Option<&Pool>) -> bool {

@@ -113,6 +113,12 @@ impl<'m> Unit<'m> {
                 "Its jobs may choose their namespace: add those that they use to jobNamespaces.",
             ),
             (is_per_job, "Each job gets a new namespace with only default in it, so no account can be injected there."),
+            (
+                executor.is_privileged
+                    && !marks.taints.is_empty()
+                    && (placement != "require" || executor.may_change_selector),
+                "Its jobs are privileged, and can reach other nodes. Add confine: privileged under nodes to keep them on these.",
+            ),
             (as_manager, "Its jobs run as the manager's own account, and so can read the runner's token."),
         ];
         notes.extend(remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned()));

@@ -96,7 +96,7 @@ impl Court {
         }
         for decision in validation.decisions.iter().filter(|decision| decision.action == Action::Except) {
             let all = &self.snapshot.rules.policy.exceptions;
-            let used = self.snapshot.rules.exceptions(decision.pool, &subject);
+            let used = self.snapshot.rules.exceptions(decision.pool, &subject).filter(|each| !each.has_expired);
             ruling.exceptions.extend(used.filter_map(|each| all.element_offset(each)));
         }
         Ok(ruling)

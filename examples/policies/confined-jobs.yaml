@@ -1,0 +1,13 @@
+# Privileged jobs, such as Docker-in-Docker, stay on the CI nodes and wait when those are full.
+# Other jobs prefer the CI nodes, and may overflow. With confine: all, none does.
+version: 1
+pools:
+  - name: ci
+    runners:
+      - {namespace: gitlab-runner, serviceAccount: "*gitlab-runner*"}
+    nodes:
+      taints: ["dedicated=gitlab-runner:NoExecute"]
+      label: dedicated=gitlab-runner
+      confine: privileged
+# Keeps rejecting jobs that ask for other nodes while the webhook is down.
+backstop: true
