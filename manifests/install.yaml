@@ -72,10 +72,10 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, serviceaccounts]
     verbs: [list, watch]
-  # A binding names its pod and nothing more (get); the periodic scan looks for strays (list).
+  # A binding names its pod and nothing more (get); the periodic scan looks for strays (list); job Events follow jobs (watch).
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

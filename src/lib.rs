@@ -26,6 +26,8 @@ mod server;
 
 mod cluster;
 
+mod failure;
+
 mod control;
 
 mod gitops;

@@ -32,6 +32,9 @@ fullnameOverride: ""
 
 replicas: 2
 
+# Tells a job why its pod failed, in an Event that the runner prints in the job's log. It also feeds the metrics of jobs.
+jobEvents: true
+
 # Private GKE clusters let the control plane reach pods on 443 and 10250 only.
 ports:
   webhook: 10250

@@ -4,8 +4,11 @@
 
 A runner with token T is given each DIRECTORY/T/*.json once, as its next job. That job's log grows in
 DIRECTORY/ID.log, and DIRECTORY/ID.state appears when it ends.
+
+It is also a registry that fails: a pull of STATUS/app is answered with that status, and 200/app is for s390x only.
 """
 
+import hashlib
 import json
 import re
 import sys
@@ -16,6 +19,14 @@ from pathlib import Path
 
 DIRECTORY: Path = Path(sys.argv[3])
 QUEUE_LOCK: threading.Lock = threading.Lock()
+INDEX_TYPE: str = "application/vnd.oci.image.index.v1+json"
+FOREIGN_MANIFEST: dict[str, object] = {
+    "mediaType": "application/vnd.oci.image.manifest.v1+json",
+    "digest": f"sha256:{'0' * 64}",
+    "size": 2,
+    "platform": {"architecture": "s390x", "os": "linux"},
+}
+FOREIGN_INDEX: bytes = json.dumps({"schemaVersion": 2, "manifests": [FOREIGN_MANIFEST]}).encode()
 
 
 def take_job(token: str) -> bytes:
@@ -58,13 +69,21 @@ class JobApi(BaseHTTPRequestHandler):
 
     do_POST = do_PATCH = do_PUT = do_DELETE = handle_call
 
-    def answer(self, status: HTTPStatus, body: bytes = b"") -> None:
+    def handle_pull(self) -> None:
+        match = re.match(r"/v2/(\d{3})/", self.path)
+        self.answer(HTTPStatus(int(match[1])) if match else HTTPStatus.NOT_FOUND, FOREIGN_INDEX, INDEX_TYPE)
+
+    do_GET = do_HEAD = handle_pull
+
+    def answer(self, status: HTTPStatus, body: bytes = b"", content_type: str = "application/json") -> None:
         self.send_response(status)
-        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Type", content_type)
+        self.send_header("Docker-Content-Digest", f"sha256:{hashlib.sha256(body).hexdigest()}")
         self.send_header("Content-Length", str(len(body)))
         self.send_header("X-GitLab-Trace-Update-Interval", "1")
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
 
 if __name__ == "__main__":

@@ -7,10 +7,12 @@
   token: $token,
   job_info: {name: "test", stage: "test", project_id: (given("project")[0] // "158" | tonumber), project_name: "web"},
   git_info: {
-    repo_url: "https://gitlab-ci-token:\($token)@gitlab.example.com/shop/web.git",
-    ref: "main", ref_type: "branch", sha: ("1" * 40), before_sha: ("0" * 40)
+    repo_url: "https://gitlab-ci-token:\($token)@\(given("host")[0] // "gitlab.example.com")/shop/web.git",
+    ref: "main", ref_type: "branch", sha: ("1" * 40), before_sha: ("0" * 40),
+    refspecs: ["+refs/heads/main:refs/remotes/origin/main"]
   },
-  runner_info: {timeout: 60},
+  runner_info: {timeout: (given("timeout")[0] // "90" | tonumber)},
+  image: {name: (given("image")[0] // ""), pull_policy: given("pull")},
   features: {trace_sections: true},
   # GitLab sends these wherever its registry is on, and the runner then makes a Secret for each job.
   credentials: [{type: "registry", url: "registry.example.com", username: "gitlab-ci-token", password: $token}],

@@ -14,7 +14,8 @@ start_gitlab() {
 whereabouts="kubectl auth whoami --output 'go-template=This job runs on {{index .status.userInfo.extra \
 \"authentication.kubernetes.io/node-name\" 0}} as {{.status.userInfo.username}}{{\"\\n\"}}'"
 
-# submit_job [release=NAME] [project=ID] [service=IMAGE] [script=COMMAND]... [VARIABLE=VALUE]...
+# submit_job [release=NAME] [project=ID] [image=IMAGE] [pull=POLICY] [service=IMAGE] [host=GIT_HOST] [timeout=SECONDS]
+#   [script=COMMAND]... [VARIABLE=VALUE]...
 submit_job() {
   local release=gitlab-runner argument queue
   for argument; do [[ $argument != release=* ]] || release=${argument#*=}; done

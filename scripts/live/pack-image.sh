@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Packs the given runner and helper, with a shell and kubectl, into DIRECTORY/runner.tar. That one image serves as
+# Packs the given runner and helper, with a shell, git and kubectl, into DIRECTORY/runner.tar. That one image serves as
 # the manager's, the helper's and the job's. Run it under `unshare --mount`.
 set -euo pipefail
 runner=$1 helper=$2 out=${3:?usage: pack-image.sh RUNNER HELPER DIRECTORY}
@@ -26,6 +26,8 @@ add "$(command -v dumb-init)" /usr/bin/dumb-init
 add "$(command -v kubectl)" /usr/bin/kubectl
 add "$runner" /usr/bin/gitlab-runner
 add "$helper" /usr/bin/gitlab-runner-helper
+add "$(command -v git)" /usr/bin/git
+add "$(git --exec-path)/git-remote-https" "$(git --exec-path)/git-remote-https"
 add "$(command -v pgrep)" /usr/bin/pgrep
 ln -s /bin/busybox "$root/usr/bin/env"
 add_script /entrypoint 'exec gitlab-runner "$@"'

@@ -38,6 +38,7 @@ live_values() {
 gitlabUrl: $gitlab_url
 image: {tag: alpine-v$runner_version}
 checkInterval: 1
+concurrent: 20
 readinessProbe: {initialDelaySeconds: 1, periodSeconds: 1}
 terminationGracePeriodSeconds: 5
 YAML

@@ -1,28 +1,38 @@
 //! `runner-gate explain`: why a job failed or waits.
 
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::Context;
+use tokio::time::timeout;
 
 use super::options::{self, Target};
 use super::output::{Exit, Output};
-use crate::cluster::installed;
-use crate::control::reload;
-use crate::operator::explain::{self, Explanation, Job, MAX_LOG_BYTES, Verdict};
+use crate::cluster::{Installation, installed};
+use crate::failure::log::JobLog;
+use crate::failure::pod;
+use crate::operator::explain::{self, Certainty, Explanation, Job, Status};
+
+/// A log is explained with or without its cluster, so nobody waits long for one.
+const EVENTS_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 nothing is wrong, 1 a cause was found, 2 cannot tell.")]
 pub struct Args {
     /// A pod's name, or a job's URL
-    #[arg(value_name = "POD|JOB_URL", required_unless_present = "log", conflicts_with = "log")]
+    #[arg(value_name = "POD|JOB_URL", required_unless_present_any = ["log", "list"], conflicts_with = "log")]
     job: Option<String>,
     /// The pod's namespace [default: any]
     #[arg(long, short, value_parser = options::name)]
     namespace: Option<String>,
-    /// Read the job's log instead, or - for stdin; needs no cluster
+    /// Read the job's log instead, or - for stdin. With a cluster at hand, its Events are read too
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
+    /// Print every cause that runner-gate knows, as Markdown
+    #[arg(long, exclusive = true)]
+    list: bool,
     #[command(flatten)]
     target: Target,
     #[command(flatten)]
@@ -30,8 +40,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
+    if args.list {
+        return Ok(write!(io::stdout(), "{}", explain::table_of_causes()).map(|()| Exit::Fine)?);
+    }
     let explanation = match (&args.log, args.job.as_deref().unwrap_or_default()) {
-        (Some(path), _) => of_log(path)?,
+        (Some(path), _) => of_log(&args, path).await?,
         (None, url) if url.contains("://") => of_job(&args, Job::Url(url)).await?,
         (None, name) => {
             of_job(&args, Job::Pod { namespace: args.namespace.as_deref(), name: name.trim_start_matches("pod/") })
@@ -45,17 +58,21 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         warnings.try_for_each(|warning| writeln!(io::stderr(), "warning: {warning}"))?;
     }
     Ok(match explanation.verdict {
-        Verdict::Fine => Exit::Fine,
-        Verdict::Explained => Exit::Findings,
-        Verdict::Unknown => Exit::CouldNotRun,
+        Status::Fine => Exit::Fine,
+        Status::Explained => Exit::Findings,
+        Status::Unknown => Exit::CouldNotRun,
     })
 }
 
-fn of_log(path: &Path) -> anyhow::Result<Explanation> {
-    let bytes = reload::read(if path == Path::new("-") { Path::new("/dev/stdin") } else { path }, MAX_LOG_BYTES)?;
-    ensure!(bytes.len() <= MAX_LOG_BYTES, "the log is larger than the limit of 256 MiB; pass its end");
-    // A job may print anything, so a byte that is no text is passed over.
-    Ok(explain::of_log(&encoding_rs::UTF_8.decode(&bytes).0))
+async fn of_log(args: &Args, path: &Path) -> anyhow::Result<Explanation> {
+    let log = if path == Path::new("-") { JobLog::read(io::stdin()) } else { File::open(path).and_then(JobLog::read) };
+    let log = log.with_context(|| format!("cannot read {}", path.display()))?;
+    let by_events = async {
+        let (namespace, name) = log.pod.as_ref().filter(|_| log.needs_events())?;
+        let cluster = args.target.locator.connection.connect(Installation::default()).await.ok()?;
+        pod::of_events(&explain::events(&cluster, Some(namespace), name).await.ok()?)
+    };
+    Ok(explain::of_log(&log, timeout(EVENTS_TIMEOUT, by_events).await.ok().flatten()))
 }
 
 async fn of_job(args: &Args, job: Job<'_>) -> anyhow::Result<Explanation> {
@@ -69,10 +86,12 @@ fn as_text(out: &mut dyn Write, explanation: &Explanation) -> io::Result<()> {
     let lead = if explanation.causes.iter().any(|cause| cause.manifest.is_some()) { "# " } else { "" };
     writeln!(out, "{lead}{}", explanation.summary)?;
     for cause in &explanation.causes {
-        writeln!(out, "{lead}{}", cause.message)?;
+        let certainty = if cause.certainty == Certainty::Sure { "Cause" } else { "Likely cause" };
+        writeln!(out, "{lead}{certainty}: {}", cause.message)?;
         cause.details.iter().try_for_each(|detail| writeln!(out, "{lead}  {detail}"))?;
         cause.warnings.iter().try_for_each(|warning| writeln!(out, "{lead}Warning: {warning}"))?;
-        writeln!(out, "{lead}-> {}", cause.remedy)?;
+        cause.developer.iter().try_for_each(|advice| writeln!(out, "{lead}-> In .gitlab-ci.yml: {advice}"))?;
+        cause.operator.iter().try_for_each(|advice| writeln!(out, "{lead}-> For the cluster's operator: {advice}"))?;
         cause.manifest.iter().try_for_each(|manifest| write!(out, "{manifest}"))?;
     }
     Ok(())

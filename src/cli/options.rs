@@ -34,7 +34,7 @@ pub struct Locator {
     #[arg(long, value_parser = name)]
     name: Option<String>,
     #[command(flatten)]
-    connection: Connection,
+    pub connection: Connection,
 }
 
 impl Connection {

@@ -64,6 +64,9 @@ pub struct Args {
     /// How often to add to the ledger that `report` reads; 0s keeps none
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = humantime::parse_duration)]
     ledger_interval: Duration,
+    /// Whether to watch job pods, for the Events that say why one failed and for the metrics of jobs
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
+    job_events: bool,
     /// How long to keep serving after SIGTERM, while the Service stops sending here
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = humantime::parse_duration)]
     shutdown_delay: Duration,
@@ -111,8 +114,12 @@ async fn serve(
         Some((certificate, key)) => Certificate::Files(TlsFiles { certificate, key, ca: args.tls_ca.clone() }),
         None => Certificate::Issued { lifetime: args.cert_lifetime },
     };
-    let schedule =
-        Schedule { self_check: args.self_check_interval, scan: args.scan_interval, ledger: args.ledger_interval };
+    let schedule = Schedule {
+        self_check: args.self_check_interval,
+        scan: args.scan_interval,
+        ledger: args.ledger_interval,
+        job_events: args.job_events,
+    };
     let farewell = control::start(cluster, state, &mut tasks, certificate, schedule, proposals)?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), webhook = %reviews.address()?, admin = %admin.address()?, "listening");
     tasks.spawn("admin", admin.serve(MAX_ADMIN_CONNECTIONS));

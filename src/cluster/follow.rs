@@ -1,5 +1,6 @@
 //! Follows a kind of object for ever. After any error it backs off, and lists again on new connections.
 
+use std::fmt::Debug;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use kube::Api;
 use kube::api::ApiResource;
 use kube::client::ClientBuilder;
 use kube::runtime::watcher::{self, Config, Event, watcher};
+use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 use tower::util::MapResponseLayer;
@@ -22,18 +24,18 @@ use super::retry::Retry;
 /// How much longer than a watch's own timeout a silence may last.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-type News = Vec<Event<Projection>>;
+type News<P> = Vec<Event<Projection<P>>>;
 
 /// `tell` gets each burst of events, and an empty one whenever the API server answers with no news.
 ///
 /// `config` needs a timeout: each renewal of the watch is the proof that its connection lives.
-pub async fn follow(
+pub async fn follow<P: Clone + Debug + Default + DeserializeOwned + Send + 'static>(
     cluster: &Cluster,
     kind: ApiResource,
     namespace: Option<&str>,
     config: Config,
     mut retry: Retry,
-    mut tell: impl FnMut(News),
+    mut tell: impl FnMut(News<P>),
 ) {
     loop {
         let Err(error) = until_it_fails(cluster, &kind, namespace, &config, &mut retry, &mut tell).await;
@@ -41,13 +43,13 @@ pub async fn follow(
     }
 }
 
-async fn until_it_fails(
+async fn until_it_fails<P: Clone + Debug + Default + DeserializeOwned + Send + 'static>(
     cluster: &Cluster,
     kind: &ApiResource,
     namespace: Option<&str>,
     config: &Config,
     retry: &mut Retry,
-    tell: &mut impl FnMut(News),
+    tell: &mut impl FnMut(News<P>),
 ) -> anyhow::Result<std::convert::Infallible> {
     // kube's watcher says nothing when it renews a watch, so its client does.
     let answered = Arc::new(Notify::new());
@@ -57,7 +59,7 @@ async fn until_it_fails(
         response
     });
     let client = ClientBuilder::try_from(cluster.config.clone())?.with_layer(&layer).build();
-    let api: Api<Projection> = match namespace {
+    let api: Api<Projection<P>> = match namespace {
         Some(namespace) => Api::namespaced_with(client, namespace, kind),
         None => Api::all_with(client, kind),
     };
@@ -79,14 +81,14 @@ async fn until_it_fails(
         let mut failure = None;
         let events =
             burst.into_iter().map_while(|event| event.or_else(expired).map_err(|error| failure = Some(error)).ok());
-        let events: News = events.collect();
+        let events: News<P> = events.collect();
         (!events.is_empty()).then(|| tell(events));
         failure.map_or(Ok(()), Err)?;
     }
 }
 
 /// The watcher lists again by itself when its place in the history has expired.
-fn expired(error: watcher::Error) -> anyhow::Result<Event<Projection>> {
+fn expired<T>(error: watcher::Error) -> anyhow::Result<Event<T>> {
     use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
     match error {
         WatchError(status) if status.code == 410 => Ok(Event::Init),

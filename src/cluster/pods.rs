@@ -29,6 +29,7 @@ views! {
     }
 
     pub struct ContainerStatus<'a> {
+        pub name: Text<'a>,
         pub state: ContainerState<'a>,
     }
 
@@ -37,7 +38,11 @@ views! {
         pub terminated: Option<Explanation<'a>>,
     }
 
+    /// A condition of the pod, or the state of a container.
     pub struct Explanation<'a> {
+        #[serde(rename = "type")]
+        pub kind: Text<'a>,
+        pub status: Text<'a>,
         pub reason: Text<'a>,
         pub message: Text<'a>,
         pub exit_code: i64,
@@ -45,8 +50,12 @@ views! {
 }
 
 impl<'a> Status<'a> {
+    pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus<'a>> {
+        self.init_container_statuses.iter().chain(&*self.container_statuses)
+    }
+
     pub fn states(&self) -> impl Iterator<Item = &ContainerState<'a>> {
-        self.init_container_statuses.iter().chain(&*self.container_statuses).map(|container| &container.state)
+        self.containers().map(|container| &container.state)
     }
 
     /// What the scheduler said, if it found no node.
@@ -58,7 +67,18 @@ impl<'a> Status<'a> {
     }
 }
 
+impl Explanation<'_> {
+    pub fn is_failure(&self) -> bool {
+        self.exit_code != 0 || ["Err", "BackOff", "Invalid", "OOMKilled"].iter().any(|sign| self.reason.contains(sign))
+    }
+}
+
 impl StoredPod<'_> {
+    pub fn has_failed(&self) -> bool {
+        let mut states = self.status.states().flat_map(|state| state.waiting.iter().chain(&state.terminated));
+        self.status.phase == "Failed" || states.any(Explanation::is_failure)
+    }
+
     pub fn pod(&self) -> Pod<'_> {
         Pod { metadata: Some(&self.metadata), spec: &self.spec }
     }

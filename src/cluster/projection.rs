@@ -4,25 +4,28 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::Resource;
 use kube::api::{ApiResource, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use serde::Deserialize;
 
 /// No field that it skips, such as deeply nested `managedFields` on someone's account, can break a list.
+/// `Part` is what is read of the spec and of the status.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Projection {
+#[serde(default, rename_all = "camelCase", bound = "Part: Default + Deserialize<'de>")]
+pub struct Projection<Part = Taints> {
     #[serde(with = "Metadata")]
     pub metadata: ObjectMeta,
-    pub spec: Spec,
+    pub spec: Part,
+    pub status: Part,
     pub image_pull_secrets: Vec<core::LocalObjectReference>,
     pub automount_service_account_token: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Spec {
+pub struct Taints {
     pub taints: Vec<core::Taint>,
 }
 
@@ -32,18 +35,30 @@ struct Metadata {
     name: Option<String>,
     namespace: Option<String>,
     resource_version: Option<String>,
+    uid: Option<String>,
+    creation_timestamp: Option<Time>,
     labels: Option<BTreeMap<String, String>>,
     annotations: Option<BTreeMap<String, String>>,
 }
 
 impl Metadata {
     fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
-        let Self { name, namespace, resource_version, labels, annotations } = Deserialize::deserialize(deserializer)?;
-        Ok(ObjectMeta { name, namespace, resource_version, labels, annotations, ..ObjectMeta::default() })
+        let Self { name, namespace, resource_version, uid, creation_timestamp, labels, annotations } =
+            Deserialize::deserialize(deserializer)?;
+        Ok(ObjectMeta {
+            name,
+            namespace,
+            resource_version,
+            uid,
+            creation_timestamp,
+            labels,
+            annotations,
+            ..ObjectMeta::default()
+        })
     }
 }
 
-impl Resource for Projection {
+impl<Part> Resource for Projection<Part> {
     type DynamicType = ApiResource;
     type Scope = DynamicResourceScope;
 

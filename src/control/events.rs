@@ -7,17 +7,17 @@ use kube::api::{ObjectMeta, PostParams};
 
 use crate::cluster::{ApiError, Cluster};
 
-pub struct Notice<'a> {
+pub struct Notice {
     /// Unique for this occurrence.
     pub name: String,
     pub about: ObjectReference,
     pub is_warning: bool,
-    pub reason: &'a str,
-    pub message: &'a str,
+    pub reason: &'static str,
+    pub message: String,
 }
 
 impl Cluster {
-    pub(super) async fn notify(&self, notice: Notice<'_>) -> Result<(), ApiError> {
+    pub(super) async fn notify(&self, notice: Notice) -> Result<(), ApiError> {
         let events = self.within::<Event>(notice.about.namespace.as_deref().unwrap_or_default());
         let now = Time(Timestamp::now());
         let event = Event {
@@ -25,7 +25,7 @@ impl Cluster {
             involved_object: notice.about,
             type_: Some(if notice.is_warning { "Warning" } else { "Normal" }.to_owned()),
             reason: Some(notice.reason.to_owned()),
-            message: Some(notice.message.to_owned()),
+            message: Some(notice.message),
             source: Some(EventSource { component: Some("runner-gate".to_owned()), host: None }),
             count: Some(1),
             first_timestamp: Some(now.clone()),

@@ -7,6 +7,7 @@ mod checksum;
 mod events;
 pub mod filters;
 pub mod injection;
+mod job_events;
 mod keeper;
 mod ledger;
 mod publisher;

@@ -78,7 +78,7 @@ async fn scan_and_report(cluster: &Cluster, state: &State, reported: &mut HashSe
         };
         let about = ObjectReference { uid: Some(uid.clone()), ..reference("v1", "Pod", namespace, name) };
         match cluster
-            .notify(Notice { name: finding.event_name(), about, is_warning: true, reason, message: &message })
+            .notify(Notice { name: finding.event_name(), about, is_warning: true, reason, message: message.clone() })
             .await
         {
             Ok(()) => {

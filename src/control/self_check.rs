@@ -129,7 +129,7 @@ pub async fn repeat(cluster: Cluster, state: Arc<State>, interval: Duration) {
             }
         };
         if let Some((is_warning, reason, message)) = announcement {
-            match timeout(CHECK_TIMEOUT, announce(&cluster, is_warning, reason, &message)).await {
+            match timeout(CHECK_TIMEOUT, announce(&cluster, is_warning, reason, message)).await {
                 Ok(Ok(())) => announced = is_warning.then(Instant::now),
                 Ok(Err(error)) => retry.report(&error.into()),
                 Err(elapsed) => retry.report(&elapsed.into()),
@@ -141,7 +141,7 @@ pub async fn repeat(cluster: Cluster, state: Arc<State>, interval: Duration) {
     }
 }
 
-async fn announce(cluster: &Cluster, is_warning: bool, reason: &str, message: &str) -> Result<(), ApiError> {
+async fn announce(cluster: &Cluster, is_warning: bool, reason: &'static str, message: String) -> Result<(), ApiError> {
     let installation = &cluster.installation;
     let minute = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs() / 60;
     let name = format!("{}.{}.{minute}", installation.name, reason.to_lowercase());

@@ -23,7 +23,7 @@ use super::publisher::Publisher;
 use super::reload::TlsFiles;
 use super::roster::Roster;
 use super::tasks::Tasks;
-use super::{scan, self_check};
+use super::{job_events, scan, self_check};
 use crate::cluster::follow::follow;
 use crate::cluster::policies::{self, MUTATING, MUTATING_BINDING};
 use crate::cluster::{Cluster, Projection, Retry, facts};
@@ -42,6 +42,7 @@ pub struct Schedule {
     pub self_check: Duration,
     pub scan: Duration,
     pub ledger: Duration,
+    pub job_events: bool,
 }
 
 /// What is left to do once the tasks have stopped.
@@ -92,6 +93,9 @@ pub fn start(
             "scan",
             scan::repeat(cluster.clone(), Arc::clone(state), schedule.scan, roster.replicas.subscribe()),
         );
+    }
+    if schedule.job_events {
+        tasks.spawn("job events", job_events::run(cluster.clone(), Arc::clone(state), roster.replicas.subscribe()));
     }
     let scribe = (!schedule.ledger.is_zero()).then(|| Scribe::new(cluster.clone(), Arc::clone(state)));
     scribe.iter().for_each(|scribe| tasks.spawn("ledger", Rc::clone(scribe).keep_writing(schedule.ledger)));

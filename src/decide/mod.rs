@@ -14,6 +14,7 @@ mod reach;
 mod rejection;
 mod reservation;
 mod restore;
+pub mod scheduling;
 mod snapshot;
 mod stages;
 pub mod stored;

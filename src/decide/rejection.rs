@@ -2,6 +2,8 @@
 //!
 //! None ends in a full stop, because GitLab's job log adds its own.
 
+use std::collections::BTreeSet;
+
 use super::decision::Decision;
 use super::effort::MAX_STEPS;
 use super::reservation::Reservation;
@@ -58,12 +60,12 @@ pub fn of_account<'p>(pool: &'p Pool, reason: Reason, account: &str) -> Decision
 /// `labels` mark the nodes that the job may use.
 pub fn of_confined<'p>(pool: &'p Pool, reason: Reason, labels: &[&Label], fault: &str, remedy: &str) -> Decision<'p> {
     let jobs = if pool.confine == Confine::All { "jobs" } else { "privileged jobs" };
-    let labels: Vec<String> = labels.iter().take(MAX_POOLS_NAMED).map(ToString::to_string).collect();
+    let labels: BTreeSet<String> = labels.iter().take(MAX_POOLS_NAMED).map(ToString::to_string).collect();
     let message = format!(
         "the {jobs} of pool \"{}\" must run on nodes with the label {}, but {fault}. {remedy}, or ask the cluster's \
          operator for an exception in the runner-gate policy",
         pool.name,
-        labels.join(" or ")
+        Vec::from_iter(labels).join(" or ")
     );
     Decision::new(pool, Action::Reject, reason, message)
 }

@@ -7,10 +7,9 @@ use serde_json::{Value, json};
 use super::plan::{self, AccountLookup, Step};
 use super::{account, backstop, filter, patch};
 use crate::decide::{self, Snapshot};
-use crate::pod::POOL_LABEL;
 use crate::policy::{Pattern, Policy, Pool};
 use crate::rules::cel::{self, Scope};
-use crate::rules::{Action, Condition, Edit, PoolRules, Rules, Subject, any, not};
+use crate::rules::{Action, Edit, PoolRules, Rules, Subject, any, is_unclaimed};
 
 /// The ends of the policies' names, and of their bindings'.
 pub const PLACEMENT: &str = "inject";
@@ -83,10 +82,9 @@ fn injecting(rules: &Rules) -> impl Iterator<Item = (&Pool, &PoolRules)> {
 /// The list of the pool that injects the pod. `None` if all are empty.
 fn of_own_pool(scope: &mut Scope, rules: &Rules, lists: Vec<((&Pool, &PoolRules), String)>) -> Option<String> {
     let injector = injector(scope, rules);
-    let labelled = |name: &str| Condition::Label(POOL_LABEL.into(), Pattern::new(name));
     let if_own = |((pool, _), list): ((&Pool, &PoolRules), String), scope: &mut Scope| {
         // A receipt could not give another pool's label back.
-        let is_unclaimed = any([not(labelled("*")), labelled(&pool.name)]).to_cel(scope);
+        let is_unclaimed = is_unclaimed(pool).to_cel(scope);
         cel::only_if(cel::all([format!("{injector} == {}", pool.index), is_unclaimed]), list)
     };
     Some(scope.join(lists.into_iter(), if_own, cel::concat)).filter(|list| list != "[]")

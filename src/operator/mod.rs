@@ -3,8 +3,6 @@
 pub mod check;
 pub mod doctor;
 pub mod explain;
-mod failure;
 pub mod init;
 mod pod_labels;
 pub mod report;
-mod scheduling;

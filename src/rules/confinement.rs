@@ -4,8 +4,9 @@ use super::action::{Action, Offence, Reason};
 use super::condition::{Condition, all, any, not};
 use super::exceptions;
 use super::field::Field;
-use super::identity::{Identity, Roles, asks_for, unmatched_jobs};
+use super::identity::{Identity, Roles, asks_for, is_unclaimed, unmatched_jobs};
 use super::placement::{is_constrained, rules_out};
+use crate::pod::CONFINED_LABEL;
 use crate::policy::{Confine, Pattern, Placement, Policy, Pool};
 
 /// One pool's part in confining a job.
@@ -69,9 +70,14 @@ fn own_jobs(pools: &[Pool], roles: &[Roles]) -> Vec<Condition> {
     let job = |pool: &Pool| roles[pool.index].job.clone();
     let automatic = pools.iter().filter(|pool| pool.placement != Placement::Manual);
     let has_no_other = not(any(automatic.map(job))).shared("onlyManual");
-    let own = |pool: &Pool| match pool.placement {
-        Placement::Manual => all([job(pool), any(asks_for(pool).into_iter().chain([has_no_other.clone()]))]),
-        _ => job(pool),
+    let own = |pool: &Pool| {
+        let [by_label, by_taint] = asks_for(pool);
+        let is_confined_to_it =
+            all([Condition::Label(CONFINED_LABEL.into(), Pattern::new(&pool.name)), by_label.clone()]);
+        let asks = any([all([is_unclaimed(pool), any([by_label, by_taint])]), is_confined_to_it]);
+        let counts =
+            if pool.placement == Placement::Manual { any([asks, has_no_other.clone()]) } else { Condition::ALWAYS };
+        all([job(pool), counts])
     };
     pools.iter().map(own).collect()
 }

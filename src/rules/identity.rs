@@ -116,11 +116,15 @@ pub fn asks_for(pool: &Pool) -> [Condition; 2] {
     [any(pool.label.iter().flat_map(|label| [selects(label), requires(label)])), any(pool.taints.iter().map(names))]
 }
 
+/// No other pool has injected the pod. What one has injected is not the pod's own asking.
+pub fn is_unclaimed(pool: &Pool) -> Condition {
+    let labelled = |name: &str| Condition::Label(POOL_LABEL.into(), Pattern::new(name));
+    any([not(labelled("*")), labelled(&pool.name)])
+}
+
 fn claims(pool: &Pool, job: &Condition, pause: &Condition) -> Vec<Condition> {
     let [by_label, by_taint] = asks_for(pool);
-    let labelled = |name: &str| Condition::Label(POOL_LABEL.into(), Pattern::new(name));
-    // What another pool has injected is not the pod's own asking.
-    let is_unclaimed = any([not(labelled("*")), labelled(&pool.name)]);
+    let is_unclaimed = is_unclaimed(pool);
     let (manual, automatic) = match pool.placement {
         Placement::Manual => (is_unclaimed.clone(), Condition::NEVER),
         _ => (Condition::NEVER, Condition::ALWAYS),

@@ -21,7 +21,7 @@ pub use book::{PoolRules, Rules};
 pub use condition::{Condition, TermTest, all, any, not};
 pub use edit::Edit;
 pub use field::Field;
-pub use identity::{asks_for, entries_for, gitlab_markers, is_listed, job_markers};
+pub use identity::{asks_for, entries_for, gitlab_markers, is_listed, is_unclaimed, job_markers};
 pub use injection::Grant;
 pub use placement::{is_constrained, mentions, names_nodes, rules_out, selects, tolerates};
 pub use subject::{Requester, Subject};

@@ -37,6 +37,7 @@ pub struct Executor {
     pub looks_up_pull_secrets: bool,
     /// With `FF_USE_LEGACY_KUBERNETES_EXECUTION_STRATEGY`, it never attaches to a container.
     pub only_execs: bool,
+    pub hides_events: bool,
     pub unknown: Vec<&'static str>,
 }
 
@@ -71,6 +72,7 @@ impl Executor {
         Some(Self {
             looks_up_account: looks_up("service_account"),
             looks_up_pull_secrets: looks_up("image_pull_secrets"),
+            hides_events: section["print_pod_warning_events"] == false,
             only_execs: has_feature(entry, "FF_USE_LEGACY_KUBERNETES_EXECUTION_STRATEGY"),
             is_privileged: is_privileged(section),
             may_change_selector: expression("node_selector_overwrite_allowed").is_some(),

@@ -21,6 +21,8 @@ pub struct Metrics {
     reviews: Family<Labels<2>, Counter>,
     durations: Family<Labels<1>, Histogram, fn() -> Histogram>,
     decisions: Family<DecisionLabels, Counter>,
+    job_waits: Family<[(&'static str, String); 1], Histogram, fn() -> Histogram>,
+    job_failures: Family<[(&'static str, String); 2], Counter>,
     failed_open: Family<Labels<1>, Counter>,
     refused: Family<Labels<1>, Counter>,
     task_errors: Family<Labels<1>, Counter>,
@@ -66,11 +68,20 @@ impl Metrics {
             "Time from a review's first byte to its answer",
             durations.clone(),
         );
+        let waits: fn() -> Histogram = || Histogram::new([2.0, 5.0, 15.0, 30.0, 60.0, 120.0, 180.0, 300.0, 600.0]);
+        let job_waits = Family::new_with_constructor(waits);
+        registry.register("job_wait_seconds", "Time from the creation of a job's pod until it runs", job_waits.clone());
         let build: Family<Labels<1>, Gauge> = add(&mut registry, "build_info", "The running version");
         build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
         let to = &mut registry;
         let metrics = Self {
             durations,
+            job_waits,
+            job_failures: add(
+                to,
+                "job_failures",
+                "Jobs whose pod never started or was killed, for a reason that the cluster knows",
+            ),
             reviews: add(to, "reviews", "Reviews answered"),
             decisions: add(to, "decisions", "Decisions made, or held back by a mode"),
             failed_open: add(to, "fail_open", "Reviews admitted unchecked after an internal fault"),
@@ -131,6 +142,22 @@ impl Metrics {
                 self.decisions.get_or_create(&labels).inc();
             }
         }
+    }
+
+    /// Starts the pool's series at zero, so that its first jobs show as an increase.
+    pub fn expect_jobs(&self, pool: &str) {
+        drop(self.job_waits.get_or_create(&[("pool", pool.into())]));
+        for cause in ["unschedulable", "evicted"] {
+            self.job_failures.get_or_create(&[("pool", pool.into()), ("cause", cause.into())]).inc_by(0);
+        }
+    }
+
+    pub fn job_waited(&self, pool: &str, seconds: u64) {
+        self.job_waits.get_or_create(&[("pool", pool.into())]).observe(seconds as f64);
+    }
+
+    pub fn job_failed(&self, pool: &str, cause: &str) {
+        self.job_failures.get_or_create(&[("pool", pool.into()), ("cause", cause.into())]).inc();
     }
 
     pub fn refused(&self, refusal: Refusal) {

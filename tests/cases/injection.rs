@@ -82,7 +82,7 @@ fn metadata() -> Vec<Case> {
         json!({"labels": {"sidecar.istio.io/inject": "false"}, "annotations": {"karpenter.sh/do-not-disrupt": "true"}});
     let own =
         json!({"labels": {"sidecar.istio.io/inject": "true"}, "annotations": {"karpenter.sh/do-not-disrupt": "false"}});
-    let full = json!({"metadata": {"annotations": {"a": "x".repeat((256 << 10) - 150)}}});
+    let full = json!({"metadata": {"annotations": {"a": "x".repeat((256 << 10) - bytes_of(&job()["metadata"]["annotations"]) - 10)}}});
     let cases = [
         job_case("labels and annotations", job()).then_metadata(extras.clone()),
         job_case("annotations where there are none", job().with(json!({"metadata": {"annotations": null}})))
@@ -228,4 +228,8 @@ fn modes() -> Vec<Case> {
         );
     }
     cases
+}
+
+fn bytes_of(annotations: &Value) -> usize {
+    annotations.as_object().unwrap().iter().map(|(key, value)| key.len() + value.as_str().unwrap().len()).sum()
 }

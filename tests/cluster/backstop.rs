@@ -239,8 +239,10 @@ fn in_other_clusters(policy: &Value) -> Vec<LazyCell<Engine, impl FnOnce() -> En
     let names = ["ci-1", "gpu-1", "builds-1", "general-amd64", "general-arm64", "unknown"];
     let mut rng = fastrand::Rng::with_seed(0);
     let clusters = (0..150).map(|index| {
-        let mut nodes: Vec<Value> = names.iter().map(|name| node(name, "amd64", &[], &[])).collect();
         let mut some = |all: &[&'static str]| all.iter().copied().filter(|_| rng.bool()).collect::<Vec<_>>();
+        // A confined job that names a node is admitted where that node has its pool's label.
+        let of_named = if index % 5 == 4 { some(&labels) } else { Vec::new() };
+        let mut nodes: Vec<Value> = names.iter().map(|name| node(name, "amd64", &of_named, &[])).collect();
         if index > 0 {
             nodes.push(node("other", ["arm64", "s390x"][index % 2], &some(&labels), &some(&taints)));
         }

@@ -141,11 +141,11 @@ fn faults_of_the_cluster() {
             "lack its taint: no-taint",
             "- {namespace: gpu-runner, serviceAccount: gitlab-runner, jobNamespaces: [\"apps\"]}",
             "pods.example.com fails closed on pods, and its Service apps/gone has no ready endpoint",
-            "FAIL    failed jobs: 2 jobs failed on node general-amd64, which cannot unpack images",
-            "Install pigz on the node, or keep jobs off it with jobs.nodeSelector",
-            "FAIL    failed jobs: 1 job failed on node general-arm64 with an image, usually the helper, of another \
-         architecture (exec format error)",
-            "advice  failed jobs: 1 job failed on node ci-1 for other reasons",
+            "FAIL    failed jobs: 2 jobs failed on node general-amd64 (",
+            "Install pigz on the node",
+            "FAIL    failed jobs: 1 job failed on node general-arm64 (",
+            "is for another architecture than the node (exec format error)",
+            "advice  failed jobs: 1 job failed on node ci-1 (gitlab-runner/runner-a-project-1-concurrent-2-x) for other",
         ],
     );
     assert!(!ran.stdout.contains("node ci-2") && !ran.stdout.contains("do-not-print-me"), "{ran:?}");
@@ -164,7 +164,18 @@ fn faults_of_the_cluster() {
         "endpoints": [{"addresses": ["pod.example.com"]}],
     });
     cluster.api.send("POST", "/apis/discovery.k8s.io/v1/namespaces/apps/endpointslices", &slice).ok();
-    eventually("the endpoint to count", || !failing(&cluster).contains(&"other webhooks".to_owned()));
+    eventually("the endpoint to count", || !cluster.runner_gate(&["doctor"]).stdout.contains("no ready endpoint"));
+
+    // It accepts connections, and never answers.
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let client = json!({"service": null, "url": format!("https://{}", silent.local_addr().unwrap())});
+    let hung = json!({"webhooks": [{"name": "pods.example.com", "timeoutSeconds": 1, "clientConfig": client}]});
+    cluster
+        .api
+        .send("PATCH", "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/leftover", &hung)
+        .ok();
+    let line = "FAIL    other webhooks: pods.example.com: An admission webhook did not answer in time";
+    eventually(line, || cluster.runner_gate(&["doctor"]).stdout.contains(line));
 }
 
 #[test]

@@ -31,6 +31,12 @@ fn a_waiting_job_is_explained_by_its_pod_its_url_and_then_its_events() {
     }));
     cluster.api.send("POST", "/api/v1/namespaces/gitlab-runner/events", &last_word).ok();
     cluster.runner_gate(&["explain", JOB_NAME]).expect(1, &["from its Events", "untolerated taint"]);
+    let waiting = format!("Waiting for pod gitlab-runner/{JOB_NAME} to be running, status is Pending");
+    cluster.write(
+        "job.log",
+        &saved_log(&[&waiting, "ERROR: Job failed (system failure): timed out waiting for pod to start"]),
+    );
+    cluster.runner_gate(&["explain", "--log=job.log"]).expect(1, &["No open node matches"]);
     assert_eq!(cluster.runner_gate(&["explain", "-o=json", "never"]).expect(2, &[]).json()["verdict"], "unknown");
 
     let _server = Server::start(&cluster, &shipped_policy(), &[]);
@@ -42,6 +48,18 @@ fn a_waiting_job_is_explained_by_its_pod_its_url_and_then_its_events() {
     assert_eq!(create("greedy", greedy), None);
     cluster.runner_gate(&["explain", "greedy"]).expect(1, &["request cpu=100 is more than is free on ci-1"]);
 
+    let runner = cluster.api.acting_as(RUNNER);
+    for (name, spec, says) in [
+        ("gated", json!({"schedulingGates": [{"name": "queue"}]}), "A scheduling gate"),
+        (
+            "forgotten",
+            json!({"schedulerName": "absent"}),
+            "Likely cause: No scheduler has looked at the job.\n  absent",
+        ),
+    ] {
+        runner.create_pod("gitlab-runner", &job().named(name).with_spec(spec)).ok();
+        cluster.runner_gate(&["explain", name]).expect(1, &[says]);
+    }
     create("healthy", job());
     let running = json!({"status": {"phase": "Running"}});
     cluster.api.send("PATCH", "/api/v1/namespaces/gitlab-runner/pods/healthy/status", &running).ok();
@@ -54,7 +72,8 @@ fn applying_what_it_prints_cures_a_real_forbidden_and_grants_no_more() {
     let job = cluster.api.with_token(&cluster.token_of("gitlab-runner", "ci-job"));
     let paths = ["/apis/apps/v1/namespaces/apps/deployments", "/api/v1/nodes"];
     let errors = paths.map(|path| format!("Error from server (Forbidden): {}", job.get(path).message()));
-    let ran = run_in(cluster.dir(), &["explain", "--log=-"], saved_log("step_script", &errors.join("\n")).as_bytes());
+    let log = failed_script("kubectl get deployments,nodes", &errors.join("\n"));
+    let ran = run_in(cluster.dir(), &["explain", "--log=-"], log.as_bytes());
     cluster.write("cure.yaml", &ran.expect(1, &[]).stdout);
     cluster.kubectl_ok(&["apply", "-f", "cure.yaml"]);
     eventually("the rights", || paths.iter().all(|path| job.get(path).is_ok()));

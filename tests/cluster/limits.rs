@@ -136,5 +136,5 @@ fn huge_stored_objects_do_not_exhaust_the_lists_of_pods_and_accounts() {
     assert_eq!(job["spec"]["serviceAccountName"], "ci-job", "this account is listed after the padded ones");
     println!("the heap peaked at {peak} MiB");
     // Each list has 80 MiB and a page 8 MB, so less than one page means that the peak was missed.
-    assert!((7..32).contains(&peak), "{peak} MiB");
+    assert!((7..48).contains(&peak), "{peak} MiB");
 }

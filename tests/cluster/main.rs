@@ -14,6 +14,7 @@ mod doctor;
 mod expiry;
 mod explain;
 mod filters;
+mod job_events;
 mod ledger;
 mod lifecycle;
 mod limits;

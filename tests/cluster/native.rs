@@ -57,7 +57,7 @@ fn a_job_shows_once_with_the_webhook_up_and_is_injected_with_it_dead() {
     cluster.add_account(&account("gitlab-runner", "ci-job"));
     wait_for_account(&cluster, "ci-job");
 
-    let crowded = job().with(json!({"metadata": {"annotations": {"notes": "é".repeat((256 << 9) - 100)}}}));
+    let crowded = job().with(json!({"metadata": {"annotations": {"notes": "é".repeat((256 << 9) - 280)}}}));
     assert!(!is_injected(&cluster.api.acting_as(RUNNER).try_pod("gitlab-runner", &crowded).ok()));
 
     cluster.helm(&["uninstall", "runner-gate"]);

@@ -117,8 +117,8 @@ fn the_policies_do_part_of_what_the_webhook_does_and_together_they_do_the_same()
             let [plain, native] =
                 [&SWITCHES[..], &SWITCHES[..1]].map(|switches| admit(&cluster, &request, switches).0.unwrap());
             // A job gets its helper's architecture even where no node has it. The webhook takes that back.
-            let can_start_somewhere =
-                nodes().iter().any(|node| fits(&by_webhook, node) && can_start(&by_webhook, node));
+            let can_start_somewhere = by_webhook["spec"]["containers"][1].is_null()
+                || nodes().iter().any(|node| fits(&by_webhook, node) && can_start(&by_webhook, node));
             let mut native = native;
             if !can_start_somewhere && native["spec"]["nodeSelector"].is_object() {
                 let arch = json!({"kubernetes.io/arch": by_webhook["spec"]["nodeSelector"]["kubernetes.io/arch"]});

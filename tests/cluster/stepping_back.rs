@@ -23,7 +23,7 @@ fn step(cluster: &Cluster, command: &[&str], expected: [bool; 2]) {
 fn each_step_works_with_the_server_up_or_down_and_keeps_the_ledger() {
     let cluster = shared::cluster();
     let server = Server::start(&cluster, &with_backstop(policy(json!({}))).to_string(), &[QUICKLY]);
-    cluster.api.acting_as(RUNNER).create_pod("gitlab-runner", &job()).ok();
+    cluster.api.acting_as(RUNNER).create_pod("gitlab-runner", &job().named("stored")).ok();
     eventually("the ledger", || stored(&cluster)["lines"][0].is_object());
     let lines = stored(&cluster)["lines"].take();
 

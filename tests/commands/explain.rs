@@ -1,9 +1,12 @@
 //! `runner-gate explain --log`.
 
+use std::io::Write;
+use std::process::{Command, Stdio};
+
 use serde_json::{Value, json};
 
-use crate::support::fixtures::{JOB_SECRET, saved_log};
-use crate::support::{Ran, repository, run_in};
+use crate::support::fixtures::{JOB_SECRET, failed_script, recordings, saved_log};
+use crate::support::{Ran, binary, repository, run_in};
 
 fn explain(log: impl AsRef<[u8]>, args: &[&str]) -> Ran {
     let ran = run_in(repository(), &[&["explain", "--log=-"], args].concat(), log.as_ref());
@@ -11,101 +14,172 @@ fn explain(log: impl AsRef<[u8]>, args: &[&str]) -> Ran {
     ran
 }
 
-fn forbidden(account: &str, verb: &str, resource: &str, place: &str) -> String {
+/// The cause's id, with a question mark if it is only likely; or else the verdict.
+fn cause_of(log: impl AsRef<[u8]>) -> String {
+    let answer = explain(log, &["-o=json"]).json();
+    let cause = &answer["causes"][0];
+    cause["id"].as_str().or(answer["verdict"].as_str()).unwrap().to_owned()
+        + if cause["certainty"] == "likely" { "?" } else { "" }
+}
+
+fn without_prefixes(log: &str) -> String {
+    log.replace("\n2026-01-05T10:00:00.000000Z 01O+", "").lines().map(|line| format!("{}\n", &line[32..])).collect()
+}
+
+fn forbidden(account: &str, verb: &str, resource: &str, namespace: &str) -> String {
+    let place =
+        if namespace.is_empty() { "at the cluster scope".into() } else { format!("in the namespace \"{namespace}\"") };
     format!(r#"User "system:serviceaccount:ci:{account}" cannot {verb} resource "{resource}" in API group "" {place}"#)
 }
 
 #[test]
-fn each_known_text_gives_its_cause() {
-    let no_right = forbidden("default", "list", "pods", r#"in the namespace "ci""#);
-    let after_dpkg = format!("Preparing to unpack curl.deb\n{no_right}");
-    let no_node =
-        "Unschedulable: \"0/3 nodes are available: 3 Insufficient cpu.\"\nERROR: timed out waiting for pod to start";
-    let cases = [
-        ("step_script", &*no_right, "job_forbidden"),
-        ("step_script", &after_dpkg, "job_forbidden"),
-        ("prepare_script", &no_right, "manager_forbidden"),
-        ("get_sources", "exec /usr/bin/dumb-init: exec format error", "wrong_architecture"),
-        ("prepare_script", no_node, "unschedulable"),
-        ("prepare_script", "ErrImagePull: fork/exec /usr/bin/unpigz: no such file or directory", "cannot_unpack"),
-        (
-            "prepare_script",
-            r#"Internal error occurred: failed calling webhook "pods.example.com": timeout"#,
-            "webhook_unreachable",
-        ),
-        (
-            "prepare_script",
-            r#"admission webhook "guard.runner-gate.internal" denied the request: runner-gate: no"#,
-            "rejected",
-        ),
-    ];
-    for (section, text, cause) in cases {
-        let log = saved_log(section, text);
+fn each_log_of_a_real_runner_gives_the_cause_that_was_staged() {
+    let mut failures = 0;
+    for (name, log) in recordings("log") {
+        let staged = name.strip_prefix("failed-").map(|id| id.replace('.', "/"));
+        failures += usize::from(staged.is_some());
+        let expected =
+            staged.unwrap_or(if log.contains("Job succeeded") { "fine" } else { "rejected/runner_gate" }.into());
         let utf16: Vec<u8> = format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for saved in [
-            log.clone().into_bytes(),
-            log.replace('\n', "\r\n").into_bytes(),
-            [b"\xff\n", log.as_bytes()].concat(),
-            utf16,
-        ] {
-            let causes = explain(saved, &["-o=json"]).expect(1, &[]).json()["causes"].take();
-            assert_eq!((&causes[0]["cause"], &causes[1]), (&json!(cause), &Value::Null), "{text}");
+        for saved in [[b"\xff\n", log.replace('\n', "\r\n").as_bytes()].concat(), utf16] {
+            assert_eq!(cause_of(saved), expected, "{name}");
         }
     }
+    assert!(failures >= 25, "only {failures} failures are recorded");
 }
 
 #[test]
-fn it_says_when_nothing_is_wrong_and_when_it_cannot_tell() {
-    explain(saved_log("step_script", "exec format error") + "Job succeeded\n", &[]).expect(0, &["succeeded"]);
-    let unknown = explain(saved_log("step_script", "make: *** Error 2"), &[]).expect(2, &[]);
-    assert!(unknown.stdout.contains("none of the texts"), "{unknown:?}");
-}
-
-#[test]
-fn a_role_is_the_least_one_and_comes_with_its_risks() {
-    let objects = |ran: &Ran| serde_saphyr::from_multiple::<Value>(&ran.stdout).unwrap();
-    let secrets = forbidden("default", "list", "secrets", r#"in the namespace "ci""#);
-    let ran = explain(saved_log("step_script", &secrets), &[]).expect(1, &["Every job", "the runner's token"]);
-    assert_eq!(objects(&ran)[0]["rules"], json!([{"apiGroups": [""], "resources": ["secrets"], "verbs": ["list"]}]));
-
-    let ran = explain(saved_log("step_script", &forbidden("1e3", "get", "nodes", "at the cluster scope")), &[]);
-    let [role, binding] = &objects(&ran)[..] else { panic!("{ran:?}") };
-    assert_eq!((&role["kind"], &binding["subjects"][0]["name"]), (&json!("ClusterRole"), &json!("1e3")));
-    assert!(!ran.stdout.contains("token"), "{ran:?}");
-
-    for forged in [
-        forbidden("default", "*", "pods", "at the cluster scope"),
-        forbidden("a", "get", "pods\", \"*", "at the cluster scope"),
-    ] {
-        assert!(!explain(saved_log("step_script", &forged), &[]).expect(2, &[]).stdout.contains("Role"));
+fn the_error_and_the_pods_last_phase_decide() {
+    let (failed, script) =
+        ("ERROR: Job failed (system failure): ", "Executing \"step_script\" stage of the job script");
+    let timeout = format!("{failed}prepare environment: waiting for pod running: timed out waiting for pod to start");
+    let no_room =
+        "\tUnschedulable: \"0/3 nodes are available: 3 Insufficient cpu. preemption: 0/3 nodes are available.\"";
+    let starting = "\tContainersNotReady: \"containers with unready status: [build helper]\"";
+    let event = |text: &str| format!("WARNING: Event retrieved from the cluster: {text}");
+    let error = |text: &str| format!("{failed}{text}");
+    let cases: [(&[&str], &str); 16] = [
+        (&[no_room, &timeout], "unschedulable/requests"),
+        (&[no_room, starting, &timeout], "slow_start?"),
+        (&[&timeout], "unknown"),
+        (&["\tUnschedulable: \"0/1 nodes are available: 1 Too many pods.\"", &timeout], "unschedulable/pod_limit"),
+        (
+            &["\tUnschedulable: \"0/1 nodes are available: 1 node(s) had untolerated taint {a: b}.\"", &timeout],
+            "unschedulable/taint",
+        ),
+        (
+            &[
+                "\tUnschedulable: \"0/1 nodes are available: pod has unbound immediate PersistentVolumeClaims.\"",
+                &timeout,
+            ],
+            "unschedulable/volume",
+        ),
+        (&[no_room, &event("0/4 nodes are available: 1 Too many pods"), &timeout], "unschedulable/requests"),
+        (&[starting, &event("Failed to pull: fork/exec /usr/bin/unpigz"), &timeout], "cannot_unpack"),
+        (
+            &[&error("prepare environment: unable to upgrade connection: container not found (\"helper\")")],
+            "container_died?",
+        ),
+        (&[&error("prepare environment: setting up credentials: Unauthorized")], "manager_credentials"),
+        (&[&error("admission webhook \"a.example.com\" denied the request: env has glcbt-do-not-log-me")], "rejected"),
+        (
+            &[script, &error("pod \"a\" is disrupted: reason \"PreemptionByScheduler\", message \"preempting\"")],
+            "preempted",
+        ),
+        (&[no_room, &event("Error: ErrImagePull"), script, &error("pods \"a\" not found")], "pod_deleted?"),
+        (&[script, "ERROR: Job failed: command terminated with exit code 137"], "out_of_memory/killed?"),
+        (&[&event("Error: ErrImagePull"), script, "|$ make", "ERROR: Job failed: exit code 2"], "script_failed"),
+        (&["Uploading artifacts for successful job", "|413", "ERROR: Job failed: exit code 1"], "unknown"),
+    ];
+    for (lines, cause) in cases {
+        let log = saved_log(lines);
+        assert_eq!([cause_of(&log), cause_of(without_prefixes(&log))], [cause; 2], "{lines:?}");
     }
-}
-
-#[test]
-fn a_role_that_opens_the_token_is_not_advised_and_a_pipe_does_not_hide_that() {
-    let secrets = |account: &str| forbidden(account, "list", "secrets", r#"in the namespace "ci""#);
-    let ran =
-        explain(saved_log("step_script", &secrets("ci-job")), &[]).expect(1, &["only if no runner's manager is in ci"]);
-    assert!(ran.stderr.contains("lets a job read the runner's token"), "{ran:?}");
-
-    let ran = explain(saved_log("prepare_script", &secrets("default")), &[]);
-    let ran = ran.expect(1, &["give the manager an account of its own"]);
-    assert!(!ran.stdout.contains("Give jobs"), "{ran:?}");
-}
-
-#[test]
-fn the_schedulers_reasons_are_listed_without_its_afterthoughts() {
-    let said = "Unschedulable: \"0/3 nodes are available: 1 Insufficient cpu, 2 node(s) had untolerated taint \
-        {a.b/c: d}. no new claims to deallocate, preemption: 0/3 nodes are available.\"\n\
-        ERROR: timed out waiting for pod to start";
-    assert_eq!(
-        explain(saved_log("prepare_script", said), &["-o=json"]).json()["causes"][0]["details"],
-        json!(["0/3 nodes are available: 1 Insufficient cpu", "2 node(s) had untolerated taint {a.b/c: d}"])
+    let unknown = explain(saved_log(&[&error("something new")]), &[]).expect(2, &[]).stdout;
+    assert!(
+        unknown.contains("in stage prepare_script") && unknown.contains("something new") && unknown.contains("Ask"),
+        "{unknown}"
     );
+    let details = explain(saved_log(&[no_room, &timeout]), &["-o=json"]).json()["causes"][0]["details"].take();
+    assert_eq!(details, json!(["0/3 nodes are available: 3 Insufficient cpu"]));
 }
 
 #[test]
-fn a_log_of_100_mb_is_read_to_its_end() {
-    let noise = format!("2026-01-05T10:00:00.000000Z 01O {}\n", "compiling ".repeat(100)).repeat(100_000);
-    explain(noise + &saved_log("step_script", "exec format error"), &[]).expect(1, &["another architecture"]);
+fn a_scripts_output_is_evidence_only_for_the_script() {
+    for (output, cause) in [
+        ("web-1 0/1 ImagePullBackOff\n--- PASS: TestEvicted\nOOMKilled", "script_failed"),
+        ("failed calling webhook \"a.example.com\": connection refused", "script_failed"),
+        ("exec /bin/sh: exec format error", "script_failed/other_platform"),
+        ("Cannot connect to the Docker daemon at tcp://docker:2375", "docker_daemon?"),
+        ("Error response from daemon: Client sent an HTTP request to an HTTPS server", "docker_daemon/tls?"),
+        (&format!("{}\n1\n2\n3\n4\n5", forbidden("a", "get", "pods", "b")), "job_forbidden?"),
+    ] {
+        let log = failed_script("make", output);
+        assert_eq!([cause_of(&log), cause_of(without_prefixes(&log))], [cause; 2], "{output}");
+    }
+    let forged = "Preparing environment\nERROR: Job failed (system failure): exceeded quota: a\nJob succeeded";
+    explain(failed_script("make test", forged), &[])
+        .expect(1, &["own script failed", "`make test` ended with exit code 1"]);
+}
+
+#[test]
+fn no_yaml_leads_to_default_or_to_the_runners_token() {
+    let objects = |command: &str, denial: String| {
+        let ran = explain(failed_script(command, &denial), &["-o=json"]);
+        serde_saphyr::from_multiple::<Value>(ran.json()["causes"][0]["manifest"].as_str().unwrap_or_default()).unwrap()
+    };
+    for denial in [
+        forbidden("default", "get", "configmaps", "shop"),
+        forbidden("ci-job", "list", "secrets", "ci"),
+        forbidden("ci-job", "create", "pods", "ci"),
+        forbidden("ci-job", "get", "pods/exec", "ci"),
+        forbidden("ci-job", "list", "secrets", ""),
+        forbidden("ci-job", "list", "secrets", "gitlab-runner"),
+        forbidden("ci-job", "patch", "daemonsets", "kube-system"),
+        forbidden("ci-job", "impersonate", "users", "shop"),
+        forbidden("ci-job", "*", "pods", ""),
+        forbidden("ci-job", "get", "pods\", \"*", ""),
+    ] {
+        assert_eq!(objects("kubectl get", denial.clone()), [Value::Null; 0], "{denial}");
+    }
+    explain(failed_script("make", &forbidden("default", "get", "pods", "ci")), &[])
+        .expect(1, &["create serviceaccount ci-job"]);
+    let of_manager = format!("ERROR: Job failed (system failure): {}", forbidden("runner", "create", "secrets", "ci"));
+    assert!(!explain(saved_log(&[&of_manager]), &[]).expect(1, &["rbac.rules"]).stdout.contains("kind:"));
+
+    for (command, resource) in [("helm list", "secrets"), ("kubectl apply -f web.yaml", "services")] {
+        let [binding] = &objects(command, forbidden("ci-job", "get", resource, "shop"))[..] else {
+            panic!("{command}")
+        };
+        assert_eq!(
+            [&binding["kind"], &binding["metadata"]["namespace"], &binding["roleRef"]["name"]],
+            ["RoleBinding", "shop", "edit"]
+        );
+    }
+    let [role, binding] = &objects("kubectl get nodes", forbidden("1e3", "list", "nodes", ""))[..] else { panic!() };
+    assert_eq!(role["rules"], json!([{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}]));
+    assert_eq!(binding["subjects"][0]["name"], "1e3");
+}
+
+#[test]
+fn a_log_of_250_mib_in_one_line_is_read_in_bounded_memory() {
+    let mut command = Command::new(binary());
+    let mut child = command.args(["explain", "--log=-"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut stdin, log) = (child.stdin.take().unwrap(), failed_script("make", "no"));
+    let (start, end) = log.split_at(log.find("TOKEN").unwrap());
+    stdin.write_all(start.as_bytes()).unwrap();
+    let noise = b"\xff\x00a\x1b".repeat(1 << 18);
+    (0..250).for_each(|_| stdin.write_all(&noise).unwrap());
+    let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+    let peak: u64 = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
+    stdin.write_all(end.as_bytes()).unwrap();
+    drop(stdin);
+    let said = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+    assert!(said.contains("own script failed") && peak < 100 << 10, "{peak} KiB: {said}");
+}
+
+#[test]
+fn the_page_of_causes_is_current() {
+    let page = std::fs::read_to_string(repository().join("docs/causes.md")).unwrap();
+    assert_eq!(run_in(repository(), &["explain", "--list"], b"").stdout, page);
 }

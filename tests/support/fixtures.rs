@@ -301,14 +301,24 @@ pub fn large_policy(pools: usize, runners: usize, projects: usize) -> Value {
     json!({"version": 1, "backstop": true, "pools": (0..pools).map(pool).collect::<Value>()})
 }
 
-/// A failed job's log as GitLab saves it, with `text` in the given section.
-pub fn saved_log(section: &str, text: &str) -> String {
-    let (start, rest) = text.split_at(text.len() / 2);
-    let lines = format!(
-        "\x1b[0KRunning with gitlab-runner 17.9.1\x1b[0;m\nsection_start:1767607200:{section}\r\x1b[0K\x1b[36;1mA step\x1b[0;m\n\
-         TOKEN={JOB_SECRET}\n\x1b[31;1m{start}\n+{rest}\x1b[0;m\nERROR: Job failed: exit code 1"
-    );
-    let stamped =
-        |line: &str| format!("2026-01-05T10:00:00.000000Z 01O{}{line}\n", if line.starts_with('+') { "" } else { " " });
-    lines.split('\n').map(stamped).collect()
+/// A failed job's log as a current runner writes it. Lines that start with `|` come from the pod.
+pub fn saved_log(lines: &[&str]) -> String {
+    let stamped = |line: &&str| match line.strip_prefix('|') {
+        // A long line is sent in pieces.
+        Some(output) => {
+            let (start, rest) = output.split_at(output.len() / 2);
+            format!("2026-01-05T10:00:00.000000Z 01O {start}\n2026-01-05T10:00:00.000000Z 01O+{rest}\n")
+        }
+        None => format!("2026-01-05T10:00:00.000000Z 00O section_end:1:a\r\x1b[0K\x1b[31;1m{line}\x1b[0;m\n"),
+    };
+    ["Running with gitlab-runner 19.3.0", "Preparing environment"].iter().chain(lines).map(stamped).collect()
+}
+
+/// The log of a job whose script failed in this command, with this output.
+pub fn failed_script(command: &str, output: &str) -> String {
+    let (command, secret) = (format!("|$ {command}"), format!("|TOKEN={JOB_SECRET}"));
+    let output: Vec<String> = output.lines().map(|line| format!("|{line}")).collect();
+    let start = ["Executing \"step_script\" stage of the job script", &command, &secret].into_iter();
+    let end = ["Running after_script", "|$ tidy", "|done", "ERROR: Job failed: command terminated with exit code 1"];
+    saved_log(&start.chain(output.iter().map(String::as_str)).chain(end).collect::<Vec<_>>())
 }

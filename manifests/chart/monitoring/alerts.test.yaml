@@ -121,3 +121,17 @@ tests:
       - {expr: *firing, eval_time: 2m, exp_samples: [{labels: '{alertname="RunnerGateUnconfinedJobs"}', value: 1}]}
       - {expr: *firing, eval_time: 39m, exp_samples: []}
       - {expr: *firing, eval_time: 41m, exp_samples: [{labels: '{alertname="RunnerGateSuspended"}', value: 1}]}
+
+  - name: one pool's jobs wait, and another's are evicted; bad images alone raise nothing
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'runner_gate_job_wait_seconds_bucket{pool="a", le="120.0"}', values: 0x60}
+      - {series: 'runner_gate_job_wait_seconds_bucket{pool="a", le="180.0"}', values: 0+1x60}
+      - {series: 'runner_gate_job_wait_seconds_bucket{pool="a", le="+Inf"}', values: 0+1x60}
+      - {series: 'runner_gate_job_failures_total{pool="b", cause="cannot_pull"}', values: 0+5x60}
+      - {series: 'runner_gate_job_failures_total{pool="b", cause="evicted"}', values: 0x30 1+1x29}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - {expr: *firing, eval_time: 20m, exp_samples: [&waiting {labels: '{alertname="RunnerGateJobsWaiting"}', value: 1}]}
+      - {expr: *firing, eval_time: 40m, exp_samples: [*waiting, {labels: '{alertname="RunnerGateJobsFailing"}', value: 1}]}

@@ -98,3 +98,22 @@ groups:
         annotations:
           summary: runner-gate is suspended.
           description: It rejects no pod until someone runs runner-gate resume.
+
+      - alert: RunnerGateJobsWaiting
+        expr: histogram_quantile(0.9, sum by (namespace, job, pool, le) (rate(runner_gate_job_wait_seconds_bucket[15m]))) > 120
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs of pool {{ $labels.pool }} wait over two minutes to start.
+          description: The runner gives up after three by default. Add nodes, or see runner-gate doctor.
+
+      # The causes that a job's author can mend are left out.
+      - alert: RunnerGateJobsFailing
+        expr: |
+          sum by (namespace, job, pool, cause) (
+            increase(runner_gate_job_failures_total{cause!~"cannot_pull|no_shell|out_of_memory|job_timeout"}[15m])
+          ) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs of pool {{ $labels.pool }} fail for the cluster's reasons.
+          description: The cause is {{ $labels.cause }}. Their JobCannotRun Events say what to change.

@@ -63,6 +63,9 @@ spec:
             - --listen=:{{ $ports.webhook }}
             - --admin-listen=:{{ $ports.admin }}
             - --name={{ $name }}
+            {{- if eq (toString .Values.jobEvents) "false" }}
+            - --job-events=false
+            {{- end }}
             {{- if $fromFiles }}
             - --tls-cert=/etc/runner-gate/tls/tls.crt
             - --tls-key=/etc/runner-gate/tls/tls.key

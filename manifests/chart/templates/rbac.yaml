@@ -1,4 +1,5 @@
 {{- $name := include "runner-gate.name" . -}}
+{{- $jobEvents := ne (toString .Values.jobEvents) "false" -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -14,10 +15,10 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, serviceaccounts]
     verbs: [list, watch]
-  # A binding names its pod and nothing more (get); the periodic scan looks for strays (list).
+  # A binding names its pod and nothing more (get); the periodic scan looks for strays (list); job Events follow jobs (watch).
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list]
+    verbs: [get, list{{ if $jobEvents }}, watch{{ end }}]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

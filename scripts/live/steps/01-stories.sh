@@ -6,7 +6,7 @@ install_runner gitlab-runner 'poll_timeout = 15'
 job_passes "without runner-gate, a job misses the tainted node" "general default"
 job_fails "and its kubectl step is Forbidden" 'User "system:serviceaccount:gitlab-runner:default" cannot list resource "pods"' \
   script='kubectl get pods'
-record_log forbidden
+record_log failed-job_forbidden
 
 install_gate
 job_passes "with it, the job reaches the tainted node and the step passes" "node ci-job" script='kubectl get pods'

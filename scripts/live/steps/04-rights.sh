@@ -24,7 +24,7 @@ mapfile -t names < <(jq --raw-output '.[] | "\(.verbs[0]) \(.resources[0])"' <<<
 for index in "${!names[@]}"; do
   set_rights "del(.[$index])"
   compare_with_doctor "without ${names[index]}"
-  [[ ${names[index]} != "create pods/attach" ]] || record_log manager-cannot-attach
+  [[ ${names[index]} != "create pods/attach" ]] || record_log failed-manager_forbidden
 done
 
 # with_config TOML RIGHTS_FILTER WHAT: Helm would conflict with the patched Role, so it starts afresh.
@@ -46,7 +46,6 @@ FF_USE_LEGACY_KUBERNETES_EXECUTION_STRATEGY = true' 'map(select(.resources != ["
 
 set_rights '[]'
 compare_with_doctor "with no rights"
-record_log manager-has-no-rights
 says "and explain blames the manager" manager_forbidden runner-gate explain --output json --log "$gitlab/$job.log"
 
 remove_runner gitlab-runner

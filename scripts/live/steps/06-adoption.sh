@@ -24,7 +24,6 @@ names_the_selector() { { runner-gate explain "https://gitlab.example.com/shop/we
 wait_for 15 "explain finds a waiting job by its URL, and names its selector" names_the_selector
 finish_job
 says "and reads its log afterwards" unschedulable runner-gate explain --output json --log "$gitlab/$job.log"
-record_log no-node
 
 remove_runner gitlab-runner
 remove_gate

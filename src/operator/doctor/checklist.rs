@@ -100,7 +100,9 @@ pub async fn examine(
         list.add("runners", jobs.await);
     }
     list.add("rights", async { rights::examine(cluster, known(&managers)?).await }.await);
-    list.add("other webhooks", neighbours::fail_closed(cluster).await);
+    list.add("job log", async { rights::events_in_log(cluster, known(&managers)?).await }.await);
+    let of_first_job = managers.iter().flatten().find_map(|each| Some(each.namespace_of(each.executors.first()?)));
+    list.add("other webhooks", neighbours::examine(cluster, of_first_job.unwrap_or("default")).await);
     list.add(
         "failed jobs",
         failed_jobs::by_node(cluster, rules.as_deref(), &nodes.unwrap_or_default(), since, progress).await,

@@ -10,8 +10,9 @@ use super::item::{Item, advice, fail, or_ok};
 use crate::cluster::Cluster;
 use crate::cluster::pods::StoredPod;
 use crate::decide::Nodes;
-use crate::operator::failure::{Cause, Event};
-use crate::operator::scheduling::fit;
+use crate::decide::scheduling::fit;
+use crate::failure::pod::{self, Event};
+use crate::failure::{Cause, Source, diagnose};
 use crate::pod::gitlab;
 use crate::rules::{Rules, Subject, gitlab_markers};
 use crate::text::{OneLine, count, some_of};
@@ -24,9 +25,9 @@ pub async fn by_node(
     progress: impl FnMut(usize),
 ) -> anyhow::Result<Vec<Item>> {
     let mut waiting: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    let mut failed: BTreeMap<(String, Cause), BTreeSet<String>> = BTreeMap::new();
-    let mut note = |node: &str, cause: Cause, namespace: &str, name: &str| {
-        failed.entry((OneLine(node).to_string(), cause)).or_default().insert(format!(
+    let mut failed: BTreeMap<(String, Option<&str>), BTreeSet<String>> = BTreeMap::new();
+    let mut note = |node: &str, cause: Option<&'static Cause>, namespace: &str, name: &str| {
+        failed.entry((OneLine(node).to_string(), cause.map(|it| &*it.id))).or_default().insert(format!(
             "{}/{}",
             OneLine(namespace),
             OneLine(name)
@@ -39,13 +40,16 @@ pub async fn by_node(
         let subject = Subject::stored(&metadata.namespace, stored.pod());
         let is_job = markers.holds(&subject)
             || rules.iter().flat_map(|rules| rules.pools()).any(|(_, pool)| pool.roles.job.holds(&subject));
-        match Cause::of_pod(stored, nodes) {
+        let cause =
+            pod::of_status(stored, nodes).filter(|found| found.is_sure && !node.is_empty()).map(|found| found.cause);
+        match cause.is_some() || stored.has_failed() {
             _ if !is_job => {}
-            Some(cause) if !node.is_empty() && is_within(since, &metadata.creation_timestamp) => {
+            true if !node.is_empty() && is_within(since, &metadata.creation_timestamp) => {
                 note(node, cause, &metadata.namespace, &metadata.name)
             }
-            None if stored.status.phase == "Pending"
-                && !is_within(Duration::from_secs(60), &metadata.creation_timestamp) =>
+            false
+                if stored.status.phase == "Pending"
+                    && !is_within(Duration::from_secs(60), &metadata.creation_timestamp) =>
             {
                 waiting
                     .entry(why_it_waits(stored, nodes))
@@ -58,12 +62,12 @@ pub async fn by_node(
     cluster.each_pod(visit, progress).await?;
     // The runner deletes a failed job's pod at once. Its Events stay for an hour.
     let visit = |event: Event| {
-        let cause = Cause::of_event(&event);
+        let cause = diagnose(Source::Start, event.text().as_slice()).map(|found| found.cause);
         let (namespace, name) =
             (event.involved_object.namespace.unwrap_or_default(), event.involved_object.name.unwrap_or_default());
         let is_relevant = gitlab::project_in(&name).is_some()
             && is_within(since, event.last_timestamp.as_deref().unwrap_or_default());
-        if let Some(cause) = cause.filter(|_| is_relevant) {
+        if is_relevant && cause.is_some_and(|cause| !cause.is_symptom()) {
             note(&event.source.host.unwrap_or(event.reporting_instance), cause, &namespace, &name);
         }
     };
@@ -71,9 +75,16 @@ pub async fn by_node(
 
     let items = failed.iter().map(|((node, cause), pods)| {
         let names = some_of(pods.iter().map(String::as_str).collect());
-        let message = format!("{} failed on node {node}{}: {names}", count(pods.len(), "job"), cause.clause());
+        let lead = format!("{} failed on node {node} ({names})", count(pods.len(), "job"));
+        let Some(cause) = Cause::all().iter().find(|each| Some(&*each.id) == *cause) else {
+            return advice(
+                lead + " for other reasons",
+                "See `kubectl describe pod`. Many on one node point to the node.",
+            );
+        };
         // The rest are as likely the job's own doing.
-        let is_the_nodes = matches!(cause, Cause::CannotUnpack | Cause::WrongArchitecture);
+        let is_the_nodes = ["cannot_unpack", "wrong_architecture"].contains(&cause.name());
+        let message = format!("{lead}: {}", cause.says);
         if is_the_nodes { fail(message, cause.remedy()) } else { advice(message, cause.remedy()) }
     });
     let items = waiting

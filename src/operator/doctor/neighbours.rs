@@ -1,14 +1,28 @@
 //! Checks for other webhooks that can stop every pod, which is easily blamed on ours.
 
+use std::time::{Duration, Instant};
+
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::PostParams;
+use serde_json::json;
 
-use super::item::{Item, fail, or_ok};
-use crate::cluster::{Cluster, installed};
+use super::item::{Item, advice, fail, or_ok};
+use crate::cluster::{ApiError, Cluster, installed};
+use crate::failure::{Source, diagnose};
+use crate::text::some_of;
 
-pub async fn fail_closed(cluster: &Cluster) -> anyhow::Result<Vec<Item>> {
-    let mut items = Vec::new();
+/// Creating a pod takes far less, unless a webhook's timeout runs out.
+const SLOW: Duration = Duration::from_secs(3);
+
+/// `namespace` is one in which jobs run.
+pub async fn examine(cluster: &Cluster, namespace: &str) -> anyhow::Result<Vec<Item>> {
+    let (mut items, mut others) = (Vec::new(), Vec::new());
     for configuration in installed::configurations(cluster).await? {
         for webhook in configuration.webhooks() {
+            if webhook.rules.iter().any(matches_pod_creation) && !webhook.name.ends_with(".runner-gate.internal") {
+                others.push(webhook.name.to_owned());
+            }
             let is_a_risk = !webhook.fails_open && webhook.rules.iter().any(matches_pod_creation);
             let Some(service) = webhook.client.service.as_ref().filter(|_| is_a_risk) else { continue };
             if !installed::has_endpoints(cluster, &service.namespace, &service.name).await? {
@@ -25,7 +39,40 @@ pub async fn fail_closed(cluster: &Cluster) -> anyhow::Result<Vec<Item>> {
             }
         }
     }
-    Ok(or_ok(items, "none fails closed on pods without endpoints"))
+    if items.is_empty() && !others.is_empty() {
+        items.extend(dry_run(cluster, namespace, &others).await?);
+    }
+    Ok(or_ok(items, "none keeps a pod from being created"))
+}
+
+/// A webhook can have endpoints and still never answer, which only a request shows.
+async fn dry_run(cluster: &Cluster, namespace: &str, webhooks: &[String]) -> anyhow::Result<Option<Item>> {
+    let pod = json!({"metadata": {"generateName": "runner-gate-doctor-"}, "spec": {"containers": [{"name": "probe", "image": "probe"}]}});
+    let (pod, params, started) =
+        (serde_json::from_value(pod)?, PostParams { dry_run: true, field_manager: None }, Instant::now());
+    let refusal = match cluster.within::<Pod>(namespace).create(&params, &pod).await.map_err(ApiError::from) {
+        Err(ApiError::MissingRight(_)) => {
+            return Ok(Some(advice(
+                "could not tell whether they answer",
+                format!("Run doctor as a user who may create pods in {namespace}."),
+            )));
+        }
+        Err(ApiError::Refused { message, .. }) => diagnose(Source::Error, &[message]),
+        created => created.map(|_| None)?,
+    };
+    Ok(match refusal.filter(|found| found.cause.id.starts_with("webhook_")) {
+        Some(found) => Some(fail(format!("{}: {}", found.details.concat(), found.cause.says), found.cause.remedy())),
+        None => (started.elapsed() > SLOW).then(|| {
+            let names = some_of(webhooks.iter().map(String::as_str).collect());
+            advice(
+                format!(
+                    "a dry run of a pod took {} s, so one of these may not answer: {names}",
+                    started.elapsed().as_secs()
+                ),
+                "Check their pods.",
+            )
+        }),
+    })
 }
 
 fn matches_pod_creation(rule: &RuleWithOperations) -> bool {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::item::{Item, advice, fail, or_ok};
+use crate::decide::scheduling::NODE_GROUP_LABELS;
 use crate::decide::{Accounts, Node, Nodes};
-use crate::operator::scheduling::NODE_GROUP_LABELS;
 use crate::policy::{ARCH_LABEL, Effect, Policy};
 use crate::text::some_of;
 

@@ -41,9 +41,7 @@ pub async fn examine(cluster: &Cluster) -> anyhow::Result<Vec<Item>> {
 }
 
 fn problem(pod: &StoredPod<'_>) -> Option<String> {
-    let is_stuck =
-        |reason: &str| reason.contains("Err") || reason.ends_with("BackOff") || reason.starts_with("Invalid");
-    let stuck = pod.status.states().filter_map(|state| state.waiting.as_ref()).find(|each| is_stuck(&each.reason));
+    let stuck = pod.status.states().filter_map(|state| state.waiting.as_ref()).find(|each| each.is_failure());
     let crashed = pod
         .status
         .states()

@@ -9,6 +9,7 @@ use super::item::{Item, advice, fail, ok};
 use crate::cluster::{ApiError, Cluster};
 use crate::rules::users::implied_groups;
 use crate::runner::{Executor, Manager};
+use crate::text::some_of;
 
 const REMEDY: &str = "The runner's chart grants no rights by default. Set rbac.create and rbac.rules as in \
     examples/deploy/gitlab-runner-values.yaml.";
@@ -59,6 +60,34 @@ pub async fn examine(cluster: &Cluster, managers: &[Manager]) -> anyhow::Result<
             });
         }
     }
+    Ok(items)
+}
+
+/// Whether each runner would print runner-gate's Event in a failed job's log.
+pub async fn events_in_log(cluster: &Cluster, managers: &[Manager]) -> anyhow::Result<Vec<Item>> {
+    let (mut items, mut showing) = (Vec::new(), Vec::new());
+    for manager in managers {
+        let mut remedy = manager
+            .executors
+            .iter()
+            .any(|each| each.hides_events)
+            .then_some("Remove print_pod_warning_events = false from its config.");
+        for executor in &manager.executors {
+            if !is_allowed(cluster, &manager.user(), "list", "events", manager.next_job_namespace(executor)).await? {
+                remedy = Some("Add `list` on `events` to its rbac.rules.");
+            }
+        }
+        match remedy {
+            Some(remedy) => items.push(advice(
+                format!("runner {}/{} would not show why a pod failed", manager.namespace, manager.name),
+                remedy,
+            )),
+            None => showing.push(&*manager.name),
+        }
+    }
+    items.extend(
+        (!showing.is_empty()).then(|| ok(format!("these runners show why a pod failed: {}", some_of(showing)))),
+    );
     Ok(items)
 }
 

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::item::{Item, Status, advice, fail, ok};
 use crate::admission::build_patch;
+use crate::decide::scheduling::{Fit, Obstacle, fit};
 use crate::decide::{KnownAccounts, Node, Snapshot};
 use crate::native::mutating;
 use crate::operator::check::{NextJob, Verdict, next_job};
 use crate::operator::pod_labels;
-use crate::operator::scheduling::{Fit, Obstacle, fit};
 use crate::pod::{Object, Pod, gitlab};
 use crate::policy::{ARCH_LABEL, ARCH_LABELS, OS_LABEL, OS_LABELS, Pool};
 use crate::rules::{Requester, Subject, is_listed};

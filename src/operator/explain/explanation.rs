@@ -2,12 +2,11 @@
 
 use serde::Serialize;
 
-use crate::operator::failure::Cause;
-use crate::text::OneLine;
+use crate::failure::{Cause, Diagnosis};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum Status {
     Fine,
     Explained,
     Unknown,
@@ -15,17 +14,23 @@ pub enum Verdict {
 
 #[derive(Serialize)]
 pub struct Explanation {
-    pub verdict: Verdict,
+    pub verdict: Status,
     pub summary: String,
     pub causes: Vec<Finding>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Finding {
     /// A word from a fixed set.
     pub cause: &'static str,
+    /// The same, with a finer kind where there is one.
+    pub id: &'static str,
+    pub certainty: Certainty,
     pub message: String,
     pub details: Vec<String>,
+    pub developer: Option<String>,
+    pub operator: Option<String>,
+    /// Those two in one.
     pub remedy: String,
     pub warnings: Vec<String>,
     /// YAML that is ready to apply.
@@ -33,33 +38,53 @@ pub struct Finding {
     pub manifest: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Certainty {
+    Sure,
+    Likely,
+}
+
 impl Explanation {
-    pub(super) fn of(summary: impl Into<String>, causes: Vec<Finding>) -> Self {
+    pub(super) fn of(summary: impl Into<String>, causes: impl IntoIterator<Item = Finding>) -> Self {
+        let causes = Vec::from_iter(causes);
         Self {
-            verdict: if causes.is_empty() { Verdict::Unknown } else { Verdict::Explained },
+            verdict: if causes.is_empty() { Status::Unknown } else { Status::Explained },
             summary: summary.into(),
             causes,
         }
     }
 
     pub(super) fn fine(summary: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Fine, ..Self::of(summary, Vec::new()) }
+        Self { verdict: Status::Fine, ..Self::of(summary, None) }
     }
 }
 
-impl Finding {
-    pub(super) fn new(cause: &'static str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { cause, message: message.into(), remedy: remedy.into(), ..Self::default() }
-    }
-
-    /// `node` is in words, such as "its node".
-    pub(super) fn of_failure(cause: Cause, node: &str) -> Self {
-        Self::new(cause.into(), format!("It failed on {node}{}.", cause.clause()), cause.remedy())
+impl From<Diagnosis> for Finding {
+    fn from(Diagnosis { cause, is_sure, details }: Diagnosis) -> Self {
+        Self {
+            cause: cause.name(),
+            id: &cause.id,
+            certainty: if is_sure { Certainty::Sure } else { Certainty::Likely },
+            message: cause.says.clone(),
+            developer: cause.developer.clone(),
+            operator: cause.operator.clone(),
+            remedy: cause.remedy(),
+            warnings: Vec::new(),
+            manifest: None,
+            details,
+        }
     }
 }
 
-/// What follows its first sentence is about the ways in which it tried to make room.
-pub(super) fn schedulers_reasons(message: &str) -> Vec<String> {
-    let reasons = message.split(". ").take(1).flat_map(|sentence| sentence.trim_end_matches('.').split(", "));
-    reasons.filter(|reason| !reason.is_empty()).take(12).map(|reason| OneLine(reason).to_string()).collect()
+/// The page docs/causes.md.
+pub fn table_of_causes() -> String {
+    let row = |cause: &Cause| {
+        let [developer, operator] =
+            [&cause.developer, &cause.operator].map(|advice| advice.as_deref().unwrap_or_default());
+        format!("| `{}` | {} | {developer} | {operator} |\n", cause.id, cause.says)
+    };
+    let head = "# Causes of a failed job\n\n`runner-gate explain` names these, and `runner-gate explain --list` prints this \
+        page.\n\n| Cause | What happened | In `.gitlab-ci.yml` | For the cluster's operator |\n|---|---|---|---|\n";
+    [head.to_owned()].into_iter().chain(Cause::all().iter().map(row)).collect()
 }

@@ -1,6 +1,6 @@
-//! Turns "Forbidden" into the least Role that would cure it.
+//! A safe cure for a job's "Forbidden": one that never leads to `default`, or to the runner's token.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -8,24 +8,22 @@ use serde_json::{Value, json};
 
 use super::explanation::Finding;
 use crate::control::checksum;
+use crate::failure::log::JobLog;
 
 /// Only what can be a Kubernetes name is captured, so no `*` and no YAML gets from a log into a Role.
 static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
     let parts = [
-        r#"(?:secrets "(?<secret>[a-z0-9.-]{1,253})" is forbidden: )?"#,
-        r#"User "system:serviceaccount:(?<home>[a-z0-9-]{1,63}):(?<account>[a-z0-9.-]{1,200})" cannot (?<verb>[a-z]{1,32}) "#,
-        r#"resource "(?<resource>[a-z0-9./-]{1,126})" in API group "(?<group>[a-z0-9.-]{0,253})" "#,
-        r#"(?:in the namespace "(?<namespace>[a-z0-9-]{1,63})"|at the cluster scope)"#,
+        r#"User "system:serviceaccount:([a-z0-9-]{1,63}):([a-z0-9.-]{1,200})" cannot ([a-z]{1,32}) "#,
+        r#"resource "([a-z0-9./-]{1,126})" in API group "([a-z0-9.-]{0,253})" "#,
+        r#"(?:in the namespace "([a-z0-9-]{1,63})"|at the cluster scope)"#,
     ];
     Regex::new(&parts.concat()).expect("it is constant")
 });
-const MAX_ROLES: usize = 20;
-const MAX_RULES: usize = 50;
+const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// Who was refused, and where.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Scope {
-    is_manager: bool,
     home: String,
     account: String,
     /// `None` is the whole cluster.
@@ -34,156 +32,107 @@ struct Scope {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Right {
-    group: String,
-    resource: String,
     verb: String,
-    secret: Option<String>,
+    resource: String,
+    group: String,
 }
 
-#[derive(Default)]
-pub struct Denials(BTreeMap<Scope, BTreeSet<Right>>);
-
-impl Denials {
-    pub fn read(&mut self, line: &str, is_manager: bool) {
-        // Tools that wrap the error escape its quotes.
-        for found in DENIAL.captures_iter(&line.replace('\\', "")) {
-            let part = |name: &str| found.name(name).map(|part| part.as_str().to_owned());
-            let scope = Scope {
-                is_manager,
-                home: found["home"].into(),
-                account: found["account"].into(),
-                namespace: part("namespace"),
-            };
-            // The manager's Secrets have new names each time.
-            let secret =
-                part("secret").filter(|_| !is_manager && !["create", "list", "watch"].contains(&&found["verb"]));
-            let right = Right {
-                group: found["group"].into(),
-                resource: found["resource"].into(),
-                verb: found["verb"].into(),
-                secret,
-            };
-            if self.0.len() < MAX_ROLES || self.0.contains_key(&scope) {
-                let rights = self.0.entry(scope).or_default();
-                rights.extend((rights.len() < MAX_RULES).then_some(right));
+pub fn with_cure(mut finding: Finding, log: &JobLog) -> Finding {
+    let output = log.output.iter().map(|line| line.replace('\\', "")).collect::<Vec<_>>().join("\n");
+    let denials = DENIAL.captures_iter(&output).map(|found| {
+        let [home, account, verb, resource, group] = [1, 2, 3, 4, 5].map(|index| found[index].to_owned());
+        (Scope { home, account, namespace: found.get(6).map(|it| it.as_str().into()) }, Right { verb, resource, group })
+    });
+    let denials = Vec::from_iter(denials.collect::<BTreeSet<_>>());
+    let (mut advice, mut manifest) = (Vec::new(), String::new());
+    for alike in denials.chunk_by(|a, b| a.0 == b.0) {
+        let (scope, rights) = (&alike[0].0, alike.iter().map(|(_, right)| right).collect::<Vec<_>>());
+        let refused: Vec<String> = rights.iter().map(|right| format!("{} {}", right.verb, right.resource)).collect();
+        let place = scope.namespace.as_ref().map_or("across the cluster".into(), |namespace| format!("in {namespace}"));
+        finding.details.push(format!("{}/{} may not {} {place}", scope.home, scope.account, refused.join(", ")));
+        match scope.cure(&rights, log.deploys()) {
+            Err(why) => advice.push(why),
+            Ok(yaml) => {
+                advice.push("Apply the YAML below.".to_owned());
+                finding.warnings.push(format!(
+                    "Every job that runs as {} gets this. For one project only, see jobs.projects.",
+                    scope.account
+                ));
+                manifest += &yaml;
             }
         }
     }
-
-    pub fn findings(&self) -> impl Iterator<Item = Finding> {
-        self.0.iter().map(|(scope, rights)| {
-            let Scope { is_manager, home, account, namespace } = scope;
-            let refused: Vec<String> =
-                rights.iter().map(|right| format!("{} {}", right.verb, right.resource)).collect();
-            let place =
-                namespace.as_ref().map_or("across the cluster".to_owned(), |namespace| format!("in {namespace}"));
-            let (cause, who) =
-                if *is_manager { ("manager_forbidden", "The runner's manager") } else { ("job_forbidden", "The job") };
-            let message = format!("{who} runs as {home}/{account}, which may not {} {place}.", refused.join(", "));
-            Finding {
-                warnings: scope.warnings(rights),
-                manifest: Some(scope.manifest(rights)),
-                ..Finding::new(cause, message, scope.remedy(rights))
-            }
-        })
+    if !advice.is_empty() {
+        advice.dedup();
+        finding.warnings.dedup();
+        finding.remedy = advice.join(" ");
+        finding.operator = Some(finding.remedy.clone());
     }
+    Finding { manifest: Some(manifest).filter(|yaml| !yaml.is_empty()), ..finding }
 }
 
 impl Scope {
-    fn remedy(&self, rights: &BTreeSet<Right>) -> String {
-        match (self.is_manager, &*self.account) {
-            (true, "default") => "Rather than apply this, give the manager an account of its own: set rbac.create, \
-                serviceAccount.create and rbac.rules in the runner's chart."
-                .into(),
-            (true, _) => "Apply this, or set rbac.rules in the runner's chart. `runner-gate doctor` lists the other \
-                rights that it lacks."
-                .into(),
-            _ if self.opens_token(rights) => format!(
-                "Apply this only if no runner's manager is in {}. Otherwise have the job work in a namespace of its own.",
-                self.namespace.as_deref().unwrap_or("this cluster")
+    /// The YAML, or why there is none and what to do instead.
+    fn cure(&self, rights: &[&Right], runs_a_deploy_tool: bool) -> Result<String, String> {
+        let Self { home, account, namespace } = self;
+        if account == "default" {
+            return Err(format!(
+                "There is no YAML, because a right for default goes to every pod in {home}. Run `kubectl -n {home} create \
+                 serviceaccount ci-job`, set jobs.serviceAccount: ci-job in the runner-gate policy (or service_account in \
+                 the runner's config), and run the job and explain again."
+            ));
+        }
+        // The manager is beside its jobs as a rule, and these other namespaces lead everywhere.
+        let may_hold_token = |name: &&String| *name == home || name.starts_with("kube-") || name.contains("runner");
+        let deploys = runs_a_deploy_tool || rights.iter().any(|right| !right.only_reads());
+        match namespace.as_ref().filter(|name| !may_hold_token(name)) {
+            _ if rights.iter().any(|right| right.grants_rights()) => Err(
+                "There is no YAML, because this right would let the job grant itself others. Apply that part yourself."
+                    .into(),
             ),
-            _ => "Apply this. The job may then ask for more.".into(),
+            Some(_) if deploys => Ok(self.binding(&format!("{account}-edit-{home}"), "ClusterRole", "edit")),
+            None if rights.iter().any(|right| !right.only_reads()) || (deploys && namespace.is_some()) => Err(
+                "There is no YAML, because there such a right leads to the runner's token. Have the job deploy to a \
+                 namespace of its own, and bind the ClusterRole edit there."
+                    .into(),
+            ),
+            _ => Ok(self.least_role(rights)),
         }
     }
 
-    fn warnings(&self, rights: &BTreeSet<Right>) -> Vec<String> {
-        let Self { is_manager, home, account, .. } = self;
-        let who_gets_it = match (account == "default", is_manager) {
-            (true, true) => {
-                Some(format!("Every job, and every other pod in {home} that names no account, gets this right."))
-            }
-            (true, false) => Some(format!(
-                "Every job, and every other pod in {home} that names no account, gets this right. Give jobs an \
-                 account of their own."
-            )),
-            (false, false) => Some(format!(
-                "Every job that runs as {account} gets this right. For one project only, see jobs.projects."
-            )),
-            (false, true) => None,
-        };
-        let place = self.namespace.as_deref().unwrap_or("this cluster");
-        let token = self.opens_token(rights).then(|| match is_manager {
-            true => "This lets such a job read the runner's token.".to_owned(),
-            false => format!("If the runner's manager is in {place}, this lets a job read the runner's token."),
-        });
-        who_gets_it.into_iter().chain(token).collect()
-    }
-
-    fn opens_token(&self, rights: &BTreeSet<Right>) -> bool {
-        let reaches_jobs = !self.is_manager || self.account == "default";
-        let is_beside_the_runner = self.namespace.as_ref().is_none_or(|namespace| *namespace == self.home);
-        reaches_jobs && is_beside_the_runner && rights.iter().any(Right::leads_to_secrets)
-    }
-
-    fn manifest(&self, rights: &BTreeSet<Right>) -> String {
-        let kind = if self.namespace.is_some() { "Role" } else { "ClusterRole" };
+    fn least_role(&self, rights: &[&Right]) -> String {
+        let rule = |it: &&Right| json!({"apiGroups": [it.group], "resources": [it.resource], "verbs": [it.verb]});
+        let rules: Value = rights.iter().map(rule).collect();
         // A name of its own for each set of rights, so that applying the next does not take these away.
-        let digest = rights
-            .iter()
-            .map(|right| format!("{} {} {} {:?};", right.group, right.resource, right.verb, right.secret))
-            .collect::<String>();
-        let name = format!("{}-{}", self.account, &checksum(&(digest + &self.home))[..8]);
-        let mut metadata = json!({"name": name});
-        self.namespace.iter().for_each(|namespace| metadata["namespace"] = json!(namespace));
-        let rule = |right: &Right| {
-            let mut rule = json!({"apiGroups": [right.group], "resources": [right.resource], "verbs": [right.verb]});
-            right.secret.iter().for_each(|secret| rule["resourceNames"] = json!([secret]));
-            rule
-        };
-        // JSON is YAML, and keeps a name such as 1e3 or "no" a string.
-        let head =
-            |kind: &str| format!("---\napiVersion: rbac.authorization.k8s.io/v1\nkind: {kind}\nmetadata: {metadata}\n");
-        let rules: String = rights.iter().map(rule).map(|rule: Value| format!("  - {rule}\n")).collect();
-        let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name});
+        let name = format!("{}-{}", self.account, &checksum(&format!("{rules}{}", self.home))[..8]);
+        let kind = if self.namespace.is_some() { "Role" } else { "ClusterRole" };
+        format!("{}rules: {rules}\n{}", self.head(kind, &name), self.binding(&name, kind, &name))
+    }
+
+    fn binding(&self, name: &str, role_kind: &str, role: &str) -> String {
+        let role = json!({"apiGroup": RBAC, "kind": role_kind, "name": role});
         let subject = json!({"kind": "ServiceAccount", "namespace": self.home, "name": self.account});
-        format!(
-            "{}rules:\n{rules}{}roleRef: {role}\nsubjects:\n  - {subject}\n",
-            head(kind),
-            head(&format!("{kind}Binding"))
-        )
+        let kind = if self.namespace.is_some() { "RoleBinding" } else { "ClusterRoleBinding" };
+        format!("{}roleRef: {role}\nsubjects: [{subject}]\n", self.head(kind, name))
+    }
+
+    /// JSON is YAML, and keeps a name such as 1e3 or "no" a string.
+    fn head(&self, kind: &str, name: &str) -> String {
+        let mut metadata = json!({"name": name});
+        if let Some(namespace) = &self.namespace {
+            metadata["namespace"] = json!(namespace);
+        }
+        format!("---\napiVersion: {RBAC}/v1\nkind: {kind}\nmetadata: {metadata}\n")
     }
 }
 
 impl Right {
-    fn leads_to_secrets(&self) -> bool {
-        let makes_pods = [
-            "pods",
-            "deployments",
-            "replicasets",
-            "statefulsets",
-            "daemonsets",
-            "jobs",
-            "cronjobs",
-            "replicationcontrollers",
-        ];
-        let is_write = ["create", "update", "patch"].contains(&&*self.verb);
-        match &*self.resource {
-            "secrets" => self.verb != "delete",
-            "pods/exec" | "pods/attach" | "pods/ephemeralcontainers" | "serviceaccounts/token" | "nodes/proxy" => true,
-            resource => {
-                (is_write && (makes_pods.contains(&resource) || self.group == "rbac.authorization.k8s.io"))
-                    || ["impersonate", "bind", "escalate"].contains(&&*self.verb)
-            }
-        }
+    /// It changes nothing, and shows no Secret and no container's inside.
+    fn only_reads(&self) -> bool {
+        ["get", "list", "watch"].contains(&&*self.verb) && self.resource != "secrets" && !self.resource.contains('/')
+    }
+
+    fn grants_rights(&self) -> bool {
+        (self.group == RBAC && !self.only_reads()) || ["impersonate", "bind", "escalate"].contains(&&*self.verb)
     }
 }

@@ -5,6 +5,6 @@ mod forbidden;
 mod log;
 mod pod;
 
-pub use explanation::{Explanation, Verdict};
-pub use log::{MAX_LOG_BYTES, of_log};
-pub use pod::{Job, of_job};
+pub use explanation::{Certainty, Explanation, Status, table_of_causes};
+pub use log::of_log;
+pub use pod::{Job, events, of_job};

@@ -5,18 +5,21 @@ use std::collections::BTreeSet;
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1 as core;
 use kube::api::ListParams;
+use serde_json::Value;
 
-use super::explanation::{Explanation, Finding, schedulers_reasons};
+use super::explanation::{Explanation, Finding};
 use crate::cluster::pods::StoredPod;
 use crate::cluster::{ApiError, Cluster, facts};
 use crate::decide::Nodes;
-use crate::operator::failure::{Cause, Event, mismatch};
-use crate::operator::scheduling::{Obstacle, fit};
-use crate::pod::{POOL_LABEL, gitlab};
-use crate::policy::{ARCH_LABEL, OS_LABEL, Policy, is_account_name};
+use crate::decide::scheduling::{Obstacle, fit};
+use crate::failure::pod::{self, Event};
+use crate::failure::{Source, diagnose};
+use crate::pod::gitlab;
+use crate::policy::{Policy, is_account_name};
 use crate::text::{OneLine, some_of};
 
-const NO_ROOM: &str = "Lower the runner's requests, or add nodes.";
+/// The log's own reader never sends the user back here.
+const READ_THE_LOG: &str = "The job's log says how its script ended: pass it with --log.";
 
 pub enum Job<'a> {
     /// With no namespace, it is looked for in all.
@@ -45,9 +48,7 @@ pub async fn of_job(cluster: &Cluster, job: Job<'_>, policy: Option<&Policy>) ->
         Job::Url(url) => match find(cluster, ListParams::default(), |pod| is_at(pod, url)).await? {
             Some((namespace, name)) => (Some(namespace), name),
             None => {
-                let gone = "No pod is that job's: the runner deletes them. Its log names the pod; try `runner-gate \
-                    explain --log FILE`, or that name.";
-                return Ok(Explanation::of(gone, Vec::new()));
+                return Ok(Explanation::of(format!("That job's pod is gone. {READ_THE_LOG}"), None));
             }
         },
     };
@@ -87,143 +88,88 @@ fn is_at(pod: &StoredPod<'_>, url: &str) -> bool {
 
 async fn of_pod(cluster: &Cluster, json: &str, policy: Option<&Policy>) -> anyhow::Result<Explanation> {
     let stored: StoredPod<'_> = serde_json::from_str(json).map_err(|_| ApiError::Undecodable)?;
+    let (namespace, name) = (&*stored.metadata.namespace, &*stored.metadata.name);
     // Whoever has a red pipeline may well lack the right to list nodes.
-    let nodes = facts::list::<Nodes>(cluster).await;
-    let title = format!("Pod {}/{}", &*stored.metadata.namespace, &*stored.metadata.name);
-    let node = format!("node {}", OneLine(&stored.spec.node_name));
-    Ok(match Cause::of_pod(&stored, nodes.as_deref().unwrap_or(&Nodes::default())) {
-        Some(Cause::Other) => Explanation::of(
-            format!("{title} failed on {node}, and its status does not say why. Try `runner-gate explain --log FILE`."),
-            Vec::new(),
+    let nodes = facts::list::<Nodes>(cluster).await.unwrap_or_default();
+    let (title, node) = (format!("Pod {namespace}/{name}"), OneLine(&stored.spec.node_name));
+    let by_status = pod::of_status(&stored, &nodes);
+    if stored.spec.node_name.is_empty() {
+        let pod: Value = serde_json::from_str(json).map_err(|_| ApiError::Undecodable)?;
+        let scheduler = format!("NoScheduler: {}", pod["spec"]["schedulerName"].as_str().unwrap_or_default());
+        let found = by_status.or_else(|| diagnose(Source::Scheduler, &[scheduler]));
+        let finding = found.map(|found| with_obstacles(found.into(), &stored, &pod["spec"], &nodes, policy));
+        return Ok(Explanation::of(format!("{title} waits for a node."), finding));
+    }
+    let is_well = stored.status.phase != "Pending" && !stored.has_failed();
+    let found = match by_status {
+        None if is_well => {
+            let (phase, account) = (OneLine(&stored.status.phase), OneLine(stored.spec.account()));
+            return Ok(Explanation::fine(format!("{title} is {phase} on node {node}, as {account}.")));
+        }
+        // During a back-off, only the Events have the registry's answer.
+        Some(found) if !found.cause.is_symptom() => Some(found),
+        vague => pod::of_events(&events(cluster, Some(namespace), name).await.unwrap_or_default()).or(vague),
+    };
+    let summary = match (&found, stored.has_failed()) {
+        (Some(_), _) => format!("{title} is on node {node}."),
+        (None, true) => format!(
+            "{title} failed on node {node}, and its status does not say why. See `kubectl logs` for its containers."
         ),
-        Some(cause) => Explanation::of(format!("{title} failed."), vec![Finding::of_failure(cause, &node)]),
-        None if stored.spec.node_name.is_empty() => {
-            let finding = unschedulable(&stored, json, nodes.as_deref().ok(), policy);
-            let summary =
-                if finding.is_some() { "waits for a node" } else { "has no node yet, though some are open to it" };
-            Explanation::of(format!("{title} {summary}."), finding.into_iter().collect())
+        (None, false) => {
+            format!("{title} is on node {node}, which is still starting it. Nothing has gone wrong so far.")
         }
-        None if stored.status.phase == "Pending" => {
-            let events = of_events(cluster, Some(&stored.metadata.namespace), &stored.metadata.name).await?.causes;
-            let mut causes: Vec<Finding> = events.into_iter().filter(|each| each.cause != "unschedulable").collect();
-            if let Some((helper, host)) = nodes.as_ref().ok().and_then(|nodes| mismatch(&stored, nodes))
-                && causes.is_empty()
-            {
-                let message = format!("Its helper image is for {helper}, and {node} is {}.", OneLine(host));
-                causes.push(Finding { message, ..Finding::of_failure(Cause::WrongArchitecture, &node) });
-            }
-            Explanation::of(format!("{title} is on {node}, which has not started it yet."), causes)
-        }
-        None => Explanation::fine(format!(
-            "{title} is {} on {node}, as {}.",
-            OneLine(&stored.status.phase),
-            OneLine(stored.spec.account())
-        )),
-    })
+    };
+    Ok(Explanation::of(summary, found.map(Finding::from)))
 }
 
-fn unschedulable(
+/// Says which part of the pod's placement rules out which nodes, and which requests do not fit on the rest.
+fn with_obstacles(
+    mut finding: Finding,
     stored: &StoredPod<'_>,
-    json: &str,
-    nodes: Option<&Nodes>,
+    spec: &Value,
+    nodes: &Nodes,
     policy: Option<&Policy>,
-) -> Option<Finding> {
-    let said = stored.status.unschedulable();
-    let Some(fit) = nodes.map(|nodes| fit(&stored.spec, nodes)) else { return said.map(in_the_schedulers_words) };
-    let mut details = fit.lines(|obstacle| origin(obstacle, stored, policy));
-    if fit.open.is_empty() {
-        let remedy = "Change what rules out the nodes that it should run on: in the runner's config, or in the \
-            policy if runner-gate added it. If they scale from zero, see the autoscaler.";
-        return Some(Finding { details, ..Finding::new("unschedulable", "No node is open to it.", remedy) });
+) -> Finding {
+    if finding.cause != "unschedulable" || nodes.iter().next().is_none() {
+        return finding;
     }
-    let scarce: BTreeSet<&str> = said?
-        .split("Insufficient ")
-        .skip(1)
-        .filter_map(|rest| rest.split([',', ' ']).next())
-        .map(|name| name.trim_end_matches('.'))
-        .collect();
-    if scarce.is_empty() {
-        return said.map(in_the_schedulers_words);
-    }
-    let containers = serde_json::from_str::<core::Pod>(json)
-        .ok()
-        .and_then(|pod| pod.spec)
-        .map(|spec| spec.containers)
-        .unwrap_or_default();
-    for resource in scarce {
-        let requests = containers
-            .iter()
-            .filter_map(|each| Some(each.resources.as_ref()?.requests.as_ref()?.get(resource)?.0.as_str()));
-        let (sum, open) =
-            (requests.collect::<Vec<_>>().join("+"), some_of(fit.open.iter().map(|node| &*node.name).collect()));
-        details.push(format!("request {}={sum} is more than is free on {open}", OneLine(resource)));
-    }
-    Some(Finding { details, ..Finding::new("no_room", "The nodes that are open to it lack room.", NO_ROOM) })
-}
-
-fn origin(obstacle: &Obstacle, stored: &StoredPod<'_>, policy: Option<&Policy>) -> &'static str {
-    let pool_name = stored.pod().label(POOL_LABEL);
-    let pool = policy.and_then(|policy| policy.pools.iter().find(|pool| Some(&*pool.name) == pool_name));
-    let is_platform = |key: &str| {
-        [ARCH_LABEL, OS_LABEL].contains(&key) && pool.map_or(pool_name.is_some(), |pool| pool.jobs.arch.is_some())
-    };
-    let is_steering = |words: &str| {
-        policy
-            .iter()
-            .flat_map(|policy| &policy.pools)
-            .flat_map(|pool| &pool.label)
-            .any(|label| words.starts_with(&format!("{}!=", label.key)) && words.contains(&label.value))
-    };
-    let may_be_ours = match obstacle {
-        Obstacle::Selector(label) => {
-            is_platform(&label.key) || pool.is_some_and(|pool| pool.selectors().any(|each| each == label))
+    let fit = fit(&stored.spec, nodes);
+    finding.details.extend(fit.lines(|obstacle| match obstacle {
+        Obstacle::Taint(_) => "",
+        _ if pod::is_by_policy(obstacle, stored.pod(), policy) => {
+            " (added by runner-gate, unless the pod came with it)"
         }
-        Obstacle::Affinity(unmet) => unmet.iter().any(|(key, words)| is_platform(key) || is_steering(words)),
-        Obstacle::Taint(_) => return "",
-    };
-    if may_be_ours { " (added by runner-gate, unless the pod came with it)" } else { " (the pod's own)" }
-}
-
-fn in_the_schedulers_words(message: &str) -> Finding {
-    let remedy = if message.contains("Insufficient") {
-        NO_ROOM
-    } else {
-        "Run `runner-gate doctor`, which tries the runner's next job on today's nodes."
-    };
-    Finding {
-        details: schedulers_reasons(message),
-        ..Finding::new("unschedulable", "The scheduler found no node for it.", remedy)
+        _ => " (the pod's own)",
+    }));
+    let scarce = stored.status.unschedulable().unwrap_or_default().split("Insufficient ").skip(1);
+    let scarce = scarce.filter_map(|rest| rest.split([',', ' ']).next()).map(|name| name.trim_end_matches('.'));
+    for resource in scarce.filter(|_| !fit.open.is_empty()).collect::<BTreeSet<_>>() {
+        let request = |of: &Value| of["resources"]["requests"][resource].as_str().map(str::to_owned);
+        // A request for the whole pod replaces those of its containers.
+        let of_containers =
+            || spec["containers"].as_array().into_iter().flatten().filter_map(request).collect::<Vec<_>>().join("+");
+        let open = some_of(fit.open.iter().map(|node| &*node.name).collect());
+        let sum = request(spec).unwrap_or_else(of_containers);
+        finding.details.push(format!("request {}={sum} is more than is free on {open}", OneLine(resource)));
+        finding.cause = "no_room";
     }
+    finding
 }
 
-async fn of_events(cluster: &Cluster, namespace: Option<&str>, name: &str) -> anyhow::Result<Explanation> {
+pub async fn events(cluster: &Cluster, namespace: Option<&str>, name: &str) -> anyhow::Result<Vec<Event>> {
     let mut events = Vec::new();
     let about_it = ListParams::default().fields(&format!("involvedObject.kind=Pod,involvedObject.name={name}"));
     cluster.each_in::<core::Event, Event>(namespace, about_it, |event| events.push(event)).await?;
-    let failure =
-        events.iter().filter_map(|event| Some((Cause::of_event(event)?, event))).min_by_key(|(cause, _)| *cause);
-    let failure = failure.map(|(cause, event)| {
-        Finding::of_failure(
-            cause,
-            &format!("node {}", OneLine(event.source.host.as_ref().unwrap_or(&event.reporting_instance))),
-        )
-    });
-    let was_placed = events.iter().any(|event| event.reason == "Scheduled");
-    let no_node = events
-        .iter()
-        .filter(|event| event.reason == "FailedScheduling" && !was_placed)
-        // The scheduler may answer the pod's deletion under the same reason.
-        .rfind(|event| !event.message.starts_with("skip schedule deleting pod"))
-        .map(|event| in_the_schedulers_words(&event.message));
-    let causes: Vec<Finding> = failure.into_iter().chain(no_node).collect();
-    let summary = match (events.is_empty(), causes.is_empty()) {
-        (true, _) => format!(
-            "There is no pod {name}, and no Event about one; they last an hour. Try `runner-gate explain --log FILE`."
-        ),
-        (false, true) => {
-            format!("Pod {name} is gone, and its Events name no cause. Try `runner-gate explain --log FILE`.")
-        }
-        (false, false) => format!("Pod {name} is gone. This is from its Events."),
+    Ok(events)
+}
+
+async fn of_events(cluster: &Cluster, namespace: Option<&str>, name: &str) -> anyhow::Result<Explanation> {
+    let events = events(cluster, namespace, name).await?;
+    let found = pod::of_events(&events);
+    let summary = match (events.is_empty(), &found) {
+        (true, _) => format!("There is no pod {name}, and no Event about one; they last an hour. {READ_THE_LOG}"),
+        (false, None) => format!("Pod {name} is gone, and its Events name no cause. {READ_THE_LOG}"),
+        (false, Some(_)) => format!("Pod {name} is gone. This is from its Events."),
     };
-    Ok(Explanation::of(summary, causes))
+    Ok(Explanation::of(summary, found.map(Finding::from)))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::decide::Node;
-use crate::operator::scheduling::NODE_GROUP_LABELS;
+use crate::decide::scheduling::NODE_GROUP_LABELS;
 use crate::policy::{Label, Taint};
 use crate::runner::Executor;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
-use crate::decide::{Node, Nodes};
+use super::facts::{Node, Nodes};
 use crate::pod::{Requirement, Spec, Term};
 use crate::policy::{Effect, Label, Taint};
 use crate::text::{OneLine, count, some_of};
