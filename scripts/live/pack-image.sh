@@ -37,4 +37,5 @@ printf '%s\n' root:x:0:0::/tmp:/bin/sh gitlab-runner:x:100:65533::/home/gitlab-r
 
 "$root/usr/bin/gitlab-runner" --version | awk '$1 == "Version:" { print $2 }' >"$out/runner-version"
 buildah config --env PATH=/usr/bin:/bin "$container"
+rm -f "$out/runner.tar"
 buildah commit --quiet "$container" "docker-archive:$out/runner.tar:localhost/runner:test" >/dev/null

@@ -1,5 +1,7 @@
 //! `runner-gate report`: whether it is safe to move on to the next mode.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -7,10 +9,9 @@ use anyhow::ensure;
 
 use super::options::Target;
 use super::output::{self, Exit, Progress};
-use crate::ledger::JOBS;
 use crate::operator::report::{Offender, PoolReport, Report, Seen, Verdict, report};
 use crate::policy::Mode;
-use crate::text::count;
+use crate::text::{count, some_of};
 
 /// Of one list. JSON has them all.
 const MAX_ITEMS: usize = 100;
@@ -54,49 +55,68 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
 
 impl<W: Write> Page<W> {
     fn report(&mut self, report: &Report) -> io::Result<()> {
+        for pool in &report.pools {
+            let verdict = match (pool.verdict, pool.mode) {
+                (Verdict::Safe, Mode::Audit) => "safe to move to warn",
+                (Verdict::Safe, Mode::Warn) => "safe to move to enforce",
+                (Verdict::Safe, Mode::Enforce) => "nothing is harmed",
+                (Verdict::NotSafe, Mode::Enforce) => "pods are harmed",
+                (Verdict::NotSafe, _) => "not safe",
+                (Verdict::TooLittleSeen, _) => "too little seen",
+            };
+            let (lead, name) = (if self.is_markdown { "- " } else { "" }, self.inert(&pool.name));
+            writeln!(self.out, "{lead}Pool {name} ({}): {verdict}. {}", pool.mode.as_ref(), pool.next_step)?;
+        }
         let since = report.watched_since.as_ref();
         writeln!(
             self.out,
-            "{}",
+            "\n{}",
             since.map_or("Nothing was watched in this period.".into(), |it| format!("Watched since {it}."))
         )?;
+        self.list("Against every pool", singly(&report.doubts))?;
         self.list("Blind", report.blind.iter().map(|[from, to]| vec![format!("from {from} to {to}")]))?;
-        report.pools.iter().try_for_each(|pool| self.pool(pool))?;
+        report.pools.iter().try_for_each(|pool| self.pool(pool, &report.doubts))?;
         self.heading("The policy as a whole")?;
         self.list("Runners that it does not list", singly(&report.unlisted_runners))?;
         self.list("Exceptions that nothing has used", singly(&report.unused_exceptions))?;
         self.list("What the ledger cannot know", singly(&report.unknowns))
     }
 
-    fn pool(&mut self, pool: &PoolReport) -> io::Result<()> {
-        let verdict = match (pool.verdict, pool.mode) {
-            (Verdict::Safe, Mode::Audit) => "safe to move to warn",
-            (Verdict::Safe, Mode::Warn) => "safe to move to enforce",
-            (Verdict::Safe, Mode::Enforce) => "safe to enforce",
-            (Verdict::NotSafe, _) => "not safe",
-            (Verdict::TooLittleSeen, _) => "too little seen",
-        };
-        self.heading(&format!("Pool {} ({}): {verdict}", pool.name, pool.mode.as_ref()))?;
-        self.list("Because", singly(&pool.reasons))?;
+    fn pool(&mut self, pool: &PoolReport, common: &[String]) -> io::Result<()> {
+        self.heading(&format!("Pool {}", self.inert(&pool.name)))?;
+        self.list("Because", pool.reasons.iter().filter(|why| !common.contains(why)).map(|why| vec![why.clone()]))?;
         self.list("Workloads", pool.workloads.iter().map(offender))?;
-        let injections = pool.injections.iter().map(|each| {
+        // Runners whose jobs get the same are listed together.
+        let mut injections = BTreeMap::<_, (Vec<&str>, Seen)>::new();
+        for each in &pool.injections {
+            let (runners, jobs) =
+                injections.entry((Reverse(&each.account), &each.changes, &each.warnings)).or_default();
+            runners.push(&each.runner);
+            jobs.0.add(each.seen.0);
+        }
+        let injections = injections.into_iter().map(|((Reverse(account), changes, warnings), (runners, jobs))| {
             let account =
-                each.account.iter().map(|name| format!("ACCOUNT: {name} replaces default, whose rights they lose"));
-            let lead = [format!("{}: {}", each.runner, seen(each.seen, "job"))].into_iter().chain(account);
-            lead.chain([format!("they get {}", each.changes)]).chain(each.warnings.clone()).collect()
+                account.iter().map(|name| format!("ACCOUNT: {name} replaces default, whose rights they lose"));
+            let lead = [format!("{}: {}", some_of(runners), seen(jobs, "job"))].into_iter().chain(account);
+            lead.chain([format!("they get {changes}")]).chain(warnings.clone()).collect()
         });
         self.list("What injection changes", injections)?;
-        let projects = pool.projects.iter().map(|each| {
-            let project = if each.project.is_empty() { "unknown" } else { &each.project };
-            vec![format!("project {project}: {} ({})", seen(each.seen, "job"), each.runner)]
-        });
-        self.list("Jobs by project", projects)?;
+        let mut projects = BTreeMap::<&str, Seen>::new();
+        pool.projects.iter().for_each(|each| projects.entry(&each.project).or_default().0.add(each.seen.0));
+        let mut projects = Vec::from_iter(projects);
+        projects.sort_by_key(|(_, jobs)| Reverse(jobs.0.count));
+        let name =
+            |project: &str| if project.is_empty() { "other projects".into() } else { format!("project {project}") };
+        self.list(
+            "Jobs by project",
+            projects.into_iter().map(|(project, jobs)| vec![format!("{}: {}", name(project), seen(jobs, "job"))]),
+        )?;
         let uninjected = (pool.uninjected_jobs > 0).then(|| vec![count(pool.uninjected_jobs, "uninjected job")]);
         self.list("Running now", pool.strays.iter().map(|stray| vec![format!("stray {stray}")]).chain(uninjected))
     }
 
     fn heading(&mut self, text: &str) -> io::Result<()> {
-        writeln!(self.out, "\n{}{}", if self.is_markdown { "## " } else { "" }, self.plain(text))
+        writeln!(self.out, "\n{}{text}", if self.is_markdown { "## " } else { "" })
     }
 
     /// An item is a line and its details.
@@ -110,21 +130,20 @@ impl<W: Write> Page<W> {
             true => (format!("\n{title}:\n"), ["- ", "  - "]),
             false => (format!("  {title}:"), ["    ", "      "]),
         };
-        items.first().iter().try_for_each(|_| writeln!(self.out, "{title}"))?;
+        if !items.is_empty() {
+            writeln!(self.out, "{title}")?;
+        }
         let mut lines = items.iter().flat_map(|item| item.iter().enumerate());
-        lines.try_for_each(|(index, line)| writeln!(self.out, "{}{}", leads[index.min(1)], self.plain(line)))
+        lines.try_for_each(|(index, line)| writeln!(self.out, "{}{}", leads[index.min(1)], self.inert(line)))
     }
 
-    /// Whoever makes a pod chooses much of this text.
-    fn plain(&self, text: &str) -> String {
-        let escaped = |each: char| match each {
-            _ if each.is_control() => each.escape_debug().to_string(),
-            '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '&' | '~' | '#' | '|' if self.is_markdown => {
-                format!("\\{each}")
-            }
-            _ => each.to_string(),
-        };
-        text.chars().map(escaped).collect()
+    /// Whoever makes a pod chooses much of this text. Only in a code span does GitLab leave mentions, links and emoji alone.
+    fn inert(&self, text: &str) -> String {
+        let escaped =
+            |each: char| if "\"'\\".contains(each) { each.to_string() } else { each.escape_debug().to_string() };
+        let text: String = text.chars().map(escaped).collect();
+        let fence = "`".repeat(text.split(|each| each != '`').map(str::len).max().unwrap_or(0) + 1);
+        if self.is_markdown { format!("{fence} {text} {fence}") } else { text }
     }
 }
 
@@ -134,7 +153,7 @@ fn singly(lines: &[String]) -> impl Iterator<Item = Vec<String>> {
 
 fn offender(each: &Offender) -> Vec<String> {
     let Offender { fate, workload, namespace, requester, .. } = each;
-    let runner = if workload.starts_with(JOBS) { format!(" ({requester})") } else { String::new() };
+    let runner = if each.is_job { format!(" ({requester})") } else { String::new() };
     let line = format!("{}: {workload} in {namespace}, {}{runner}", fate.as_ref(), seen(each.seen, "pod"));
     let exception = each.exception.iter().map(|entry| format!("or add under exceptions: {entry}"));
     [line, each.message.clone()].into_iter().chain(exception).collect()

@@ -1,7 +1,6 @@
 //! `runner-gate scan`: lists what got past the webhook. It only reads.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use anyhow::Context;
 
@@ -9,9 +8,8 @@ use super::options::Target;
 use super::output::{BAD, Exit, GOOD, Output, Progress, painted};
 use crate::cluster::scan::{Report, scan};
 use crate::cluster::{facts, installed};
+use crate::decide::KnownAccounts;
 use crate::decide::stored::Lapse;
-use crate::decide::{AllowLists, KnownAccounts, Snapshot};
-use crate::rules::Rules;
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -31,9 +29,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
             .await
             .context("runner-gate is not installed here; pass --policy FILE to preview a policy")?,
     };
-    let mut snapshot =
-        Snapshot::new(Arc::new(Rules::new(policy)), facts::list(&cluster).await?, KnownAccounts::Assumed);
-    snapshot.allow_lists = facts::list::<AllowLists>(&cluster).await.unwrap_or_default();
+    let snapshot = facts::with_accounts(&cluster, policy, KnownAccounts::Assumed).await?;
     let report = {
         let progress = Progress::new();
         scan(&cluster, &snapshot, |pods| progress.show(pods)).await?

@@ -11,9 +11,10 @@ use super::client::Cluster;
 use super::follow::follow;
 use super::projection::Projection;
 use super::retry::Retry;
-use crate::decide::{Account, Accounts, AllowLists, Node, Nodes};
+use crate::decide::{Account, Accounts, AllowLists, KnownAccounts, Node, Nodes, Snapshot};
 use crate::pod::ALLOW_LIST_ANNOTATION;
-use crate::policy::{Effect, Taint};
+use crate::policy::{Effect, Policy, Taint};
+use crate::rules::Rules;
 use crate::server::State;
 
 /// A watch is renewed this often, which is how a dead connection shows.
@@ -142,4 +143,17 @@ pub async fn list<F: Facts>(cluster: &Cluster) -> anyhow::Result<Arc<F>> {
     let mut facts = Arc::default();
     cluster.each::<F::Source, Projection>(ListParams::default(), |object| _ = F::put(&mut facts, &object)).await?;
     Ok(facts)
+}
+
+/// The cluster as the engine would see it now. The right to list namespaces is optional.
+pub async fn snapshot(cluster: &Cluster, policy: Policy) -> anyhow::Result<Snapshot> {
+    let accounts = KnownAccounts::Listed(list(cluster).await?);
+    with_accounts(cluster, policy, accounts).await
+}
+
+/// The same, for a command that does not need the right to list accounts.
+pub async fn with_accounts(cluster: &Cluster, policy: Policy, accounts: KnownAccounts) -> anyhow::Result<Snapshot> {
+    let mut snapshot = Snapshot::new(Arc::new(Rules::new(policy)), list(cluster).await?, accounts);
+    snapshot.allow_lists = list(cluster).await.unwrap_or_default();
+    Ok(snapshot)
 }

@@ -4,13 +4,13 @@ use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, Val
 use serde_json::{Value, json};
 
 use super::apply::apply;
-use super::checksum::checksum;
 use super::keeper::{Compiled, Native};
 use super::roster::Version;
 use super::suspension;
 use crate::cluster::{ApiError, Cluster};
 use crate::native::backstop::{Backstop, compile};
 use crate::rules::Rules;
+use crate::text::checksum;
 
 const MANAGER: &str = "runner-gate-backstop";
 /// Release 0.1.0 leaves a backstop with this annotation alone, so it does not fight us during an upgrade.

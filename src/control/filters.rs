@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::checksum::checksum;
 use crate::cluster::registration::{Configuration, Registration, Webhook};
 use crate::cluster::{ApiError, Cluster, Holdoff};
 use crate::native::filter::{self, EVERYTHING, MAX_BYTES};
 use crate::rules::Rules;
+use crate::text::checksum;
 
 const ENTRY: &str = "runner-gate";
 const MANAGER: &str = "runner-gate-filter";

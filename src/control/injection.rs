@@ -8,7 +8,6 @@ use kube::ResourceExt;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams};
 use serde_json::{Value, json};
 
-use super::checksum::checksum;
 use super::keeper::{Compiled, Native};
 use super::roster::Version;
 use super::suspension;
@@ -16,6 +15,7 @@ use crate::cluster::policies::{MUTATING, MUTATING_BINDING, NOT_SERVED};
 use crate::cluster::{ApiError, Cluster};
 use crate::native::mutating::{self, ACCOUNT, PLACEMENT};
 use crate::rules::Rules;
+use crate::text::checksum;
 
 const NO_BINDING: &str = "its binding does not exist; upgrade the Helm release";
 

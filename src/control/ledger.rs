@@ -1,5 +1,6 @@
 //! Adds this replica's news to the ledger's ConfigMap. Whatever goes wrong here, no review waits for it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -11,9 +12,11 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::roster::Roster;
 use crate::cluster::registration::Registration;
 use crate::cluster::{ApiError, Cluster, Retry, unix_seconds};
-use crate::ledger::{self, Batch, HEARTBEAT_SECONDS, KEY, Ledger, Unreadable};
+use crate::ledger::{Batch, HEARTBEAT_SECONDS, KEY, Ledger, Unreadable, scope};
+use crate::rules::Rules;
 use crate::server::State;
 
 const TICK: Duration = Duration::from_secs(1);
@@ -24,6 +27,7 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Scribe {
     cluster: Cluster,
     state: Arc<State>,
+    roster: Rc<Roster>,
     retry: Retry,
     news: Mutex<News>,
 }
@@ -35,12 +39,20 @@ struct News {
     last_tick: Option<u64>,
     /// Kept as it is until a write is known to have worked.
     unsent: Option<Batch>,
+    /// The policy and the replicas at the last tick.
+    rules: Option<Arc<Rules>>,
+    replicas: BTreeSet<String>,
+    marks: BTreeMap<String, u64>,
+    /// Those that were in force at any time since the last batch.
+    exemptions: BTreeSet<String>,
+    has_changed: bool,
+    is_last: bool,
 }
 
 impl Scribe {
-    pub fn new(cluster: Cluster, state: Arc<State>) -> Rc<Self> {
+    pub fn new(cluster: Cluster, state: Arc<State>, roster: Rc<Roster>) -> Rc<Self> {
         state.telemetry.recorder.start();
-        Rc::new(Self { cluster, retry: Retry::new(&state, "ledger"), state, news: Mutex::default() })
+        Rc::new(Self { cluster, retry: Retry::new(&state, "ledger"), state, roster, news: Mutex::default() })
     }
 
     pub async fn keep_writing(self: Rc<Self>, interval: Duration) {
@@ -51,7 +63,7 @@ impl Scribe {
             self.tick(news);
             let is_due = written.is_none_or(|when| when.elapsed().as_secs() >= HEARTBEAT_SECONDS);
             let has_news = news.unsent.is_some() || !self.state.telemetry.recorder.is_empty();
-            if tried.elapsed() >= interval && (has_news || (is_due && !news.watched.is_empty())) {
+            if tried.elapsed() >= interval && (has_news || ((is_due || news.has_changed) && !news.watched.is_empty())) {
                 tried = Instant::now();
                 written = self.write(news).await.then_some(tried).or(written);
             }
@@ -63,6 +75,7 @@ impl Scribe {
         let news = &mut *self.news.lock().await;
         self.tick(news);
         if news.unsent.is_none() || self.write(news).await {
+            news.is_last = true;
             self.write(news).await;
         }
     }
@@ -76,23 +89,32 @@ impl Scribe {
             (Some(from), _) => news.watched.push([from, now]),
             (None, _) => {}
         }
+        let replicas = self.roster.replicas.borrow().as_ref().map(|replicas| replicas.ids.clone());
+        news.has_changed |= replicas.is_some_and(|ids| std::mem::replace(&mut news.replicas, ids) != news.replicas);
+
+        let rules = Arc::clone(&self.state.snapshot().rules);
+        if news.rules.as_ref().is_none_or(|known| !Arc::ptr_eq(known, &rules)) {
+            let added = if news.rules.is_some() { now } else { 0 };
+            let marks = rules.policy.pools.iter().flat_map(|pool| scope::marks(&rules.policy, pool));
+            news.marks = marks.map(|mark| (mark.clone(), news.marks.get(&mark).copied().unwrap_or(added))).collect();
+            news.exemptions.extend(scope::exemptions(&rules.policy));
+            (news.rules, news.has_changed) = (Some(rules), true);
+        }
     }
 
     /// Returns whether it worked.
     async fn write(&self, news: &mut News) -> bool {
         let batch = news.unsent.get_or_insert_with(|| {
-            let snapshot = self.state.snapshot();
+            news.has_changed = false;
+            let in_force = scope::exemptions(&self.state.snapshot().rules.policy);
             Batch {
                 id: format!("{:x}", SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()),
+                time: unix_seconds(),
+                writer: self.roster.key.clone(),
+                is_last: news.is_last,
                 watched: std::mem::take(&mut news.watched),
-                marks: snapshot
-                    .rules
-                    .policy
-                    .pools
-                    .iter()
-                    .flat_map(ledger::marks)
-                    .map(|it| (it, unix_seconds()))
-                    .collect(),
+                marks: news.marks.clone(),
+                exemptions: std::mem::replace(&mut news.exemptions, in_force),
                 ..self.state.telemetry.recorder.take()
             }
         });
@@ -110,6 +132,7 @@ impl Scribe {
             Ok(()) => news.unsent = None,
             Err(error) => self.retry.report(&error),
         }
+        self.roster.is_behind.set(news.unsent.is_some());
         news.unsent.is_none()
     }
 
@@ -134,6 +157,10 @@ impl Scribe {
             parsed => parsed.transpose()?.unwrap_or_default(),
         };
         ledger.add(batch);
+        // Without the Lease, the next write makes up for this.
+        if let Ok(replicas) = self.roster.refresh().await {
+            ledger.note_replicas(&replicas.ids, unix_seconds());
+        }
         let version = stored.metadata.resource_version;
         let patch = json!({"metadata": {"resourceVersion": version}, "data": {KEY: serde_json::to_string(&ledger)?}});
         api.patch_metadata(&name, &PatchParams::default(), &Patch::Merge(patch)).await.map_err(ApiError::from)?;

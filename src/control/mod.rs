@@ -3,7 +3,6 @@
 mod apply;
 pub mod backstop;
 pub mod certificates;
-mod checksum;
 mod events;
 pub mod filters;
 pub mod injection;
@@ -12,13 +11,12 @@ mod keeper;
 mod ledger;
 mod publisher;
 pub mod reload;
-mod roster;
+pub mod roster;
 mod scan;
 pub mod self_check;
 mod start;
 pub mod suspension;
 mod tasks;
 
-pub use checksum::checksum;
 pub use start::{Certificate, Schedule, start};
 pub use tasks::Tasks;

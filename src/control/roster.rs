@@ -3,6 +3,7 @@
 //! Each keeps one annotation on a Lease ticking. A peer is dead when its annotation has stood still by our own
 //! clock, so the nodes' clocks need not agree.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
@@ -17,9 +18,10 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::cluster::registration::Registration;
-use crate::cluster::{ApiError, Cluster, Retry};
+use crate::cluster::{ApiError, Cluster, Retry, unix_seconds};
 
 const PREFIX: &str = "runner-gate/replica-";
+const BEHIND: &str = "ledgerIsBehind";
 const BEAT: Duration = Duration::from_secs(3);
 const DEAD_AFTER: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -38,13 +40,16 @@ pub struct Version {
 pub struct Replicas {
     /// Ours included.
     pub versions: BTreeSet<Version>,
+    pub ids: BTreeSet<String>,
     pub are_we_oldest: bool,
 }
 
 pub struct Roster {
     cluster: Cluster,
     /// Sorts by age.
-    key: String,
+    pub key: String,
+    /// Set while the ledger cannot be written, so that `report` knows that it is behind.
+    pub is_behind: Cell<bool>,
     book: Mutex<Book>,
     /// `None` while the Lease cannot be reached.
     pub replicas: watch::Sender<Option<Replicas>>,
@@ -67,6 +72,7 @@ impl Roster {
         Rc::new(Self {
             cluster,
             key: format!("{PREFIX}{started:x}"),
+            is_behind: Cell::default(),
             book: Mutex::default(),
             replicas: watch::Sender::new(None),
         })
@@ -77,6 +83,11 @@ impl Roster {
         let mut book = self.book.lock().await;
         book.own = Some(version);
         self.call(&mut book).await
+    }
+
+    /// Who is alive as of now.
+    pub async fn refresh(&self) -> anyhow::Result<Replicas> {
+        self.call(&mut *self.book.lock().await).await
     }
 
     pub async fn keep_beating(self: Rc<Self>, mut retry: Retry) {
@@ -116,7 +127,7 @@ impl Roster {
         // A replica that was only slow writes its annotation again.
         let mut changes: Value = book.dead.drain(..).map(|key| (key, Value::Null)).collect();
         let mut own = json!(book.own);
-        own["beat"] = json!(book.beats);
+        (own["beat"], own[BEHIND]) = (json!(book.beats), json!(self.is_behind.get()));
         changes[&self.key] = json!(own.to_string());
         let lease = match self.annotate(changes.clone()).await {
             Err(ApiError::Refused { code: 404, .. }) => {
@@ -134,6 +145,7 @@ impl Roster {
         let alive = || book.seen.iter().filter(|(_, (_, since))| !is_dead(since));
         Ok(Replicas {
             versions: alive().map(|(_, (value, _))| serde_json::from_str(value).unwrap_or_default()).collect(),
+            ids: alive().map(|(key, _)| key.clone()).collect(),
             are_we_oldest: alive().next().is_none_or(|(key, _)| *key == self.key),
         })
     }
@@ -161,4 +173,17 @@ impl Roster {
             .map_err(ApiError::from)?;
         Ok(())
     }
+}
+
+/// For a command: the replicas on the Lease, and whether each is behind with the ledger. Empty if none has renewed it lately.
+pub async fn listed(cluster: &Cluster) -> Result<BTreeMap<String, bool>, ApiError> {
+    let installation = &cluster.installation;
+    let lease = cluster.within::<Lease>(&installation.namespace).get_opt(&installation.name).await?.unwrap_or_default();
+    let renewals = lease.managed_fields().iter().filter_map(|entry| entry.time.as_ref());
+    let is_fresh =
+        renewals.map(|time| time.0.as_second().unsigned_abs()).any(|time| unix_seconds().saturating_sub(time) < 60);
+    let entries = lease.annotations().iter().filter(|(key, _)| is_fresh && key.starts_with(PREFIX));
+    Ok(entries
+        .map(|(key, value)| (key.clone(), serde_json::from_str::<Value>(value).is_ok_and(|it| it[BEHIND] == true)))
+        .collect())
 }

@@ -97,17 +97,19 @@ pub fn start(
     if schedule.job_events {
         tasks.spawn("job events", job_events::run(cluster.clone(), Arc::clone(state), roster.replicas.subscribe()));
     }
-    let scribe = (!schedule.ledger.is_zero()).then(|| Scribe::new(cluster.clone(), Arc::clone(state)));
+    let scribe =
+        (!schedule.ledger.is_zero()).then(|| Scribe::new(cluster.clone(), Arc::clone(state), Rc::clone(&roster)));
     scribe.iter().for_each(|scribe| tasks.spawn("ledger", Rc::clone(scribe).keep_writing(schedule.ledger)));
     Ok(Farewell { roster, scribe })
 }
 
 impl Farewell {
     pub async fn say(self) {
-        self.roster.leave().await;
         if let Some(scribe) = self.scribe {
             let _ = tokio::time::timeout(Duration::from_secs(5), scribe.flush()).await;
         }
+        // To leave first would look like the loss of that last write.
+        self.roster.leave().await;
     }
 }
 

@@ -10,6 +10,8 @@ pub struct Decision<'p> {
     pub action: Action,
     pub reason: Reason,
     pub message: String,
+    /// The message ends with the exception that would admit the pod.
+    pub offers_exception: bool,
     pub edits: Vec<Edit>,
     /// The parts of an injection that were left out, and why.
     pub skipped: Vec<(Reason, String)>,
@@ -17,7 +19,7 @@ pub struct Decision<'p> {
 
 impl<'p> Decision<'p> {
     pub(super) fn new(pool: &'p Pool, action: Action, reason: Reason, message: String) -> Self {
-        Self { pool, action, reason, message, edits: Vec::new(), skipped: Vec::new() }
+        Self { pool, action, reason, message, offers_exception: false, edits: Vec::new(), skipped: Vec::new() }
     }
 
     pub fn is_applied(&self) -> bool {

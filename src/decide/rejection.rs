@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use super::decision::Decision;
 use super::effort::MAX_STEPS;
 use super::reservation::Reservation;
-use crate::pod::{MAX_ENTRIES, Pod, gitlab};
+use crate::pod::{APPLICATION_LABELS, MAX_ENTRIES, Pod, gitlab};
 use crate::policy::{Confine, Label, Policy, Pool, Runner, is_account_name, is_namespace};
 use crate::rules::users::account_of;
 use crate::rules::{Action, Reason, Requester, Subject, entries_for, gitlab_markers, job_markers, names_nodes};
@@ -91,13 +91,15 @@ fn reserved<'p>(
         pool.name,
         fields.join(" and ")
     );
-    if reason == Reason::Binding || !subject.pod.spec.node_name.is_empty() || names_nodes().holds(subject) {
+    let offers_exception =
+        reason == Reason::Binding || !subject.pod.spec.node_name.is_empty() || names_nodes().holds(subject);
+    if offers_exception {
         message += &format!(
             ". If the pod must run on that node, add this under exceptions: `{}`",
             exception_for(&snapshot.rules.policy, pool, subject, "It works on that node")
         );
     }
-    Decision::new(pool, Action::Reject, reason, message)
+    Decision { offers_exception, ..Decision::new(pool, Action::Reject, reason, message) }
 }
 
 /// Of the labels it takes only the application's name, since the others may differ in the next such pod.
@@ -118,7 +120,7 @@ pub fn exception_for(policy: &Policy, pool: &Pool, subject: &Subject<'_>, reason
 
 /// The label that names the pod's application.
 pub fn application(pod: Pod<'_>) -> Option<(&'static str, &str)> {
-    ["app.kubernetes.io/name", "app"].into_iter().find_map(|key| Some((key, pod.label(key)?)))
+    APPLICATION_LABELS.into_iter().find_map(|key| Some((key, pod.label(key)?)))
 }
 
 fn quoted(text: &str) -> String {

@@ -42,8 +42,9 @@ const HEADINGS: [(&str, Option<&str>); 16] = [
 /// A time, the stream, and `+` where the line goes on from the one before.
 static PREFIX: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[0-9]{4}-[0-9-]{5}T[0-9:.]+Z ([0-9a-f]{2})[OE]([ +]|$)"));
 static SECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"section_(start|end):[0-9]+:[a-zA-Z0-9_.-]+(\[[^\]]*\])?"));
-static ERROR: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"ERROR: (?:(?:Job|Build) failed(?: \(system failure\))?: ?|(Preparation failed))"));
+static ERROR: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?:ERROR|Error): (?:(?:Job|Build) failed(?: \(system failure\))?: ?|(Preparation failed))")
+});
 static WAITING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"Waiting for pod ([a-z0-9-]+)/([a-z0-9.-]+) to be running(?: on the node ([a-z0-9.-]+))?")
 });
@@ -66,6 +67,9 @@ pub struct JobLog {
     command: Option<String>,
     had_node: bool,
     is_stage_over: bool,
+    is_error_open: bool,
+    /// Only a failed command can be explained for another executor than Kubernetes.
+    is_other_executor: bool,
     /// Part of the log was passed over since the stage began.
     has_gap: bool,
     /// Its lines say whether the runner or the pod wrote them.
@@ -115,8 +119,18 @@ impl JobLog {
         for part in raw.split('\r').filter(|part| !part.is_empty()) {
             let part = strip_str(&SECTION.replace_all(part, "")).to_string();
             let line = part.trim_matches([' ', '\t', '\u{a0}']);
-            if !line.is_empty() && (is_pods || !self.add_runners(line)) && !is_runners && !self.is_stage_over {
-                self.add_output(line);
+            let follows_error = std::mem::take(&mut self.is_error_open);
+            if line.is_empty() || (!is_pods && self.add_runners(line)) {
+                continue;
+            }
+            match &mut self.error {
+                // A long error is wrapped where it is pasted, and a webhook's may have several lines.
+                Some(error) if follows_error && !is_pods => {
+                    *error = clipped(&format!("{error} {line}"));
+                    self.is_error_open = true;
+                }
+                _ if is_runners || self.is_stage_over => {}
+                _ => self.add_output(line),
             }
         }
     }
@@ -126,12 +140,15 @@ impl JobLog {
         let is_preparing = self.stage.is_none_or(|stage| stage.starts_with("prepare"));
         if let Some(found) = ERROR.captures_iter(line).last() {
             let chain = &line[found.get(1).map_or(found.get_match().end(), |own| own.start())..];
-            let chain = chain.split(". Check https://").next().unwrap_or(chain);
+            let (chain, is_whole) =
+                chain.split_once(". Check https://").map_or((chain, false), |(chain, _)| (chain, true));
             (self.error, self.has_succeeded) = (Some(clipped(chain)), false);
+            self.is_error_open = !is_whole && !EXIT.is_match(chain);
         } else if line == "Job succeeded" {
             self.has_succeeded = true;
         } else if let Some((_, stage)) = HEADINGS.iter().find(|(heading, _)| is_heading(line, heading)) {
             self.is_stage_over = stage.is_none();
+            self.is_other_executor |= line.starts_with("Preparing the") && !line.contains("kubernetes");
             if stage.is_some() {
                 (self.stage, self.command, self.error, self.has_gap) = (*stage, None, None, false);
                 self.output.clear();
@@ -195,6 +212,7 @@ impl JobLog {
             Some(code) if code != "137" && !self.is_preparing() => {
                 diagnose(Source::Error, &[error]).or_else(|| self.of_command(code))
             }
+            _ if self.is_other_executor => None,
             _ => diagnose(Source::Error, &[error]).or_else(|| {
                 // With an error of another kind, what the cluster said may be beside the point.
                 let is_symptom = fallback.is_some()

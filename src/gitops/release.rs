@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::template::UNKNOWN;
 use crate::control::reload;
 use crate::policy::{MAX_BYTES, is_account_name};
+use crate::text::json::items;
 use crate::text::{self, yaml};
 
 pub struct Document {
@@ -162,10 +163,6 @@ impl Release {
             None => self.is_whole = false,
         }
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// `None` for a placeholder.

@@ -1,9 +1,10 @@
 //! A bounded summary of decisions that outlives the replicas. `report` judges it again.
 
-mod book;
+mod format;
 mod recorder;
 mod sample;
+pub mod scope;
 
-pub use book::{Batch, HEARTBEAT_SECONDS, KEY, Ledger, Line, Tally, Unreadable, marks};
+pub use format::{Batch, HEARTBEAT_SECONDS, KEY, Ledger, Line, Operation, Tally, Unreadable};
 pub use recorder::Recorder;
 pub use sample::{JOBS, Sample, outline, workload};

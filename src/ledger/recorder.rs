@@ -4,11 +4,11 @@ use std::collections::{HashMap, VecDeque};
 use std::hash::BuildHasher;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::book::{Batch, Dropped, Line, Tally};
+use super::format::{Batch, Dropped, Line, Operation, Tally};
 use super::sample::{self, JOBS, Sample};
 use crate::admission::{Outcome, Request};
 use crate::decide::Decision;
-use crate::pod::{Pod, Spec, gitlab};
+use crate::pod::{Object, Pod, gitlab, parse_bounded};
 use crate::rules::{Action, Reason};
 use crate::text::clip;
 
@@ -33,17 +33,17 @@ impl Recorder {
         *self.pending() = Some(Pending::default());
     }
 
-    pub fn record(&self, request: &Request<'_>, outcome: &Outcome<'_>, now: u64) {
+    /// `bound_pod` is the JSON of the pod that a binding names.
+    pub fn record(&self, request: &Request<'_>, bound_pod: Option<&[u8]>, outcome: &Outcome<'_>, now: u64) {
         let mut decisions = outcome.decisions.iter().filter(|each| is_kept(each)).peekable();
         if decisions.peek().is_none() || request.dry_run == Some(true) {
             return;
         }
-        let (Some(pending), Some(object)) = (&mut *self.pending(), &request.object) else { return };
-        // A binding is kept as a pod that names the node.
-        let bound = Spec { node_name: object.target.name.clone(), ..Spec::default() };
+        let Some(pending) = &mut *self.pending() else { return };
+        let bound = bound_pod.and_then(|json| parse_bounded::<Object<'_>>(json).ok()).map(|(object, _)| object);
         let is_injection = outcome.decisions.iter().any(|each| each.action == Action::Inject);
         let pod = if is_injection { request.pod_as_sent() } else { request.pod() };
-        let pod = pod.unwrap_or(Pod { metadata: object.metadata.as_ref(), spec: &bound });
+        let Some(pod) = pod.or(bound.as_ref().and_then(Object::pod)) else { return };
         let is_job = gitlab::project(pod).is_some() || outcome.decisions.iter().any(|each| each.reason == Reason::Job);
         let workload =
             if is_job { (JOBS, pod.label(gitlab::ENTRY_LABEL).unwrap_or("")) } else { sample::workload(pod) };
@@ -92,30 +92,32 @@ impl Pending {
     ) {
         let is_finding = !matches!(decision.action, Action::Inject | Action::Except);
         let lines = if is_finding { &mut self.findings } else { &mut self.others };
-        let (spec, user, project) = (pod.spec, &*request.user_info.username, gitlab::project(pod).unwrap_or(""));
+        let (user, project) = (&*request.user_info.username, gitlab::project(pod).unwrap_or(""));
         let namespace = gitlab::namespace_pattern(&request.namespace);
         let names = [&*decision.pool.name, decision.action.into(), decision.reason.into(), namespace, user, project];
-        let placement = sample::is_small(spec).then(|| {
-            (
-                &spec.tolerations,
-                &spec.node_selector,
-                spec.required_terms(),
-                &spec.node_name,
-                spec.account(),
-                spec.is_privileged(),
-                gitlab::helper_arch(pod),
-            )
-        });
-        let (key, is_full) = (lines.hasher().hash_one((names, workload, placement)), lines.len() >= MAX_LINES);
+        let old = request.old_object.as_deref().and_then(Object::pod);
+        let node = request.object.as_ref().map_or("", |object| &object.target.name);
+        let hasher = lines.hasher();
+        let case = (hash_of(pod, hasher), old.map(|old| hash_of(old, hasher)), node, &request.user_info.groups);
+        let (key, is_full) = (lines.hasher().hash_one((names, workload, case)), lines.len() >= MAX_LINES);
         match lines.get_mut(&key) {
             Some(line) => line.seen.add(Tally::once(now)),
             None if is_full => self.dropped.add(is_finding, Tally::once(now)),
             None => {
                 let [pool, action, reason, namespace, requester, project] = names.map(|name| clip(name).to_owned());
                 let workload = format!("{} {}", clip(workload.0), clip(workload.1)).trim_end().to_owned();
-                let (seen, sample) =
-                    (Tally::once(now), Sample::of(pod, request.user_info.groups.iter().map(|it| &**it)));
-                lines.insert(key, Line { pool, action, reason, namespace, requester, workload, project, seen, sample });
+                let sample = |pod: Pod<'_>| Sample::of(pod, request.user_info.groups.iter().map(|it| &**it));
+                let (operation, sample) = match old.map(sample) {
+                    Some(Some(old)) => (Operation::Update(old), sample(pod)),
+                    Some(None) => (Operation::Create, None),
+                    None if node.is_empty() => (Operation::Create, sample(pod)),
+                    None => (Operation::Bind(clip(node).into()), sample(pod)),
+                };
+                let seen = Tally::once(now);
+                lines.insert(
+                    key,
+                    Line { pool, action, reason, namespace, requester, workload, project, seen, sample, operation },
+                );
             }
         }
     }
@@ -128,4 +130,13 @@ impl Pending {
         self.recent_jobs.truncate(RECENT_JOBS);
         is_known
     }
+}
+
+/// Of all that a sample keeps but the name. `None` for a pod that is too large to keep.
+fn hash_of(pod: Pod<'_>, hasher: &impl BuildHasher) -> Option<u64> {
+    let spec = pod.spec;
+    let placement = (&spec.tolerations, &spec.node_selector, spec.required_terms(), &spec.node_name);
+    let needs = (spec.is_privileged(), gitlab::helper_arch(pod), gitlab::helper_os(pod), Vec::from_iter(spec.claims()));
+    sample::is_small(spec)
+        .then(|| hasher.hash_one((placement, needs, spec.account(), pod.metadata.map(|it| &it.labels))))
 }

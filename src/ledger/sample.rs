@@ -1,8 +1,9 @@
-//! What the ledger keeps of a pod: its name, its labels and its placement. Never a variable, a command or a volume.
+//! What the ledger keeps of a pod: its name, its labels and its placement. Never a variable or a command, and of
+//! its volumes only the names of claims.
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::pod::{Pod, Requirement, Spec, Term, Toleration, gitlab};
 use crate::rules::users::controller_of;
@@ -64,6 +65,17 @@ impl Sample {
         json!({"metadata": self.metadata, "spec": self.spec})
     }
 
+    pub(super) fn labels(&self) -> Map<String, Value> {
+        self.pod()["metadata"]["labels"].as_object().cloned().unwrap_or_default()
+    }
+
+    /// An exception that goes by a label must not seem to admit pods that lacked it.
+    pub(super) fn with_labels_shared_by(self, other: &Self) -> Self {
+        let (mut metadata, others) = (self.pod()["metadata"].take(), other.labels());
+        metadata["labels"] = self.labels().into_iter().filter(|(key, value)| others.get(key) == Some(value)).collect();
+        Self { metadata: to_raw_value(&metadata).unwrap_or(self.metadata), ..self }
+    }
+
     pub fn placement(&self) -> &str {
         self.spec.get()
     }
@@ -92,7 +104,12 @@ fn placement(pod: Pod<'_>) -> Value {
         "tolerations": tolerations.map(toleration).collect::<Value>(),
         "containers": [{"name": "helper", "image": helper}],
     });
-    (!spec.node_name.is_empty()).then(|| kept["nodeName"] = json!(&*spec.node_name));
+    if !spec.node_name.is_empty() {
+        kept["nodeName"] = json!(&*spec.node_name);
+    }
+    if spec.claims().next().is_some() {
+        kept["volumes"] = spec.claims().map(|name| json!({"persistentVolumeClaim": {"claimName": name}})).collect();
+    }
     if spec.is_privileged() {
         kept["containers"][0]["securityContext"] = json!({"privileged": true});
     }

@@ -10,6 +10,6 @@ pub(crate) use json::views;
 pub use json::{List, MAX_ENTRIES, Text, parse_bounded};
 pub use placement::{ALLOW_LIST_ANNOTATION, HOSTNAME_LABEL, Requirement, Term, Toleration};
 pub use view::{
-    BASELINE_CAPABILITIES, CONFINED_LABEL, MAX_ANNOTATION_BYTES, Metadata, Object, POOL_LABEL, Pod, Spec, TOKEN_PATH,
-    TOKEN_VOLUME,
+    APPLICATION_LABELS, BASELINE_CAPABILITIES, CONFINED_LABEL, MAX_ANNOTATION_BYTES, Metadata, Object, POOL_LABEL, Pod,
+    Spec, TOKEN_PATH, TOKEN_VOLUME,
 };

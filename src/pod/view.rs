@@ -9,6 +9,7 @@ use super::placement::{Affinity, NodeAffinity, Term, Toleration};
 use crate::policy::Taint;
 
 pub const POOL_LABEL: &str = "runner-gate/pool";
+pub const APPLICATION_LABELS: [&str; 2] = ["app.kubernetes.io/name", "app"];
 /// On a confined job. Its value is the pool whose nodes the job must stay on.
 pub const CONFINED_LABEL: &str = "runner-gate/confined";
 /// What Pod Security's baseline level lets a container add.
@@ -104,6 +105,11 @@ views! {
     pub struct Volume<'a> {
         pub name: Text<'a>,
         pub host_path: Option<IgnoredAny>,
+        pub persistent_volume_claim: Option<Claim<'a>>,
+    }
+
+    pub struct Claim<'a> {
+        pub claim_name: Text<'a>,
     }
 
     pub struct Mount<'a> {
@@ -183,6 +189,10 @@ impl<'a> Spec<'a> {
             self.init_containers.iter().chain(&*self.containers).flat_map(|container| &*container.volume_mounts);
         let mut token_mounts = mounts.filter(|mount| mount.name == self.volumes[index].name);
         token_mounts.all(|mount| mount.mount_path == TOKEN_PATH).then_some(index)
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = &str> {
+        self.volumes.iter().filter_map(|volume| Some(&*volume.persistent_volume_claim.as_ref()?.claim_name))
     }
 
     /// Whether its containers could reach the host.

@@ -136,7 +136,7 @@ impl Reviewer {
             return Ok(Judged::NeedsTime);
         }
         let answer = outcome.to_json(&request.uid);
-        self.state.telemetry.record(route, &request, &outcome, started.elapsed());
+        self.state.telemetry.record(route, &request, fetched, &outcome, started.elapsed());
         Ok(Judged::Answer(answer))
     }
 

@@ -45,9 +45,21 @@ impl Telemetry {
         Ok(self)
     }
 
-    pub fn record(&self, route: Route, request: &Request<'_>, outcome: &Outcome<'_>, took: Duration) {
+    pub fn record(
+        &self,
+        route: Route,
+        request: &Request<'_>,
+        bound_pod: Option<&[u8]>,
+        outcome: &Outcome<'_>,
+        took: Duration,
+    ) {
         self.metrics.record(route, request, outcome, took);
-        self.recorder.record(request, outcome, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
+        self.recorder.record(
+            request,
+            bound_pod,
+            outcome,
+            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+        );
         for line in audit::lines(request, outcome) {
             self.audit.push(&line);
         }

@@ -51,20 +51,39 @@ impl Generator {
     }
 }
 
-/// Whether the scheduler would consider the node, for the placements above and those that are injected.
+/// Whether the scheduler would consider the node, going by selectors, affinity and taints.
 pub fn fits(pod: &Value, node: &Value) -> bool {
     let (spec, labels) = (&pod["spec"], &node["metadata"]["labels"]);
     let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
-    let meets = |each: &Value| {
-        items(&each["values"]).contains(&labels[each["key"].as_str().unwrap()]) == (each["operator"] == "In")
+    let number = |text: &Value| text.as_str().and_then(|text| text.parse::<i64>().ok());
+    let meets = |each: &Value, found: &Value| {
+        let numbers = number(found).zip(number(&each["values"][0]));
+        match each["operator"].as_str().unwrap() {
+            "In" => items(&each["values"]).contains(found),
+            "NotIn" => !items(&each["values"]).contains(found),
+            "Exists" => !found.is_null(),
+            "DoesNotExist" => found.is_null(),
+            "Gt" => numbers.is_some_and(|(found, bound)| found > bound),
+            _ => numbers.is_some_and(|(found, bound)| found < bound),
+        }
+    };
+    let is_met = |term: &Value| {
+        let (expressions, fields) = (items(&term["matchExpressions"]), items(&term["matchFields"]));
+        expressions.len() + fields.len() > 0
+            && expressions.iter().all(|each| meets(each, &labels[each["key"].as_str().unwrap()]))
+            && fields.iter().all(|each| meets(each, &node["metadata"]["name"]))
     };
     let terms = items(&spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]);
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let tolerates = |each: &Value, taint: &Value| {
+        ["key", "effect"].iter().all(|field| text(&each[field]).is_empty() || each[field] == taint[field])
+            && (each["operator"] == "Exists" || text(&each["value"]) == text(&taint["value"]))
+    };
     let is_tolerated = |taint: &Value| {
-        taint["effect"] == "PreferNoSchedule"
-            || items(&spec["tolerations"]).iter().any(|each| each["key"] == taint["key"])
+        taint["effect"] == "PreferNoSchedule" || items(&spec["tolerations"]).iter().any(|each| tolerates(each, taint))
     };
     spec["nodeSelector"].as_object().into_iter().flatten().all(|(key, value)| labels[key] == *value)
-        && (terms.is_empty() || terms.iter().any(|term| items(&term["matchExpressions"]).iter().all(meets)))
+        && (terms.is_empty() || terms.iter().any(is_met))
         && items(&node["spec"]["taints"]).iter().all(is_tolerated)
 }
 

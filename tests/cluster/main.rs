@@ -32,3 +32,4 @@ mod steady;
 mod stepping_back;
 mod stranding;
 mod upgrade;
+mod verdict;

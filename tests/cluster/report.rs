@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::adoption::set_installed_policy;
 use crate::cases::policy;
-use crate::ledger::{QUICKLY, audit_policy, store, stored};
+use crate::ledger::{QUICKLY, audit_policy, stored};
 use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, eventually};
@@ -17,15 +17,33 @@ fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs()
 }
 
-/// Gives the ledger a past: these spans, in days ago.
-fn watched(cluster: &Cluster, spans: &[[u64; 2]]) {
-    let mut ledger = stored(cluster);
-    ledger["watched"] = spans.iter().map(|span| json!(span.map(|days| now() - days * DAY))).collect();
-    ledger["marks"].as_object_mut().unwrap().values_mut().for_each(|since| *since = json!(0));
-    store(cluster, &ledger.to_string());
+/// Waits until the server has written all that it has seen.
+pub fn catch_up(cluster: &Cluster) {
+    let name = format!("runner-a-project-{}-concurrent-0-x", fastrand::u32(1000..));
+    cluster.api.acting_as(RUNNER).create_pod("gitlab-runner", &job().named(&name)).ok();
+    cluster.api.delete(&format!("/api/v1/namespaces/gitlab-runner/pods/{name}")).ok();
+    eventually("the ledger to catch up", || stored(cluster).to_string().contains(&name));
 }
 
-fn pod_of(kind: &str, owner: &str, name: &str, pod: Value) -> Value {
+/// Makes it two days since the ledger began, with all that it was recording then.
+pub fn backdate(cluster: &Cluster) {
+    catch_up(cluster);
+    eventually("the ledger to be backdated", || {
+        let read = cluster.api.get(Cluster::LEDGER).ok();
+        let mut ledger: Value = serde_json::from_str(read["data"]["ledger.json"].as_str().unwrap()).unwrap();
+        ledger["watched"] = json!([[now() - 2 * DAY, now()]]);
+        ledger["marks"].as_object_mut().unwrap().values_mut().for_each(|since| *since = json!(0));
+        let change = json!({"metadata": {"resourceVersion": read["metadata"]["resourceVersion"]}, "data": {"ledger.json": ledger.to_string()}});
+        cluster.api.send("PATCH", Cluster::LEDGER, &change).is_ok()
+    });
+}
+
+pub fn come_and_go(cluster: &Cluster, user: &str, namespace: &str, pod: Value) {
+    let name = cluster.api.acting_as(user).create_pod(namespace, &pod).ok()["metadata"]["name"].take();
+    cluster.api.delete(&format!("/api/v1/namespaces/{namespace}/pods/{}", name.as_str().unwrap())).ok();
+}
+
+pub fn pod_of(kind: &str, owner: &str, name: &str, pod: Value) -> Value {
     let owners = json!([{"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": "1"}]);
     pod.named(name).with(
         json!({"metadata": {"ownerReferences": owners, "labels": {"pod-template-hash": owner.rsplit('-').next()}}}),
@@ -37,11 +55,8 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
     let cluster = shared::cluster();
     set_installed_policy(&cluster, &audit_policy());
     cluster.runner_gate(&["report"]).expect(1, &["Nothing was watched", "too little seen", "no job of it was seen"]);
-    let mut server = Server::start(&cluster, &audit_policy(), &[QUICKLY]);
-    let come_and_go = |user: &str, namespace: &str, pod: Value| {
-        let name = cluster.api.acting_as(user).create_pod(namespace, &pod).ok()["metadata"]["name"].take();
-        cluster.api.delete(&format!("/api/v1/namespaces/{namespace}/pods/{}", name.as_str().unwrap())).ok();
-    };
+    let _server = Server::start(&cluster, &audit_policy(), &[QUICKLY]);
+    let come_and_go = |user: &str, namespace: &str, pod: Value| come_and_go(&cluster, user, namespace, pod);
     let secretive = json!({"volumes": [{"name": "key", "secret": {"secretName": "secret-name"}}]});
     for run in 0..3 {
         come_and_go(
@@ -62,8 +77,7 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
     for pod in [intruder(), tolerate_all()] {
         come_and_go(DEVELOPER, "arc-runners", pod.with(json!({"metadata": {"name": null, "generateName": "task-"}})));
     }
-    server.process.signal("INT");
-    server.process.wait_for_exit();
+    catch_up(&cluster);
     cluster.api.delete("/api/v1/nodes/ci-2").ok();
     let text = stored(&cluster).to_string();
     assert!(!text.contains(JOB_SECRET) && !text.contains("secret-name"), "{text}");
@@ -80,7 +94,7 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
     let ran = cluster.runner_gate(&["report"]).expect(
         1,
         &[
-            "Pool ci (audit): not safe",
+            "Pool ci (audit): not safe. Mend the workloads",
             "rejected: CronJob nightly in apps, 3 pods, last at 20",
             "rejected: Deployment web in apps, 3 pods",
             "rejected: StatefulSet idle in apps, no new pod yet",
@@ -94,9 +108,14 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
         ],
     );
     println!("{}", ran.stdout);
-    cluster
+    come_and_go("@all\u{202e} `!12` https://example.com", "monitoring", intruder());
+    catch_up(&cluster);
+    let markdown = cluster
         .runner_gate(&["report", "-o=markdown"])
-        .expect(1, &["## Pool ci", "- rejected: CronJob nightly", r"tolerations\[0\]"]);
+        .expect(1, &["## Pool ` ci `", "- ` rejected: CronJob nightly"])
+        .stdout;
+    let line = markdown.lines().find(|line| line.contains("@all")).unwrap();
+    assert!(line.starts_with("  - `` ") && line.ends_with(" ``") && !markdown.contains('\u{202e}'), "{line}");
 
     let last_seen = now();
     eventually("a later second", || now() > last_seen);
@@ -110,29 +129,42 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
         serde_saphyr::from_str::<Value>(offered).unwrap()[0].take()
     };
     let mut exceptions: Vec<Value> = rejected.map(entry).collect();
-    assert_eq!(exceptions.len(), 3, "{report:#}");
+    assert_eq!(exceptions.len(), 4, "{report:#}");
     assert!(
         report.to_string().contains("CronJob nightly needs these nodes\\\"}  # Admits every such pod"),
         "{report:#}"
     );
+    exceptions.retain(|entry| entry["namespace"] != "monitoring");
+    exceptions.push(json!({"namespace": "monitoring", "reason": "Agents"}));
     // The helper's entry has this reason too, and is used.
     exceptions.push(json!({"namespace": "storage", "reason": "It works on that node"}));
 
     let under = |pool: Value, since: &str| {
-        cluster.write("draft.json", &policy(pool).with(json!({"mode": "warn", "exceptions": exceptions})).to_string());
+        cluster.write(
+            "draft.json",
+            &policy(pool).with(json!({"mode": "warn", "exceptions": exceptions, "exempt": null})).to_string(),
+        );
         cluster.runner_gate(&["report", "--policy=draft.json", "--since", since])
     };
-    under(json!({}), "7d").expect(1, &["too little seen", "under a day"]);
-    watched(&cluster, &[[6, 5], [2, 0]]);
-    under(json!({}), "7d").expect(1, &["too little seen", "blind for 3days"]);
+    under(json!({}), "7d")
+        .expect(1, &["too little seen", "under a day", "web in apps was edited, and none of its pods"]);
+    cluster.api.acting_as(REPLICA_SETS).create_pod("apps", &pod_of("ReplicaSet", "web-6e", "w", nginx())).ok();
+    under(json!({}), "7d").expect(1, &["too little seen. Wait "]);
+    backdate(&cluster);
     let safe = under(json!({}), "1d")
         .expect(0, &["safe to move to enforce", "nothing has used:\n    It works on that node\n  What"]);
-    assert!(safe.stdout.contains("Deployment web in apps is taken to be mended"), "{safe:?}");
     assert!(!safe.stdout.contains("rejected:"), "{safe:?}");
-    under(json!({"nodes": {"taints": ["dedicated=gitlab-runner:NoExecute", "new:NoSchedule"]}}), "1d")
-        .expect(1, &["too little seen", "taint new:NoSchedule is not in the installed policy"]);
+
+    under(json!({"nodes": {"taints": ["dedicated=gitlab-runner:NoExecute", "new:NoSchedule"]}}), "1d").expect(
+        1,
+        &[
+            "too little seen. Install this policy",
+            "taint new:NoSchedule with label dedicated=gitlab-runner is not being",
+        ],
+    );
     under(json!({"nodes": {"taints": null, "label": "dedicated=slip", "placement": "require"}}), "1d")
         .expect(1, &["too little seen", "no node has its taints or label now"]);
     under(json!({"jobs": {"nodeSelector": {"disk": "none"}}}), "1d")
-        .expect(1, &["stranded: jobs in gitlab-runner, 3 pods", &format!("Z ({RUNNER})\n      no node")]);
+        .expect(1, &["stranded: jobs in gitlab-runner", &format!("Z ({RUNNER})\n      no node")]);
+    under(json!({"nodes": {"confine": "all"}}), "1d").expect(0, &["waits: jobs in gitlab-runner"]);
 }

@@ -4,12 +4,13 @@ use anyhow::bail;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::request::{Asked, text};
+use super::request::Asked;
 use crate::admission::{self, Outcome, Request, Route};
 use crate::decide::{Effort, Snapshot};
 use crate::pod::HOSTNAME_LABEL;
 use crate::rules::{Action, Edit, Reason, TermTest};
 use crate::text::OneLine;
+use crate::text::json::text;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::AsRefStr)]
 #[strum(serialize_all = "lowercase")]

@@ -9,5 +9,5 @@ mod runners;
 pub use judge::{Judgement, Verdict};
 pub use report::{Summary, check};
 pub use request::Defaults;
-pub(super) use request::creation;
+pub(super) use request::{creation, likely_creator};
 pub(super) use runners::{NextJob, next_job};

@@ -9,6 +9,7 @@ use crate::policy::Policy;
 use crate::rules::users::{self, ACCOUNT_PREFIX, NODE_PREFIX};
 use crate::rules::{Subject, gitlab_markers, job_markers};
 use crate::text::OneLine;
+use crate::text::json::text;
 
 /// Where kinds keep the pod that they stamp out.
 const TEMPLATES: [&str; 5] = [
@@ -153,7 +154,8 @@ fn read(object: &Value) -> anyhow::Result<Object<'_>> {
     serde_path_to_error::deserialize(object).map_err(|error| anyhow::anyhow!("{}", OneLine(&error.to_string())))
 }
 
-fn likely_creator(policy: &Policy, namespace: &str, pod: Pod<'_>, unknowns: &mut Vec<String>) -> String {
+/// Empty for an ordinary user.
+pub fn likely_creator(policy: &Policy, namespace: &str, pod: Pod<'_>, unknowns: &mut Vec<String>) -> String {
     let subject = Subject::stored(namespace, pod);
     let mut runners = policy.pools.iter().flat_map(|pool| &pool.runners);
     let (user, who) = if let Some(creator) = users::evident_creator(pod) {
@@ -171,8 +173,4 @@ fn likely_creator(policy: &Policy, namespace: &str, pod: Pod<'_>, unknowns: &mut
     };
     unknowns.push(format!("who creates it; taken to be {who} (choose with --as)"));
     user
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

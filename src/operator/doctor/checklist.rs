@@ -11,7 +11,7 @@ use super::{failed_jobs, installation, native, neighbours, pools, replicas, righ
 use crate::cluster::registration::Registration;
 use crate::cluster::{Cluster, facts, installed};
 use crate::control::suspension::Suspension;
-use crate::decide::{Accounts, AllowLists, KnownAccounts, Nodes, Snapshot};
+use crate::decide::{Accounts, Nodes};
 use crate::policy::Policy;
 use crate::rules::Rules;
 use crate::runner::workloads;
@@ -87,12 +87,7 @@ pub async fn examine(
             false => Injector::Webhook,
         };
         let jobs = async {
-            let mut snapshot = Snapshot::new(
-                Arc::clone(rules),
-                Arc::clone(known(&nodes)?),
-                KnownAccounts::Listed(Arc::clone(known(&accounts)?)),
-            );
-            snapshot.allow_lists = facts::list::<AllowLists>(cluster).await.unwrap_or_default();
+            let snapshot = facts::snapshot(cluster, policy.clone()).await?;
             let uncalled = installed::uncalled_namespaces(cluster).await;
             let uncalled: Vec<&str> = uncalled.iter().map(String::as_str).collect();
             runners::examine(&snapshot, known(&managers)?, &uncalled, injector)

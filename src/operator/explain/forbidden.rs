@@ -7,8 +7,8 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use super::explanation::Finding;
-use crate::control::checksum;
 use crate::failure::log::JobLog;
+use crate::text::checksum;
 
 /// Only what can be a Kubernetes name is captured, so no `*` and no YAML gets from a log into a Role.
 static DENIAL: LazyLock<Regex> = LazyLock::new(|| {

@@ -1,144 +1,179 @@
-//! The pods to judge: those in the ledger, and those that the cluster's workloads and runners would make.
+//! The requests to judge: those in the ledger, and those that the cluster's pods, workloads and runners would make.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
+use k8s_openapi::api::core::v1::ReplicationController;
+use k8s_openapi::api::node::v1::RuntimeClass;
 use kube::Resource;
 use kube::api::ListParams;
+use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use crate::cluster::Cluster;
-use crate::cluster::pods::StoredPod;
-use crate::ledger::{self, JOBS, Line, Sample, Tally};
-use crate::pod::{List, Metadata, Object, Pod, Text, views};
+use crate::ledger::{self, JOBS, Line, Operation, Sample, Tally};
+use crate::operator::check::likely_creator;
+use crate::pod::{Object, gitlab};
+use crate::policy::Policy;
 use crate::rules::users;
 use crate::runner::Manager;
+use crate::text::json::{items, text};
 
-/// Some pods that are alike.
+/// Some requests that are alike.
 #[derive(Default)]
 pub struct Case {
     pub namespace: String,
+    /// Empty for a running pod whose creator is not known.
     pub requester: String,
     pub groups: Vec<String>,
     pub workload: String,
     pub project: String,
+    pub is_job: bool,
     pub seen: Tally,
+    pub operation: Operation,
     /// `None` if it is too large to judge.
     pub pod: Option<Value>,
     /// The pools that had something against it when it was recorded.
     pub objecting: Vec<String>,
     pub was_rejected: bool,
-    /// When a live workload was last edited.
-    pub edited: u64,
+    /// When a workload was last edited, or when the newest such pod was created.
+    pub time: u64,
+    /// The starts of the names of the claims that a StatefulSet makes.
+    pub claim_prefixes: Vec<String>,
+    /// It needs a device, or another pod beside it, and we do not work out where those are.
+    pub has_other_needs: bool,
 }
 
-views! {
-    struct History<'a> {
-        metadata: Edits<'a>,
-        status: Progress<'a>,
-    }
-
-    struct Edits<'a> {
-        managed_fields: List<Edit<'a>>,
-    }
-
-    struct Edit<'a> {
-        time: Text<'a>,
-        subresource: Text<'a>,
-    }
-
-    struct Progress<'a> {
-        start_time: Text<'a>,
-    }
-}
+/// The `scheduling` of each RuntimeClass, which the API server adds to its pods.
+type RuntimeClasses = HashMap<String, Value>;
 
 pub fn recorded(lines: &[Line], from: u64) -> Vec<Case> {
-    let mut by_pods = BTreeMap::<_, Vec<&Line>>::new();
-    lines.iter().filter(|line| line.seen.last >= from).for_each(|line| {
-        by_pods.entry((line.pods(), line.sample.as_ref().map(Sample::placement))).or_default().push(line)
-    });
+    let mut by_request = BTreeMap::<_, Vec<&Line>>::new();
+    for line in lines.iter().filter(|line| line.seen.last >= from) {
+        let labels = line.sample.as_ref().map(|sample| sample.pod()["metadata"]["labels"].to_string());
+        by_request.entry((line.request(), labels)).or_default().push(line);
+    }
     let case = |lines: Vec<&Line>| {
-        let latest = lines.iter().max_by_key(|line| line.seen.last)?;
-        // One pod has a line in each pool that it concerns, and a job may be both injected and steered.
-        let mut tallies = BTreeMap::<_, Tally>::new();
-        lines.iter().for_each(|line| tallies.entry((&line.pool, line.action == "inject")).or_default().add(line.seen));
-        let seen = tallies.into_values().max_by_key(|tally| tally.count)?;
+        let most_seen = lines.iter().max_by_key(|line| line.seen.count)?;
         Some(Case {
-            namespace: latest.namespace.clone(),
-            requester: latest.requester.clone(),
-            groups: latest.sample.iter().flat_map(|sample| sample.groups.clone()).collect(),
-            workload: latest.workload.clone(),
-            project: latest.project.clone(),
-            seen: Tally { last: latest.seen.last, ..seen },
-            pod: latest.sample.as_ref().map(Sample::pod),
+            namespace: most_seen.namespace.clone(),
+            requester: most_seen.requester.clone(),
+            groups: most_seen.sample.iter().flat_map(|sample| sample.groups.clone()).collect(),
+            workload: most_seen.workload.clone(),
+            project: most_seen.project.clone(),
+            is_job: most_seen.workload.starts_with(JOBS),
+            seen: Tally { last: lines.iter().map(|line| line.seen.last).max()?, ..most_seen.seen },
+            operation: most_seen.operation.clone(),
+            pod: most_seen.sample.as_ref().map(Sample::pod),
             objecting: lines.iter().filter(|line| line.action != "inject").map(|line| line.pool.clone()).collect(),
             was_rejected: lines.iter().any(|line| line.action == "reject"),
-            edited: 0,
+            ..Case::default()
         })
     };
-    by_pods.into_values().filter_map(case).collect()
+    by_request.into_values().filter_map(case).collect()
 }
 
-pub async fn workloads(cluster: &Cluster) -> anyhow::Result<Vec<Case>> {
-    let mut cases = Vec::new();
-    add_workloads::<Deployment>(cluster, &mut cases).await?;
-    add_workloads::<StatefulSet>(cluster, &mut cases).await?;
-    add_workloads::<DaemonSet>(cluster, &mut cases).await?;
-    add_workloads::<CronJob>(cluster, &mut cases).await?;
-    add_workloads::<Job>(cluster, &mut cases).await?;
+/// The next pod of every workload, and the next job of every runner.
+pub async fn templates(cluster: &Cluster, managers: &[Manager]) -> anyhow::Result<Vec<Case>> {
+    let (mut cases, mut classes) = (Vec::new(), RuntimeClasses::new());
+    let keep =
+        |class: Value| drop(classes.insert(text(&class["metadata"]["name"]).into(), class["scheduling"].clone()));
+    cluster.each::<RuntimeClass, _>(ListParams::default(), keep).await?;
+    add_workloads::<Deployment>(cluster, &classes, &mut cases).await?;
+    add_workloads::<ReplicaSet>(cluster, &classes, &mut cases).await?;
+    add_workloads::<ReplicationController>(cluster, &classes, &mut cases).await?;
+    add_workloads::<StatefulSet>(cluster, &classes, &mut cases).await?;
+    add_workloads::<DaemonSet>(cluster, &classes, &mut cases).await?;
+    add_workloads::<CronJob>(cluster, &classes, &mut cases).await?;
+    add_workloads::<Job>(cluster, &classes, &mut cases).await?;
+    for (manager, executor) in
+        managers.iter().flat_map(|each| each.executors.iter().map(move |executor| (each, executor)))
+    {
+        let mut job = executor.job();
+        add_runtime_class(&mut job["spec"], &classes);
+        let case = Case::of(manager.next_job_namespace(executor), &manager.user(), JOBS.into(), &job);
+        cases.extend(case.map(|case| Case { is_job: true, ..case }));
+    }
     Ok(cases)
 }
 
-async fn add_workloads<K: Resource<DynamicType = ()>>(cluster: &Cluster, cases: &mut Vec<Case>) -> anyhow::Result<()> {
-    let visit = |json: Box<RawValue>| cases.extend(of_workload(&K::kind(&()), json.get()));
+async fn add_workloads<K: Resource<DynamicType = ()>>(
+    cluster: &Cluster,
+    classes: &RuntimeClasses,
+    cases: &mut Vec<Case>,
+) -> anyhow::Result<()> {
+    let visit = |workload: Value| cases.extend(of_workload(&K::kind(&()), &workload, classes));
     cluster.each::<K, _>(ListParams::default(), visit).await
 }
 
-fn of_workload(kind: &str, json: &str) -> Option<Case> {
-    let (object, history) =
-        (serde_json::from_str::<Object<'_>>(json).ok()?, serde_json::from_str::<History<'_>>(json).ok()?);
-    let Metadata { namespace, name, .. } = object.metadata.as_ref().filter(|_| history.status.start_time.is_empty())?;
-    let edits = history.metadata.managed_fields.iter().filter(|edit| edit.subresource.is_empty());
-    let times = edits.filter_map(|edit| Some(edit.time.parse::<jiff::Timestamp>().ok()?.as_second().unsigned_abs()));
-    let case = Case::of(namespace, users::controller_of(kind)?, format!("{kind} {}", &**name), object.template()?);
-    Some(Case { edited: times.max().unwrap_or(0), ..case })
-}
-
-/// What would take the place of a running pod.
-pub fn successor(stored: &StoredPod<'_>) -> Case {
-    let (kind, name) = ledger::workload(stored.pod());
-    let creator = users::evident_creator(stored.pod()).unwrap_or_default();
-    let mut case = Case::of(&stored.metadata.namespace, creator, format!("{kind} {name}"), stored.pod());
-    case.pod.iter_mut().for_each(|pod| pod["spec"]["nodeName"] = Value::Null);
-    case
-}
-
-pub fn next_jobs(manager: &Manager) -> impl Iterator<Item = Case> {
-    manager.executors.iter().map(|executor| Case {
-        namespace: manager.next_job_namespace(executor).into(),
-        requester: manager.user(),
-        groups: users::implied_groups(&manager.user()),
-        workload: JOBS.into(),
-        pod: Some(executor.job()),
-        ..Case::default()
+fn of_workload(kind: &str, workload: &Value, classes: &RuntimeClasses) -> Option<Case> {
+    let (metadata, spec) = (&workload["metadata"], &workload["spec"]);
+    // A Deployment or a CronJob speaks for what it owns.
+    let is_derived =
+        items(&metadata["ownerReferences"]).any(|owner| users::controller_of(text(&owner["kind"])).is_some());
+    let has_ended =
+        items(&workload["status"]["conditions"]).any(|it| ["Complete", "Failed"].contains(&text(&it["type"])));
+    let mut template = spec
+        .pointer("/jobTemplate/spec/template")
+        .or(spec.get("template"))
+        .filter(|_| !is_derived && !has_ended)?
+        .clone();
+    add_runtime_class(&mut template["spec"], classes);
+    let name = text(&metadata["name"]);
+    let case =
+        Case::of(text(&metadata["namespace"]), users::controller_of(kind)?, format!("{kind} {name}"), &template)?;
+    let edits = items(&metadata["managedFields"]).filter(|edit| edit["subresource"].is_null());
+    Some(Case {
+        time: edits.map(|edit| seconds(&edit["time"])).max().unwrap_or(0),
+        claim_prefixes: items(&spec["volumeClaimTemplates"])
+            .map(|it| format!("{}-{name}-", text(&it["metadata"]["name"])))
+            .collect(),
+        ..case
     })
 }
 
+fn add_runtime_class(spec: &mut Value, classes: &RuntimeClasses) {
+    let Some(scheduling) = classes.get(text(&spec["runtimeClassName"])) else { return };
+    if scheduling["nodeSelector"].is_object() {
+        json_patch::merge(&mut spec["nodeSelector"], &scheduling["nodeSelector"]);
+    }
+    spec["tolerations"] = items(&spec["tolerations"]).chain(items(&scheduling["tolerations"])).cloned().collect();
+}
+
+/// The request that would create a stored pod again.
+pub fn of_pod(policy: &Policy, mut stored: Value) -> Option<Case> {
+    // Only a node's name that the pod's creator wrote has a field manager.
+    let names_node =
+        items(&stored["metadata"]["managedFields"]).any(|entry| entry["fieldsV1"]["f:spec"]["f:nodeName"].is_object());
+    if !names_node {
+        stored["spec"]["nodeName"] = Value::Null;
+    }
+    let object = Object::deserialize(&stored).ok()?;
+    let (pod, namespace) = (object.pod()?, text(&stored["metadata"]["namespace"]));
+    let ((kind, name), is_job) = (ledger::workload(pod), gitlab::project(pod).is_some());
+    let workload = if is_job { JOBS.into() } else { format!("{kind} {name}") };
+    let case = Case::of(namespace, &likely_creator(policy, namespace, pod, &mut Vec::new()), workload, &stored)?;
+    Some(Case { time: seconds(&stored["metadata"]["creationTimestamp"]), is_job, ..case })
+}
+
 impl Case {
-    fn of(namespace: &str, requester: &str, workload: String, pod: Pod<'_>) -> Self {
-        Self {
+    fn of(namespace: &str, requester: &str, workload: String, pod: &Value) -> Option<Self> {
+        let requests =
+            items(&pod["spec"]["containers"]).filter_map(|it| it["resources"]["limits"].as_object()).flatten();
+        let beside = &pod["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        Some(Self {
             namespace: namespace.into(),
             requester: requester.into(),
             groups: users::implied_groups(requester),
             workload,
-            pod: Some(ledger::outline(pod)),
+            pod: Some(ledger::outline(Object::deserialize(pod).ok()?.pod()?)),
+            has_other_needs: beside.is_array() || requests.into_iter().any(|(resource, _)| resource.contains('/')),
             ..Self::default()
-        }
+        })
     }
+}
 
-    pub fn is_job(&self) -> bool {
-        self.workload.starts_with(JOBS)
-    }
+fn seconds(time: &Value) -> u64 {
+    text(time).parse::<jiff::Timestamp>().map_or(0, |time| time.as_second().unsigned_abs())
 }

@@ -13,6 +13,8 @@ pub struct Report {
     /// `None` if nothing was watched in the period.
     pub watched_since: Option<String>,
     pub blind: Vec<[String; 2]>,
+    /// The reasons that hold against every pool.
+    pub doubts: Vec<String>,
     pub pools: Vec<PoolReport>,
     pub unlisted_runners: Vec<String>,
     /// By their `reason`.
@@ -26,6 +28,9 @@ pub struct PoolReport {
     pub name: String,
     pub mode: Mode,
     pub verdict: Verdict,
+    pub next_step: String,
+    /// How long until enough has been seen, where waiting is all that it takes.
+    pub wait_seconds: Option<u64>,
     pub reasons: Vec<String>,
     pub workloads: Vec<Offender>,
     pub injections: Vec<Injection>,
@@ -49,7 +54,38 @@ pub enum Fate {
     Rejected,
     /// It has a node today, and would have none.
     Stranded,
+    /// A confined job that can run elsewhere today, and would wait when its pool is full.
+    Waits,
     Steered,
+}
+
+/// Why finding no harm would prove nothing.
+#[derive(Clone)]
+pub(super) struct Doubt {
+    pub why: String,
+    pub remedy: Remedy,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Remedy {
+    WaitSeconds(u64),
+    Step(&'static str),
+}
+
+impl Doubt {
+    pub fn waiting(why: impl Into<String>, seconds: u64) -> Self {
+        Self { why: why.into(), remedy: Remedy::WaitSeconds(seconds) }
+    }
+
+    pub fn needing(why: impl Into<String>, step: &'static str) -> Self {
+        Self { why: why.into(), remedy: Remedy::Step(step) }
+    }
+}
+
+impl Fate {
+    pub fn is_harm(self) -> bool {
+        self <= Self::Stranded
+    }
 }
 
 #[derive(Serialize)]
@@ -58,6 +94,8 @@ pub struct Offender {
     pub namespace: String,
     pub workload: String,
     pub requester: String,
+    #[serde(skip)]
+    pub is_job: bool,
     #[serde(flatten)]
     pub seen: Seen,
     pub message: String,

@@ -1,10 +1,12 @@
-//! Is it safe to enforce? Judges the ledger and the cluster's workloads by one policy.
+//! Is it safe to enforce? Judges the ledger, and all that the cluster runs or would run, by one policy.
 
 mod coverage;
 mod evidence;
 mod findings;
-mod trial;
+mod simulation;
+mod tally;
 mod verdict;
+mod volumes;
 
 pub use findings::{Offender, PoolReport, Report, Seen, Verdict};
 pub use verdict::report;

@@ -1,34 +1,31 @@
-//! Gathers the evidence, and comes to a verdict for each pool.
+//! Gathers the evidence, and comes to a verdict for each pool. Safe needs evidence: what was not seen counts against it.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
+
+use k8s_openapi::api::core::v1 as core;
+use kube::api::ListParams;
+use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::coverage::Coverage;
 use super::evidence::{self, Case};
-use super::findings::{Fate, Injection, Offender, PoolReport, Project, Report, Seen, Verdict, in_words};
-use super::trial::{Court, Ruling};
+use super::findings::{Doubt, Report, in_words};
+use super::simulation::{Prediction, Simulator};
+use super::tally::PoolTally;
+use super::volumes::Volumes;
 use crate::cluster::pods::StoredPod;
 use crate::cluster::{Cluster, facts, installed, unix_seconds};
+use crate::control::roster;
+use crate::decide::Snapshot;
 use crate::decide::stored::{self, Lapse};
-use crate::decide::{AllowLists, KnownAccounts, Snapshot};
-use crate::ledger::{self, Ledger};
-use crate::policy::{Policy, Pool};
-use crate::rules::{Action, Rules, is_listed};
+use crate::policy::Policy;
+use crate::rules::{Action, is_listed};
 use crate::runner::workloads;
-use crate::text::{OneLine, count};
 
-/// What has been found against one pool, with like things added up.
-#[derive(Default)]
-struct Docket {
-    offenders: BTreeMap<[String; 3], Offender>,
-    injections: BTreeMap<(String, String, Vec<String>), Injection>,
-    projects: BTreeMap<[String; 2], Seen>,
-    strays: Vec<String>,
-    uninjected_jobs: usize,
-    lacks_nodes: bool,
-}
+const NEVER_KNOWN: &str = "a pod that is made less often than the period, and has no workload here, was not seen";
+
+type Predicted<'c> = Vec<(&'c Case, Prediction)>;
 
 /// `draft` is judged in place of the installed policy.
 pub async fn report(
@@ -38,179 +35,137 @@ pub async fn report(
     progress: impl FnMut(usize),
 ) -> anyhow::Result<Report> {
     let (installed, ledger) = (installed::policy(cluster).await?, installed::ledger(cluster).await?);
-    let (rules, now) = (Arc::new(Rules::new(draft.unwrap_or_else(|| installed.clone()))), unix_seconds());
-    let (policy, from) = (&rules.policy, now.saturating_sub(since.as_secs()));
-    let accounts = KnownAccounts::Listed(facts::list(cluster).await?);
-    let mut snapshot = Snapshot::new(Arc::clone(&rules), facts::list(cluster).await?, accounts);
-    snapshot.allow_lists = facts::list::<AllowLists>(cluster).await.unwrap_or_default();
+    let replicas =
+        roster::listed(cluster).await.map_err(|error| format!("the replicas' Lease cannot be read: {error}"));
+    let (snapshot, now) = (facts::snapshot(cluster, draft.unwrap_or_else(|| installed.clone())).await?, unix_seconds());
+    let (policy, from) = (&snapshot.rules.policy, now.saturating_sub(since.as_secs()));
 
-    let mut dockets: Vec<Docket> = policy.pools.iter().map(|_| Docket::default()).collect();
-    let (recorded, mut live) = (evidence::recorded(&ledger.lines, from), evidence::workloads(cluster).await?);
-    live.extend(workloads::find(cluster).await?.iter().flat_map(evidence::next_jobs));
-    let mut successors = Vec::new();
-    let visit = |pod: &StoredPod<'_>| {
-        let namespace = &*pod.metadata.namespace;
-        for (lapse, pool) in stored::lapses(&snapshot, namespace, pod.pod()).into_iter().filter(|_| !pod.has_ended()) {
-            let docket = &mut dockets[pool.index];
-            if lapse == Lapse::Stray {
-                docket.strays.push(format!("{namespace}/{} on {}", &*pod.metadata.name, &*pod.spec.node_name));
-                successors.push(evidence::successor(pod));
-            }
-            docket.uninjected_jobs += usize::from(lapse == Lapse::Uninjected && Action::Inject.is_taken_in(pool.mode));
-        }
-    };
-    cluster.each_pod(visit, progress).await?;
-
+    let mut tallies: Vec<PoolTally> = policy.pools.iter().map(|_| PoolTally::default()).collect();
+    let recorded = evidence::recorded(&ledger.lines, from);
+    let mut templates = evidence::templates(cluster, &workloads::find(cluster).await?).await?;
+    let mut pods = stored_pods(cluster, &snapshot, &mut tallies, progress).await?;
+    // The ledger knows who creates such a pod, which the pod itself does not say.
+    let known: HashSet<_> = recorded.iter().map(|case| (&case.namespace, &case.workload, spec_of(case))).collect();
+    pods.retain(|(case, _)| {
+        !case.requester.is_empty() || !known.contains(&(&case.namespace, &case.workload, spec_of(case)))
+    });
     let uncalled = installed::uncalled_namespaces(cluster).await;
-    [&mut live, &mut successors].into_iter().for_each(|cases| cases.retain(|case| !uncalled.contains(&case.namespace)));
+    templates.retain(|case| !uncalled.contains(&case.namespace));
+    pods.retain(|(case, _)| !uncalled.contains(&case.namespace));
 
-    let (mut unlisted, mut used, mut unknowns) = (BTreeSet::new(), BTreeSet::new(), unknowns(&ledger, from));
-    let court = Court::new(&snapshot, &installed, &recorded);
-    for (case, ruling) in rulings(&court, [&recorded, &live, &successors], &mut unknowns)? {
-        ruling.empty_pool.into_iter().for_each(|pool| dockets[pool].lacks_nodes = true);
-        let is_anothers = ruling.injection.is_none() && !is_listed(policy, &case.requester, &case.namespace);
-        unlisted.extend((case.is_job() && is_anothers).then(|| format!("{} in {}", case.requester, case.namespace)));
-        used.extend(ruling.exceptions);
-        ruling.offences.into_iter().for_each(|(pool, offender)| dockets[pool].add_offender(case, offender));
-        ruling.injection.into_iter().for_each(|(pool, injection)| dockets[pool].add_job(case, injection));
+    let simulator = Simulator::new(&snapshot, &installed, &recorded, Volumes::list(cluster).await?);
+    let (mut unlisted, mut used) = (BTreeSet::new(), BTreeSet::new());
+    for (case, prediction) in predictions(&simulator, &recorded, &templates, &pods)? {
+        let is_unlisted =
+            case.is_job && prediction.injection.is_none() && !is_listed(policy, &case.requester, &case.namespace);
+        unlisted.extend(
+            (is_unlisted && !case.requester.is_empty()).then(|| format!("{} in {}", case.requester, case.namespace)),
+        );
+        used.extend(prediction.exceptions);
+        prediction.doubts.into_iter().for_each(|(pool, doubt)| tallies[pool].add_doubt(doubt));
+        prediction.offenders.into_iter().for_each(|(pool, offender)| tallies[pool].add_offender(case, offender));
+        prediction.injection.into_iter().for_each(|(pool, injection)| tallies[pool].add_job(case, injection));
     }
-    let coverage = Coverage::new(&ledger.watched, from, now);
-    let pools = policy.pools.iter().zip(dockets);
+
+    let coverage = Coverage::new(&ledger, replicas, from, now);
+    let common = coverage.doubts(policy, &installed);
+    let pools = policy.pools.iter().zip(tallies).map(|(pool, mut tally)| {
+        coverage.doubts_of_pool(policy, pool).into_iter().for_each(|doubt| tally.add_doubt(doubt));
+        tally.close(pool, &common)
+    });
     let unused = policy.exceptions.iter().enumerate().filter(|(index, _)| !used.contains(index));
     Ok(Report {
         watched_since: coverage.start().map(in_words),
         blind: coverage.blind().map(|spell| spell.map(in_words)).collect(),
-        pools: pools
-            .map(|(pool, docket)| {
-                docket.close(pool, [doubts(pool, &ledger, from, now), unexempted(policy, &installed)].concat())
-            })
-            .collect(),
+        pools: pools.collect(),
+        doubts: common.into_iter().map(|doubt| doubt.why).collect(),
         unlisted_runners: unlisted.into_iter().collect(),
         unused_exceptions: unused.map(|(_, each)| each.reason.clone()).collect(),
-        unknowns,
+        unknowns: vec![NEVER_KNOWN.into()],
     })
 }
 
-/// Leaves out the pods of a workload that has been edited since, and whose template is now clean.
-fn rulings<'c>(
-    court: &Court,
-    [recorded, live, running]: [&'c [Case]; 3],
-    unknowns: &mut Vec<String>,
-) -> anyhow::Result<Vec<(&'c Case, Ruling)>> {
-    let judge =
-        |cases: &'c [Case]| cases.iter().map(|case| Ok((case, court.judge(case)?))).collect::<anyhow::Result<Vec<_>>>();
-    let (mut recorded, live) = (judge(recorded)?, judge(live)?);
-    let is_harmless = |ruling: &Ruling| ruling.offences.iter().all(|(_, offender)| offender.fate == Fate::Steered);
-    let clean = live.iter().filter(|(case, ruling)| !case.is_job() && is_harmless(ruling));
-    let edited: HashMap<_, u64> = clean.map(|(case, _)| ((&case.namespace, &case.workload), case.edited)).collect();
-    let is_mended = |(case, ruling): &mut (&Case, Ruling)| {
-        !ruling.offences.is_empty()
-            && edited.get(&(&case.namespace, &case.workload)).is_some_and(|when| *when > case.seen.last)
-    };
-    unknowns.extend(recorded.extract_if(.., is_mended).filter(|(_, ruling)| !is_harmless(ruling)).map(|(case, _)| {
-        let Case { workload, namespace, .. } = case;
-        format!(
-            "{workload} in {namespace} is taken to be mended, as it was edited and its template is clean; a \
-            RuntimeClass or a webhook could still aim its pods"
-        )
-    }));
-    Ok(recorded.into_iter().chain(live).chain(judge(running)?).collect())
+fn spec_of(case: &Case) -> Option<String> {
+    Some(case.pod.as_ref()?["spec"].to_string())
 }
 
-/// Why finding nothing would prove nothing.
-fn doubts(pool: &Pool, ledger: &Ledger, from: u64, now: u64) -> Vec<String> {
-    let mut doubts: Vec<String> = Coverage::new(&ledger.watched, from, now).shortfall().into_iter().collect();
-    let is_watched_enough = doubts.is_empty();
-    doubts.extend(ledger::marks(pool).filter(|_| is_watched_enough).filter_map(|mark| {
-        match ledger.marks.get(&mark) {
-            None => {
-                Some(format!("its {mark} is not in the installed policy, so pods that aim at it were not recorded"))
-            }
-            Some(since) => Coverage::new(&ledger.watched, from.max(*since), now)
-                .shortfall()
-                .map(|why| format!("as for its {mark}, {why}")),
+/// One case for each set of like pods, and whether any of them still runs.
+async fn stored_pods(
+    cluster: &Cluster,
+    snapshot: &Snapshot,
+    tallies: &mut [PoolTally],
+    mut progress: impl FnMut(usize),
+) -> anyhow::Result<Vec<(Case, bool)>> {
+    let (mut cases, mut count) = (BTreeMap::<_, (Case, bool)>::new(), 0);
+    let visit = |json: Box<RawValue>| {
+        count += 1;
+        if count % 500 == 0 {
+            progress(count);
         }
-    }));
-    let dropped = ledger.dropped.findings;
-    doubts.extend(
-        (dropped.count > 0 && dropped.last >= from)
-            .then(|| "the ledger was full, and some findings are missing".into()),
-    );
-    doubts
-}
-
-fn unexempted(policy: &Policy, installed: &Policy) -> Vec<String> {
-    let exempt = |policy: &Policy| -> BTreeSet<String> {
-        let exempt = &policy.exempt;
-        [&exempt.namespaces, &exempt.users, &exempt.groups].into_iter().flatten().map(|it| it.as_str().into()).collect()
-    };
-    let unseen =
-        |name: &String| format!("{} is exempt in the installed policy, so its pods were not recorded", OneLine(name));
-    exempt(installed).difference(&exempt(policy)).map(unseen).collect()
-}
-
-fn unknowns(ledger: &Ledger, from: u64) -> Vec<String> {
-    let dropped = [("findings", ledger.dropped.findings), ("other decisions", ledger.dropped.others)];
-    let dropped = dropped.into_iter().filter(|(_, tally)| tally.count > 0 && tally.last >= from);
-    let missing = dropped.map(|(what, tally)| format!("the ledger was full, so {} {what} are missing", tally.count));
-    let always = "a pod that concerned no pool of the policy in force at the time was not recorded, nor one that is \
-        made less often than the period";
-    missing.chain([always.to_owned()]).collect()
-}
-
-impl Docket {
-    fn add_offender(&mut self, case: &Case, mut offender: Offender) {
-        let (workload, runner) = if case.is_job() { (ledger::JOBS, &*case.requester) } else { (&*case.workload, "") };
-        let key = [&*case.namespace, workload, runner].map(str::to_owned);
-        if let Some(mut known) = self.offenders.remove(&key) {
-            known.seen.0.add(offender.seen.0);
-            offender = if offender.fate < known.fate { Offender { seen: known.seen, ..offender } } else { known };
-        }
-        self.offenders.insert(key, offender);
-    }
-
-    fn add_job(&mut self, case: &Case, injection: Injection) {
-        if case.seen.count == 0 {
+        let (Ok(pod), Ok(value)) =
+            (serde_json::from_str::<StoredPod<'_>>(json.get()), serde_json::from_str::<Value>(json.get()))
+        else {
             return;
-        }
-        self.projects.entry([case.requester.clone(), case.project.clone()]).or_default().0.add(case.seen);
-        let key = (injection.runner.clone(), injection.changes.clone(), injection.warnings.clone());
-        self.injections.entry(key).and_modify(|known| known.seen.0.add(case.seen)).or_insert(injection);
-    }
-
-    fn close(self, pool: &Pool, mut doubts: Vec<String>) -> PoolReport {
-        let mut workloads: Vec<Offender> = self.offenders.into_values().collect();
-        workloads.sort_by_key(|each| (each.fate, Reverse(each.seen.0.count)));
-        let mut injections: Vec<Injection> = self.injections.into_values().collect();
-        injections.sort_by_key(|each| (each.account.is_none(), Reverse(each.seen.0.count)));
-        let mut projects: Vec<Project> =
-            self.projects.into_iter().map(|([runner, project], seen)| Project { runner, project, seen }).collect();
-        projects.sort_by_key(|each| Reverse(each.seen.0.count));
-
-        doubts.extend(
-            self.lacks_nodes.then(|| "its jobs would need its nodes, and no node has its taints or label now".into()),
-        );
-        doubts.extend(projects.is_empty().then(|| "no job of it was seen".to_owned()));
-        let harm = [Fate::Rejected, Fate::Stranded].into_iter().filter_map(|fate| {
-            let harmed = workloads.iter().filter(|each| each.fate == fate).count();
-            (harmed > 0).then(|| format!("enforce mode leaves {} {}", count(harmed, "workload"), fate.as_ref()))
-        });
-        let (verdict, reasons) = match harm.collect::<Vec<_>>() {
-            harm if !harm.is_empty() => (Verdict::NotSafe, harm),
-            _ if !doubts.is_empty() => (Verdict::TooLittleSeen, doubts),
-            _ => (Verdict::Safe, Vec::new()),
         };
-        let Self { strays, uninjected_jobs, .. } = self;
-        PoolReport {
-            name: pool.name.clone(),
-            mode: pool.mode,
-            verdict,
-            reasons,
-            workloads,
-            injections,
-            projects,
-            strays,
-            uninjected_jobs,
+        let namespace = &*pod.metadata.namespace;
+        for (lapse, pool) in stored::lapses(snapshot, namespace, pod.pod()).into_iter().filter(|_| !pod.has_ended()) {
+            let tally = &mut tallies[pool.index];
+            tally.strays.extend(
+                (lapse == Lapse::Stray)
+                    .then(|| format!("{namespace}/{} on {}", &*pod.metadata.name, &*pod.spec.node_name)),
+            );
+            tally.uninjected_jobs += usize::from(lapse == Lapse::Uninjected && Action::Inject.is_taken_in(pool.mode));
         }
+        let Some(case) = evidence::of_pod(&snapshot.rules.policy, value) else { return };
+        let labels = case.pod.as_ref().filter(|_| !case.is_job).map(|pod| pod["metadata"]["labels"].to_string());
+        let (time, key) = (case.time, (namespace.to_owned(), case.workload.clone(), spec_of(&case), labels));
+        let (known, is_running) = cases.entry(key).or_insert((case, false));
+        (known.time, *is_running) = (known.time.max(time), *is_running || !pod.has_ended());
+    };
+    cluster.each::<core::Pod, _>(ListParams::default(), visit).await?;
+    Ok(cases.into_values().collect())
+}
+
+/// A workload's earlier pods are left out once its template is clean and a pod made since its last edit is clean too.
+/// The template alone proves nothing, since a webhook may be what aims its pods.
+fn predictions<'c>(
+    simulator: &Simulator,
+    recorded: &'c [Case],
+    templates: &'c [Case],
+    pods: &'c [(Case, bool)],
+) -> anyhow::Result<Predicted<'c>> {
+    let predict = |cases: Vec<&'c Case>| {
+        cases.into_iter().map(|case| Ok((case, simulator.predict(case)?))).collect::<anyhow::Result<Predicted<'c>>>()
+    };
+    let (templates, stored) =
+        (predict(templates.iter().collect())?, predict(pods.iter().map(|(case, _)| case).collect())?);
+    let newest_clean = |predicted: &Predicted<'c>| {
+        let mut times = HashMap::<_, u64>::new();
+        for (case, _) in predicted.iter().filter(|(case, prediction)| !case.is_job && prediction.is_harmless()) {
+            let time = times.entry((&case.namespace, &case.workload)).or_default();
+            *time = case.time.max(*time);
+        }
+        times
+    };
+    let (edited, created) = (newest_clean(&templates), newest_clean(&stored));
+
+    let mut all = templates;
+    for (case, mut prediction) in predict(recorded.iter().collect())? {
+        let workload = (&case.namespace, &case.workload);
+        match edited.get(&workload).filter(|edited| **edited > case.seen.last && !prediction.is_harmless()) {
+            Some(edited) if created.get(&workload).is_some_and(|created| created >= edited) => continue,
+            Some(_) => {
+                let why = format!(
+                    "{} in {} was edited, and none of its pods has been seen since",
+                    case.workload, case.namespace
+                );
+                let doubt = Doubt::needing(why, "Let that workload make a pod, and run report again.");
+                prediction.doubts.extend(prediction.offenders.drain(..).map(|(pool, _)| (pool, doubt.clone())));
+            }
+            None => {}
+        }
+        all.push((case, prediction));
     }
+    all.extend(stored.into_iter().zip(pods).filter(|(_, (_, is_running))| *is_running).map(|(predicted, _)| predicted));
+    Ok(all)
 }

@@ -1,4 +1,4 @@
-//! Tells what a replica wrote from an edit by hand, and one policy's rules from another's.
+//! A short name for any text, the same in every replica and release.
 
 use aws_lc_rs::digest::{SHA256, digest};
 

@@ -1,12 +1,13 @@
 //! The stored format, and how one replica's news is added to it. Times are seconds since 1970.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::sample::{JOBS, Sample};
-use crate::policy::Pool;
+use super::scope;
 
 /// In the ConfigMap.
 pub const KEY: &str = "ledger.json";
@@ -15,7 +16,9 @@ pub const HEARTBEAT_SECONDS: u64 = 300;
 const VERSION: u64 = 1;
 const MAX_LINE_BYTES: usize = 512 << 10;
 const MAX_SPANS: usize = 200;
-const MAX_MARKS: usize = 600;
+const MAX_MARKS: usize = 1500;
+/// Job lines that keep their project once the ledger is full.
+const MAX_PROJECT_LINES: usize = 200;
 const MAX_BATCH_IDS: usize = 64;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -23,8 +26,20 @@ pub struct Ledger {
     version: u64,
     /// When some replica was ready and reachable, in order. It was blind in between.
     pub watched: Vec<[u64; 2]>,
-    /// Since when each taint and label has been in the policy.
+    /// Since when each of the [`scope::marks`] has been in the policy.
     pub marks: BTreeMap<String, u64>,
+    /// When each of the [`scope::exemptions`] was last in the policy.
+    #[serde(default)]
+    pub exemptions: BTreeMap<String, u64>,
+    /// The replicas that may hold news. One that goes without a last write has lost some.
+    #[serde(default)]
+    pub writers: BTreeSet<String>,
+    /// The latest replicas that made their last write.
+    #[serde(default)]
+    finished: Vec<String>,
+    /// When a replica was last found to have gone with news unwritten.
+    #[serde(default)]
+    pub lost: Option<u64>,
     pub dropped: Dropped,
     /// The latest, so that a write whose answer was lost is not counted twice.
     batches: Vec<String>,
@@ -42,8 +57,21 @@ pub struct Line {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub project: String,
     pub seen: Tally,
-    /// The latest pod. `None` if it was too large to keep.
+    /// The latest pod, with the labels that all had. `None` if it was too large to keep.
     pub sample: Option<Sample>,
+    #[serde(default, skip_serializing_if = "Operation::is_creation")]
+    pub operation: Operation,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Operation {
+    #[default]
+    Create,
+    /// It holds the pod before the update.
+    Update(Sample),
+    /// It holds the node's name.
+    Bind(String),
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -64,8 +92,14 @@ pub struct Dropped {
 #[derive(Default)]
 pub struct Batch {
     pub id: String,
+    pub time: u64,
+    pub writer: String,
+    /// The replica is shutting down.
+    pub is_last: bool,
     pub watched: Vec<[u64; 2]>,
+    /// When each came into this replica's policy; zero if it was there from the start.
     pub marks: BTreeMap<String, u64>,
+    pub exemptions: BTreeSet<String>,
     pub dropped: Dropped,
     pub lines: Vec<Line>,
 }
@@ -76,11 +110,6 @@ pub enum Unreadable {
     Corrupt,
     #[error("it has format {0}, which only a later release reads")]
     Newer(u64),
-}
-
-pub fn marks(pool: &Pool) -> impl Iterator<Item = String> {
-    let taints = pool.taints.iter().map(|taint| format!("taint {taint}"));
-    taints.chain(pool.label.iter().map(|label| format!("label {label}")))
 }
 
 impl Ledger {
@@ -103,13 +132,37 @@ impl Ledger {
         self.batches.insert(0, batch.id.clone());
         self.batches.truncate(MAX_BATCH_IDS);
         self.add_spans(&batch.watched);
-        let since = |(mark, now): (&String, &u64)| (mark.clone(), *self.marks.get(mark).unwrap_or(now));
+        let since = |(mark, added): (&String, &u64)| {
+            (mark.clone(), self.marks.get(mark).map_or(batch.time, |since| *since.max(added)))
+        };
         self.marks = batch.marks.iter().take(MAX_MARKS).map(since).collect();
+        self.exemptions.extend(batch.exemptions.iter().map(|each| (each.clone(), batch.time)));
+        // No verdict looks further back than a day for these.
+        self.exemptions.retain(|_, last| batch.time.saturating_sub(*last) < 7 * 86_400);
+        self.writers.insert(batch.writer.clone());
+        if batch.is_last {
+            self.finished.insert(0, batch.writer.clone());
+            self.finished.truncate(MAX_BATCH_IDS);
+        }
+        self.writers.retain(|writer| !self.finished.contains(writer));
         self.dropped.findings.add(batch.dropped.findings);
         self.dropped.others.add(batch.dropped.others);
         self.lines.extend(batch.lines.iter().cloned());
-        self.merge_lines();
+        let labels = scope::telling_labels(batch.marks.keys());
+        self.merge_lines(&labels);
+        if self.lines.iter().map(Line::bytes).sum::<usize>() > MAX_LINE_BYTES {
+            self.fold_projects();
+            self.merge_lines(&labels);
+        }
         self.make_room();
+    }
+
+    /// `alive` must have been read after this ledger was.
+    pub fn note_replicas(&mut self, alive: &BTreeSet<String>, now: u64) {
+        if !self.writers.is_subset(alive) {
+            self.lost = Some(now);
+        }
+        self.writers = alive.iter().filter(|id| !self.finished.contains(id)).cloned().collect();
     }
 
     fn add_spans(&mut self, spans: &[[u64; 2]]) {
@@ -123,27 +176,38 @@ impl Ledger {
         self.watched.drain(..self.watched.len().saturating_sub(MAX_SPANS));
     }
 
-    fn merge_lines(&mut self) {
-        self.lines.sort_by(|a, b| a.key().cmp(&b.key()).then(a.seen.last.cmp(&b.seen.last)));
-        self.lines.dedup_by(|later, kept| {
-            let is_same = later.key() == kept.key();
-            if is_same {
-                kept.seen.add(later.seen);
-                kept.sample = later.sample.take();
+    /// Lines become one only if the engine could not tell their pods apart.
+    fn merge_lines(&mut self, labels: &BTreeSet<&str>) {
+        self.lines.sort_by_key(|line| line.seen.last);
+        let mut merged = BTreeMap::<String, Line>::new();
+        for mut line in self.lines.drain(..) {
+            let key = line.key(labels);
+            if let Some(earlier) = merged.remove(&key) {
+                line.seen.add(earlier.seen);
+                line.sample = line.sample.zip(earlier.sample).map(|(own, earlier)| own.with_labels_shared_by(&earlier));
             }
-            is_same
-        });
+            merged.insert(key, line);
+        }
+        self.lines = merged.into_values().collect();
+    }
+
+    /// Many projects must not push out the one job that is unlike the rest.
+    fn fold_projects(&mut self) {
+        self.lines.sort_by_key(|line| Reverse(line.seen.last));
+        let jobs = self.lines.iter_mut().filter(|line| line.action == "inject");
+        for line in jobs.skip(MAX_PROJECT_LINES) {
+            (line.project, line.workload) = (String::new(), JOBS.into());
+        }
     }
 
     fn make_room(&mut self) {
         self.lines.sort_by_key(|line| Reverse((line.is_finding(), line.seen.last)));
-        let size = |line: &Line| serde_json::to_vec(line).map_or(0, |json| json.len() + 1);
         // Or else one flood of findings would keep every later job from being counted.
         let reserved =
-            self.lines.iter().filter(|line| !line.is_finding()).map(size).sum::<usize>().min(MAX_LINE_BYTES / 8);
+            self.lines.iter().filter(|line| !line.is_finding()).map(Line::bytes).sum::<usize>().min(MAX_LINE_BYTES / 8);
         let (mut bytes, mut is_full) = (0, [false; 2]);
         self.lines.retain(|line| {
-            let (is_finding, with_it) = (line.is_finding(), bytes + size(line));
+            let (is_finding, with_it) = (line.is_finding(), bytes + line.bytes());
             let is_full = &mut is_full[usize::from(is_finding)];
             *is_full |= with_it > MAX_LINE_BYTES - if is_finding { reserved } else { 0 };
             match *is_full {
@@ -160,14 +224,34 @@ impl Line {
         matches!(&*self.action, "reject" | "steer" | "warn")
     }
 
-    /// Which pods it is about. A workload's are alike, but one runner's jobs may go to different nodes.
-    pub fn pods(&self) -> [&str; 5] {
-        let placement = self.sample.as_ref().filter(|_| self.workload.starts_with(JOBS)).map_or("", Sample::placement);
-        [&self.namespace, &self.requester, &self.workload, &self.project, placement]
+    /// The request that it stands for. A request has a line in each pool that it concerns.
+    pub fn request(&self) -> String {
+        let sample = self.sample.as_ref().map(|sample| (sample.placement(), &sample.groups));
+        json!([self.namespace, self.requester, self.workload, self.project, sample, self.operation.key()]).to_string()
     }
 
-    fn key(&self) -> ([&str; 5], [&str; 3]) {
-        (self.pods(), [&self.pool, &self.action, &self.reason])
+    fn key(&self, labels: &BTreeSet<&str>) -> String {
+        let mut own = self.sample.as_ref().map(Sample::labels).unwrap_or_default();
+        own.retain(|key, _| labels.contains(key.as_str()));
+        json!([self.request(), self.pool, self.action, self.reason, own]).to_string()
+    }
+
+    fn bytes(&self) -> usize {
+        serde_json::to_vec(self).map_or(0, |json| json.len() + 1)
+    }
+}
+
+impl Operation {
+    fn is_creation(&self) -> bool {
+        matches!(self, Self::Create)
+    }
+
+    fn key(&self) -> &str {
+        match self {
+            Self::Create => "",
+            Self::Update(old) => old.placement(),
+            Self::Bind(node) => node,
+        }
     }
 }
 
@@ -203,6 +287,7 @@ mod tests {
             project: String::new(),
             seen: Tally::once(number),
             sample: None,
+            operation: Operation::Create,
         };
         Batch { id: id.into(), lines: workloads.map(line).collect(), ..Batch::default() }
     }
@@ -218,7 +303,7 @@ mod tests {
     fn the_oldest_go_first_and_findings_last() {
         let mut ledger = Ledger::default();
         ledger.add(&batch("old findings", "reject", 0..10));
-        ledger.add(&batch("newer jobs", "inject", 100..10_100));
+        ledger.add(&batch("newer jobs", "except", 100..10_100));
         let oldest_job = ledger.lines.iter().filter(|line| !line.is_finding()).map(|line| line.seen.last).min();
         assert_eq!((ledger.dropped.findings.count, oldest_job), (0, Some(ledger.dropped.others.last + 1)));
         assert_eq!(ledger.lines.len() as u64 + ledger.dropped.others.count, 10_010);
