@@ -100,7 +100,7 @@ impl Lineup {
     }
 }
 
-fn control_plane() -> Cluster {
+pub fn control_plane() -> Cluster {
     // On for all, so that the API servers differ only in what is installed.
     let cluster = Cluster::start(&Cluster::MUTATING_POLICY_FLAGS);
     fixtures::nodes().iter().for_each(|node| cluster.add_node(node));

@@ -20,9 +20,10 @@ use report::Report;
 
 type Section = (&'static str, fn(&mut Report));
 
-const SECTIONS: [Section; 8] = [
+const SECTIONS: [Section; 9] = [
     ("injection", sections::injection::run),
     ("api-server", sections::api_server::run),
+    ("native", sections::native::run),
     ("large-cluster", sections::large_cluster::run),
     ("large-review", sections::large_review::run),
     ("costly-pods", sections::costly_pods::run),

@@ -26,7 +26,7 @@ pub struct Args {
     /// The namespace of objects that name none
     #[arg(long, short, default_value = "default", value_parser = options::name)]
     namespace: String,
-    /// Who creates the pods [default: whoever a pod looks like it comes from]
+    /// Who creates the pods, or the account of a manager whose files do not say [default: whoever a pod looks like it comes from]
     #[arg(long = "as", value_name = "USER")]
     user: Option<String>,
     /// A group of that user; may be repeated
@@ -120,12 +120,12 @@ impl Printer {
         }
         let skipped = match skipped {
             0 => String::new(),
-            _ => format!(" Skipped {} (templates and patches).", count(*skipped, "file")),
+            _ => format!(" Skipped {} (values, templates, patches and encrypted files).", count(*skipped, "file")),
         };
         let checked = count(*judged, "object");
         writeln!(
             self.out,
-            "Checked {checked} against {policy}: {offenders} would be rejected in enforce mode, or not injected. \
+            "Checked {checked} against {policy}: {offenders} would be rejected in enforce mode, not injected, or could not be judged. \
              Ignored {ignored} of other kinds.{skipped}"
         )
     }

@@ -13,7 +13,7 @@ use crate::text::OneLine;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Read runners from a file or a folder instead of a cluster; may be repeated
+    /// Read runners from a file, a folder, or - for stdin, instead of a cluster; may be repeated
     #[arg(long, short, value_name = "PATH", conflicts_with_all = ["kubeconfig", "context"])]
     from: Vec<PathBuf>,
     /// Look for managers only here; with --from, where a manager runs if its file does not say

@@ -1,14 +1,17 @@
-//! Finds Helm releases in Flux, Argo CD and helmfile documents, and in bare values.
+//! Finds Helm releases in Flux, Argo CD, kustomize, k3s and helmfile documents, and in bare values.
 
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::folder;
 use super::template::UNKNOWN;
-use crate::control::reload;
-use crate::policy::{MAX_BYTES, is_account_name};
-use crate::text::json::items;
-use crate::text::{self, yaml};
+use crate::policy::is_account_name;
+use crate::text::json::{items, text};
+use crate::text::{checksum, yaml};
+
+/// Flux shortens a longer name that it derives.
+const MAX_RELEASE_NAME: usize = 53;
 
 pub struct Document {
     pub path: PathBuf,
@@ -23,8 +26,8 @@ pub struct Release {
     pub name: Option<String>,
     pub namespace: Option<String>,
     pub values: Value,
-    /// Whether these are all of its values. A bare file may be one of several.
-    pub is_whole: bool,
+    /// Values that it has, and that could not be read.
+    pub unread: Vec<String>,
     /// The values files that were read for it.
     pub files: Vec<PathBuf>,
 }
@@ -32,19 +35,24 @@ pub struct Release {
 /// `others` may hold the ConfigMaps that a release takes values from.
 pub fn releases(document: &Document, others: &[Document]) -> Vec<Release> {
     let value = &document.value;
-    match (value["kind"].as_str(), value["releases"].as_array()) {
-        (Some("HelmRelease"), _) => vec![of_flux(value, others)],
-        (Some("Application"), _) => of_argo(value),
-        (Some("ApplicationSet"), _) => of_argo(&value["spec"]["template"]),
-        (None, Some(listed)) => listed.iter().map(|release| of_helmfile(release, &document.path)).collect(),
-        (None, None) => {
-            vec![Release { values: value.clone(), files: vec![document.path.clone()], ..Release::default() }]
+    let path = &document.path;
+    match value["kind"].as_str() {
+        Some("HelmRelease") => vec![of_flux(document, others)],
+        Some("Application") => of_argo(value, path),
+        Some("ApplicationSet") => of_argo(&value["spec"]["template"], path),
+        Some("HelmChart") if text(&value["apiVersion"]).starts_with("helm.cattle.io/") => vec![of_k3s(value)],
+        None | Some("Kustomization") if value["helmCharts"].is_array() => {
+            items(&value["helmCharts"]).map(|listed| of_kustomize(listed, document)).collect()
         }
+        None if value["releases"].is_array() => items(&value["releases"]).map(|each| of_helmfile(each, path)).collect(),
+        None if value["chart"].is_string() && value.get("values").is_some() => vec![of_helmfile(value, path)],
+        None => vec![Release { values: value.clone(), ..Release::default() }],
         _ => Vec::new(),
     }
 }
 
-fn of_flux(object: &Value, others: &[Document]) -> Release {
+fn of_flux(document: &Document, others: &[Document]) -> Release {
+    let object = &document.value;
     let (spec, metadata) = (&object["spec"], &object["metadata"]);
     let is_first_api = !object["apiVersion"].as_str().unwrap_or_default().contains("toolkit");
     let parts = is_first_api
@@ -53,6 +61,10 @@ fn of_flux(object: &Value, others: &[Document]) -> Release {
         .chain(spec.get("targetNamespace"))
         .chain([&metadata["name"]]);
     let derived = parts.map(name).collect::<Option<Vec<_>>>().map(|parts| parts.join("-"));
+    let derived = derived.map(|name| match name.len() > MAX_RELEASE_NAME && !is_first_api {
+        true => format!("{}-{}", &name[..40], &checksum(&name)[..12]),
+        false => name,
+    });
     let mut release = Release {
         chart: chart(
             ["/chart/spec/chart", "/chart/name", "/chart/path", "/chartRef/name"]
@@ -64,7 +76,6 @@ fn of_flux(object: &Value, others: &[Document]) -> Release {
             .find_map(|at| Some(spec.pointer(at)?.as_str()?.to_owned())),
         name: spec.get("releaseName").map_or(derived, name),
         namespace: name(spec.get("targetNamespace").unwrap_or(&metadata["namespace"])),
-        is_whole: true,
         ..Release::default()
     };
     // One with a targetPath sets a single value, which is a token as a rule.
@@ -73,13 +84,63 @@ fn of_flux(object: &Value, others: &[Document]) -> Release {
             other.value["kind"] == source["kind"] && other.value["metadata"]["name"] == source["name"]
         };
         let key = source["valuesKey"].as_str().unwrap_or("values.yaml");
-        release.merge_text(others.iter().find(is_it).and_then(|other| other.value["data"][key].as_str()));
+        let what = format!("its valuesFrom {} {}", text(&source["kind"]), text(&source["name"]));
+        match generated_from(&document.path, &source["name"], key) {
+            Some(file) => release.merge_file(Some(file), &what),
+            None => {
+                release.merge_text(others.iter().find(is_it).and_then(|other| other.value["data"][key].as_str()), &what)
+            }
+        }
     }
     release.merge(&spec["values"]);
     release
 }
 
-fn of_argo(object: &Value) -> Vec<Release> {
+/// The file from which the kustomization beside `path` generates a key of a ConfigMap.
+fn generated_from(path: &Path, name: &Value, key: &str) -> Option<PathBuf> {
+    let kustomization = folder::read_text(&path.with_file_name("kustomization.yaml"))?;
+    let kustomization = yaml::documents::<Value>(&kustomization).ok()?.pop()?;
+    let generator = items(&kustomization["configMapGenerator"]).find(|each| each["name"] == *name)?;
+    let mut files = items(&generator["files"])
+        .map(text)
+        .map(|entry| entry.split_once('=').unwrap_or((entry.rsplit('/').next().unwrap_or_default(), entry)));
+    files.find(|(its_key, _)| *its_key == key).map(|(_, file)| path.with_file_name(file))
+}
+
+fn of_kustomize(listed: &Value, Document { path, value }: &Document) -> Release {
+    let mut release = Release {
+        chart: chart(listed.get("name")),
+        version: listed["version"].as_str().map(str::to_owned),
+        name: name(&listed["releaseName"]),
+        namespace: name(listed.get("namespace").unwrap_or(&value["namespace"])),
+        ..Release::default()
+    };
+    let beside = |file: &Value| (Some(path.with_file_name(text(file))), text(file).to_owned());
+    listed.get("valuesFile").map(beside).into_iter().for_each(|(file, name)| release.merge_file(file, &name));
+    release.merge(&listed["valuesInline"]);
+    items(&listed["additionalValuesFiles"]).map(beside).for_each(|(file, name)| release.merge_file(file, &name));
+    if ["patches", "patchesStrategicMerge", "namePrefix", "nameSuffix"].iter().any(|key| value.get(key).is_some()) {
+        release.not_read("its kustomization's patches or name changes");
+    }
+    release
+}
+
+fn of_k3s(object: &Value) -> Release {
+    let spec = &object["spec"];
+    let mut release = Release {
+        chart: chart(spec.get("chart")),
+        version: spec["version"].as_str().map(str::to_owned),
+        name: name(&object["metadata"]["name"]),
+        namespace: name(spec.get("targetNamespace").unwrap_or(&object["metadata"]["namespace"])),
+        ..Release::default()
+    };
+    release.merge_text(Some(text(&spec["valuesContent"])), "its valuesContent");
+    let settings = spec["set"].as_object().into_iter().flatten();
+    settings.for_each(|(name, value)| release.set(&json!({"name": name, "value": value})));
+    release
+}
+
+fn of_argo(object: &Value, path: &Path) -> Vec<Release> {
     let spec = &object["spec"];
     let of_source = |source: &Value| {
         let helm = &source["helm"];
@@ -89,12 +150,20 @@ fn of_argo(object: &Value) -> Vec<Release> {
             version: source.get("chart").and(source["targetRevision"].as_str()).map(str::to_owned),
             name: name(helm.get("releaseName").unwrap_or(&object["metadata"]["name"])),
             namespace: name(helm.get("namespace").unwrap_or(&spec["destination"]["namespace"])),
-            is_whole: helm.get("valueFiles").is_none() && source.get("chart").is_some(),
             ..Release::default()
         };
+        // A chart that is kept in the repository has values of its own.
+        let own = source.get("path").map(|_| "values.yaml");
+        for file in own.into_iter().chain(items(&helm["valueFiles"]).map(text)) {
+            let from_root = match file.strip_prefix('$').and_then(|file| file.split_once('/')) {
+                Some((_, file)) => Some(file.to_owned()),
+                None => source["path"].as_str().map(|folder| format!("{folder}/{file}")),
+            };
+            release.merge_file(from_root.and_then(|file| folder::find_from_root(path, &file)), file);
+        }
         match (helm.get("valuesObject"), helm["values"].as_str()) {
             (Some(values), _) => release.merge(values),
-            (None, Some(text)) => release.merge_text(Some(text)),
+            (None, Some(text)) => release.merge_text(Some(text), "its values"),
             (None, None) => {}
         }
         items(&helm["parameters"]).for_each(|parameter| release.set(parameter));
@@ -109,17 +178,17 @@ fn of_helmfile(listed: &Value, path: &Path) -> Release {
         version: listed["version"].as_str().map(str::to_owned),
         name: name(&listed["name"]),
         namespace: name(&listed["namespace"]),
-        is_whole: listed.get("inherit").is_none(),
         ..Release::default()
     };
+    if listed.get("inherit").is_some() {
+        release.not_read("the template that it inherits");
+    }
+    release.merge(&listed["values"]);
     for values in items(&listed["values"]) {
-        let Some(file) = values.as_str().map(|file| path.with_file_name(file)) else {
-            release.merge(values);
-            continue;
-        };
-        let bytes = reload::read(&file, MAX_BYTES).ok();
-        release.merge_text(bytes.as_deref().and_then(|bytes| text::decode(bytes).ok()).as_deref());
-        release.files.push(file);
+        match values.as_str() {
+            Some(file) => release.merge_file(Some(path.with_file_name(file)), file),
+            None => release.merge(values),
+        }
     }
     items(&listed["set"]).for_each(|parameter| release.set(parameter));
     release
@@ -133,7 +202,7 @@ impl Release {
             chart: chart.clone(),
             values: values.clone(),
             version: None,
-            is_whole: false,
+            unread: self.unread.clone(),
             files: self.files.clone(),
             name: self.name.clone(),
             namespace: self.namespace.clone(),
@@ -146,11 +215,22 @@ impl Release {
         }
     }
 
-    fn merge_text(&mut self, text: Option<&str>) {
+    fn not_read(&mut self, what: &str) {
+        let remedy = "pipe `helm get manifest RELEASE` or `helm template` to `--from -` or `check -`";
+        self.unread.push(format!("{what}, which was not read; {remedy}"));
+    }
+
+    /// `what` names the values, in case they cannot be read.
+    fn merge_text(&mut self, text: Option<&str>, what: &str) {
         match text.map(yaml::documents::<Value>) {
             Some(Ok(documents)) => documents.iter().for_each(|values| self.merge(values)),
-            _ => self.is_whole = false,
+            _ => self.not_read(what),
         }
+    }
+
+    fn merge_file(&mut self, file: Option<PathBuf>, what: &str) {
+        self.merge_text(file.as_deref().and_then(folder::read_text).as_deref(), what);
+        self.files.extend(file);
     }
 
     /// As `--set` does, for a plain dotted name.
@@ -160,7 +240,7 @@ impl Release {
             value.as_str().and_then(|text| text.parse::<bool>().ok()).map_or_else(|| value.clone(), Value::from);
         match parameter["name"].as_str().filter(|path| !path.contains(['[', '\\']) && path.len() < 200) {
             Some(path) => self.merge(&path.rsplit('.').fold(typed, |inner, key| json!({key: inner}))),
-            None => self.is_whole = false,
+            None => self.not_read(&format!("its parameter {}", text(&parameter["name"]))),
         }
     }
 }

@@ -1,16 +1,25 @@
 //! What the official Helm chart makes of its values.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::config::{self, NotToml};
+use super::environment::{self, Environment};
 use super::executor::Executor;
-use super::manager::Manager;
+use super::manager::{Manager, USUAL_ACCOUNT};
+use super::pod_spec::toleration;
 use crate::gitops::Release;
 use crate::gitops::template::UNKNOWN;
 use crate::policy::{is_account_name, is_namespace};
+use crate::text::json::items;
 
 const CHART: &str = "gitlab-runner";
-const DEFAULT_CONFIG: &str = "[[runners]]\n[runners.kubernetes]\n";
+const DEFAULT_CONFIG: &str =
+    "[[runners]]\n[runners.kubernetes]\nnamespace = \"{{ default .Release.Namespace .Values.runners.jobNamespace }}\"";
+/// The chart looks for this in the config's text, comments included.
+static SETS_NAMESPACE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"namespace\s*=").expect("it is constant"));
 
 struct Chart<'r> {
     release: &'r Release,
@@ -61,29 +70,55 @@ impl<'r> Chart<'r> {
         let release = self.release;
         let overridden = self.word("/namespace").filter(|name| self.is_from(79) && is_namespace(name));
         let home = overridden.or(release.namespace.as_deref()).or(namespace);
-        let template = self.word("/runners/config").unwrap_or(DEFAULT_CONFIG);
-        let read = |home: Option<&str>| {
-            config::read(
-                template,
-                &json!({
-                    "Release": {"Name": release.name, "Namespace": release.namespace.as_deref().or(home)},
-                    "Values": release.values,
-                }),
-            )
+        let whole_config = self.word("/runners/configOverride");
+        let used_as_is = whole_config.filter(|_| self.is_from(87));
+        let template = used_as_is.or(self.word("/runners/config")).unwrap_or(DEFAULT_CONFIG);
+        let read = |home: &str| {
+            let namespace = release.namespace.as_deref().or(namespace).unwrap_or(home);
+            let context = json!({"Release": {"Name": release.name, "Namespace": namespace}, "Values": release.values});
+            let registers_with = used_as_is.is_none().then(|| self.environment(template, namespace));
+            config::read(template, &context, &registers_with.unwrap_or_default())
         };
-        let likely = read(None)?.executors.into_iter().find_map(|executor| executor.namespace);
+        let likely = read(UNKNOWN)?.executors.into_iter().find_map(|executor| executor.namespace);
         let mut manager = Manager::new(release.name.as_deref().unwrap_or(self.name), home, likely.as_deref());
-        let config = read(Some(&manager.namespace))?;
-        manager.guesses.extend(config.guesses);
-        manager.executors = if config.executors.is_empty() { vec![Executor::default()] } else { config.executors };
-        if !release.is_whole && release.name.is_some() {
-            manager
-                .guesses
-                .push("values that could not be read here change neither its account nor its jobs".to_owned());
+        manager.add(read(&manager.namespace)?);
+        if manager.executors.is_empty() && used_as_is.is_none() && self.word("/runners/executor").is_none() {
+            manager.executors.push(Executor::default());
+        }
+        if whole_config.is_some() {
+            let verb = if used_as_is.is_some() { "reads" } else { "ignores" };
+            manager.guesses.push(format!("its chart {verb} runners.configOverride; 0.86 and older ignore that key"));
+        }
+        release.unread.iter().for_each(|what| manager.not_read(what));
+        for key in ["/runners/configPath", "/extraEnvFromRefs/0"] {
+            if release.values.pointer(key).is_some_and(|value| *value != "" && !value.is_null()) {
+                manager.not_read(&format!("what {} points to", key.trim_end_matches("/0")[1..].replace('/', ".")));
+            }
         }
         self.name_account(&mut manager, creates_account);
-        self.apply_other_keys(&mut manager);
+        self.apply_old_keys(&mut manager);
+        manager.runs_on(&release.values["nodeSelector"]);
+        for executor in &mut manager.executors {
+            if used_as_is.is_none() {
+                executor.register(self.word("/runners/name"), &self.full_name());
+            }
+            executor.settle_namespace();
+        }
         Ok(manager)
+    }
+
+    /// Later variables win over earlier ones.
+    fn environment(&self, config: &str, namespace: &str) -> Environment {
+        let values = &self.release.values;
+        let executor = self.word("/runners/executor").unwrap_or("kubernetes");
+        let mut environment = Environment::from([("RUNNER_EXECUTOR".into(), executor.into())]);
+        if !SETS_NAMESPACE.is_match(config) {
+            environment.insert("KUBERNETES_NAMESPACE".into(), namespace.into());
+        }
+        environment.extend(environment::variables(&values["envVars"], namespace));
+        environment.extend(environment::entries(&values["extraEnv"]));
+        environment.extend(environment::entries(&values["extraEnvFrom"]));
+        environment
     }
 
     fn name_account(&self, manager: &mut Manager, creates_by_default: bool) {
@@ -96,17 +131,22 @@ impl<'r> Chart<'r> {
         } else if is_set("/rbac/create").unwrap_or(creates_by_default) {
             self.word("/rbac/generatedServiceAccountName").filter(|_| self.is_from(64))
         } else {
-            self.word("/rbac/serviceAccountName").or(Some("default"))
+            let Some(named) = self.word("/rbac/serviceAccountName") else {
+                let usual = Some(self.full_name()).filter(|name| is_account_name(name));
+                return manager.guess_account_instead_of_default(usual.as_deref().unwrap_or(USUAL_ACCOUNT));
+            };
+            Some(named)
         };
         let account = named.map_or_else(|| self.full_name(), str::to_owned);
         if account.contains('*') && is_account_name(&account.replace('*', "x")) {
             manager.guess_account(&account, "since the chart names it after the release");
+            // The pattern holds for any name that the release may have.
+            manager.is_account_guessed = !self.release.unread.is_empty();
         } else if !is_account_name(&account) || account.contains(UNKNOWN) {
-            manager.guess_account("*gitlab-runner*", "since its name is a placeholder");
-        } else if account == "default" && !self.release.is_whole {
-            manager.guess_account(&account, "since these values create none");
+            manager.guess_account(USUAL_ACCOUNT, "since its name is a placeholder");
         } else {
             manager.account = account;
+            manager.is_account_guessed = named.is_none() && !self.release.unread.is_empty();
         }
     }
 
@@ -122,18 +162,11 @@ impl<'r> Chart<'r> {
         full[..full.floor_char_boundary(63)].trim_end_matches('-').to_owned()
     }
 
-    fn apply_other_keys(&self, manager: &mut Manager) {
+    fn apply_old_keys(&self, manager: &mut Manager) {
         let runners = &self.release.values["runners"];
-        let tolerations = runners["nodeTolerations"].as_array().into_iter().flatten().map(|each| {
-            let word = |key: &str| each[key].as_str().unwrap_or_default();
-            let pair = if word("operator") == "Exists" {
-                word("key").to_owned()
-            } else {
-                format!("{}={}", word("key"), word("value"))
-            };
-            (pair, word("effect"))
-        });
+        let tolerations = items(&runners["nodeTolerations"]).map(toleration);
         let old = json!({"kubernetes": {
+            "namespace": runners["namespace"],
             "node_selector": runners["nodeSelector"],
             "node_tolerations": tolerations.collect::<Value>(),
             "service_account": runners["serviceAccountName"],
@@ -143,7 +176,7 @@ impl<'r> Chart<'r> {
         match (&old, self.minor) {
             (Some(_), None) => manager.guesses.push(
                 "its chart is 0.52 or older: from 0.53 it ignores \
-                runners.nodeSelector, nodeTolerations, serviceAccountName and helpers"
+                runners.namespace, nodeSelector, nodeTolerations, serviceAccountName and helpers"
                     .into(),
             ),
             (Some(old), Some(..53)) if !old.unknown.is_empty() => {
@@ -152,16 +185,12 @@ impl<'r> Chart<'r> {
             _ => {}
         }
         let old = old.filter(|_| self.minor.is_none_or(|minor| minor < 53)).unwrap_or_default();
-        let namespace =
-            self.word("/runners/jobNamespace").or(self.word("/runners/namespace")).filter(|name| is_namespace(name));
         for executor in &mut manager.executors {
-            executor.register(self.word("/runners/name"), &self.full_name());
             executor.selector.extend(old.selector.clone());
             executor.tolerations.extend(old.tolerations.clone());
             executor.account = old.account.clone().or(executor.account.take());
             executor.helper_image = old.helper_image.clone().or(executor.helper_image.take());
-            // With none in the config, the chart sets it in the environment.
-            executor.namespace.get_or_insert_with(|| namespace.unwrap_or(&manager.namespace).to_owned());
+            executor.namespace = old.namespace.clone().or(executor.namespace.take());
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::environment::{self, Environment};
 use super::executor::Executor;
 use crate::gitops::template::{Branch, flatten};
 
@@ -19,10 +20,11 @@ pub struct Config {
     pub guesses: Vec<String>,
 }
 
-/// `context` is what the template's `.Release` and `.Values` are known to hold.
-pub fn read(text: &str, context: &Value) -> Result<Config, NotToml> {
+/// `context` is what the template's `.Release` and `.Values` are known to hold. `environment` is empty unless the
+/// manager registers itself.
+pub fn read(text: &str, context: &Value, environment: &Environment) -> Result<Config, NotToml> {
     let is_template = ["{{", "${", "%{", "$("].iter().any(|opening| text.contains(opening));
-    let reading = |branch: Branch| parse(flatten(text, context, branch), is_template);
+    let reading = |branch: Branch| parse(flatten(text, context, branch), is_template, environment);
     let mut readings = vec![reading(Branch::First)?];
     if is_template {
         readings.extend([reading(Branch::Else)?, reading(Branch::Neither)?]);
@@ -41,7 +43,7 @@ pub fn read(text: &str, context: &Value) -> Result<Config, NotToml> {
     let uncertain: BTreeSet<&str> =
         differing.chain(executors.iter().flat_map(|executor| executor.unknown.clone())).collect();
     if !uncertain.is_empty() {
-        guesses.push(format!("its {} cannot be known from the template", Vec::from_iter(uncertain).join(", ")));
+        guesses.push(format!("its {} cannot be known from its configuration", Vec::from_iter(uncertain).join(", ")));
     }
     if let Some(first) = left_out.first() {
         guesses
@@ -51,7 +53,7 @@ pub fn read(text: &str, context: &Value) -> Result<Config, NotToml> {
 }
 
 /// In a template, a line that is no TOML is left out. Their numbers are returned.
-fn parse(text: String, is_template: bool) -> Result<(Vec<Executor>, Vec<usize>), NotToml> {
+fn parse(text: String, is_template: bool, environment: &Environment) -> Result<(Vec<Executor>, Vec<usize>), NotToml> {
     let mut lines: Vec<&str> = text.split('\n').collect();
     let mut left_out = Vec::new();
     loop {
@@ -60,7 +62,12 @@ fn parse(text: String, is_template: bool) -> Result<(Vec<Executor>, Vec<usize>),
             Ok(config) => {
                 let entries =
                     config["runners"].as_array().map_or(std::slice::from_ref(&config["runners"]), Vec::as_slice);
-                return Ok((entries.iter().filter_map(Executor::read).collect(), left_out));
+                let entries = entries.iter().map(|entry| {
+                    let mut entry = if entry.is_object() { entry.clone() } else { json!({}) };
+                    environment::apply(environment, &mut entry);
+                    entry
+                });
+                return Ok((entries.filter_map(|entry| Executor::read(&entry)).collect(), left_out));
             }
             Err(error) => text.as_bytes()[..error.span().map_or(0, |span| span.start.min(text.len()))]
                 .split(|byte| *byte == b'\n')

@@ -1,4 +1,4 @@
-//! One `[runners.kubernetes]` section, and the job pod that it makes.
+//! One `[runners.kubernetes]` section.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::labels::PodLabels;
 use crate::gitops::template::UNKNOWN;
 use crate::pod::{BASELINE_CAPABILITIES, gitlab};
-use crate::policy::{ARCH_LABELS, ARCHITECTURES, Label, OS_LABELS, Taint, is_account_name, is_namespace};
+use crate::policy::{ARCH_LABEL, ARCH_LABELS, ARCHITECTURES, Label, OS_LABELS, Taint, is_account_name, is_namespace};
 
 const TERMS: &str = "/affinity/node_affinity/required_during_scheduling_ignored_during_execution/node_selector_terms";
 
@@ -24,6 +24,13 @@ pub struct Executor {
     /// A regular expression for the accounts that a job's author may name.
     pub nameable_accounts: Option<String>,
     pub helper_image: Option<String>,
+    /// What the runner takes without a `helper_image`, if not x86_64.
+    pub default_helper_arch: Option<String>,
+    /// `helper_image_autoset_arch_and_os`.
+    pub helper_follows_manager: bool,
+    pub runtime_class: Option<String>,
+    /// Whether the selector and the tolerations include those of the RuntimeClass.
+    pub is_runtime_class_read: bool,
     pub selector: BTreeMap<String, String>,
     /// From `key=value` or `key` to an effect, which may be empty.
     pub tolerations: BTreeMap<String, String>,
@@ -32,6 +39,7 @@ pub struct Executor {
     pub labels: PodLabels,
     pub is_privileged: bool,
     pub may_change_selector: bool,
+    pub may_change_tolerations: bool,
     /// Before each job it reads the account, or the pull secrets, that it is configured with.
     pub looks_up_account: bool,
     pub looks_up_pull_secrets: bool,
@@ -63,13 +71,22 @@ impl Executor {
             ["namespace", "namespace_per_job", "service_account", "helper_image", "node_selector", "node_tolerations"];
         let mut unknown: Vec<&str> = keys.into_iter().filter(|key| !is_known(&section[key])).collect();
         let namespace = word(&section["namespace"]).filter(|name| is_namespace(name));
-        unknown.extend((!is_known(&section["affinity"]["node_affinity"])).then_some("affinity"));
-        unknown.extend((namespace.is_none() && word(&section["namespace"]).is_some()).then_some("namespace"));
+        if !is_known(&section["affinity"]["node_affinity"]) {
+            unknown.push("affinity");
+        }
+        if namespace.is_none() && word(&section["namespace"]).is_some() {
+            unknown.push("namespace");
+        }
         let looks_up = |key: &str| {
             let is_set = section[key].as_str().is_some_and(|name| !name.is_empty()) || section[key].get(0).is_some();
             is_set && section["resource_availability_check_max_attempts"] != 0
         };
-        Some(Self {
+        let mut executor = Self {
+            default_helper_arch: word(&section["node_selector"][ARCH_LABEL]),
+            helper_follows_manager: section["helper_image_autoset_arch_and_os"] == true,
+            runtime_class: word(&section["runtime_class_name"]),
+            is_runtime_class_read: false,
+            may_change_tolerations: expression("node_tolerations_overwrite_allowed").is_some(),
             looks_up_account: looks_up("service_account"),
             looks_up_pull_secrets: looks_up("image_pull_secrets"),
             hides_events: section["print_pod_warning_events"] == false,
@@ -92,7 +109,9 @@ impl Executor {
             },
             namespace,
             unknown,
-        })
+        };
+        executor.apply_pod_spec(entry);
+        Some(executor)
     }
 
     /// The official chart runs `register`, which takes its name from a flag, or else from the manager's pod.
@@ -102,6 +121,13 @@ impl Executor {
             name.map_or(Some(format!("{workload}-pod-suffix")), |name| Some(name).filter(is_known).map(str::to_owned));
         self.replaced_name = self.name.take().filter(|own| Some(own.as_str()) != name);
         self.name = registered;
+    }
+
+    /// For an executor whose settings were all read: with no namespace among them, the runner uses `default`.
+    pub(super) fn settle_namespace(&mut self) {
+        if !self.unknown.contains(&"namespace") {
+            self.namespace.get_or_insert_with(|| "default".into());
+        }
     }
 
     /// The keys in which two readings of one template differ.
@@ -130,11 +156,15 @@ impl Executor {
         by_selector.chain(by_affinity).filter_map(|(key, value)| Label::new(key, value).ok())
     }
 
-    /// What its helper image or its placement says.
+    pub(super) fn selected_arch(&self) -> Option<&'static str> {
+        let selected = self.required_labels().find(|label| ARCH_LABELS.contains(&&*label.key))?;
+        ARCHITECTURES.into_iter().find(|arch| *arch == selected.value)
+    }
+
+    /// What its placement or its helper says.
     pub fn arch(&self) -> Option<&'static str> {
-        let selected = self.required_labels().find(|label| ARCH_LABELS.contains(&&*label.key));
-        let selected = selected.and_then(|label| ARCHITECTURES.into_iter().find(|arch| *arch == label.value));
-        selected.or_else(|| gitlab::arch_of_image(self.helper_image.as_ref()?))
+        let by_default = || ARCHITECTURES.into_iter().find(|arch| self.default_helper_arch.as_deref() == Some(arch));
+        self.selected_arch().or_else(|| self.helper_image.as_deref().map_or_else(by_default, gitlab::arch_of_image))
     }
 
     pub fn is_for_windows(&self) -> bool {
@@ -158,44 +188,9 @@ impl Executor {
             .map(|(pair, effect)| format!("{pair}:{}", if effect.is_empty() { "NoSchedule" } else { effect }));
         taints.filter_map(|taint| Taint::parse(&taint).ok()).filter(|taint| self.tolerates(taint))
     }
-
-    /// The pod of a job that overrides nothing.
-    pub fn job(&self) -> Value {
-        let name = "runner-next-project-0-concurrent-0";
-        let labels = self.labels.of_job(name, self.name.as_deref());
-        let toleration = |(pair, effect): (&String, &String)| match pair.split_once('=') {
-            Some((key, value)) => json!({"key": key, "operator": "Equal", "value": value, "effect": effect}),
-            None => json!({"key": pair, "operator": "Exists", "effect": effect}),
-        };
-        let mut spec = json!({
-            "serviceAccountName": self.account.as_deref().unwrap_or("default"),
-            "nodeSelector": self.selector,
-            "tolerations": self.tolerations.iter().map(toleration).collect::<Value>(),
-            "containers": [{"name": "build", "image": "build"}, {"name": "helper", "image": self.helper()}],
-        });
-        if self.is_privileged {
-            spec["containers"][0]["securityContext"] = json!({"privileged": true});
-        }
-        if !self.terms.is_empty() {
-            let terms: Value = self.terms.iter().map(|term| json!({"matchExpressions": term})).collect();
-            spec["affinity"] = json!({
-                "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}},
-            });
-        }
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": spec})
-    }
-
-    /// Left to itself, the runner goes by its node selector, and else takes x86_64.
-    fn helper(&self) -> String {
-        let arch = ARCH_LABELS.iter().find_map(|key| self.selector.get(*key)).map_or("x86_64", |arch| arch);
-        let os = if self.is_for_windows() { "-servercore" } else { "" };
-        let default =
-            if self.unknown.contains(&"helper_image") { "helper".into() } else { format!("helper:{arch}{os}") };
-        self.helper_image.clone().unwrap_or(default)
-    }
 }
 
-fn has_feature(entry: &Value, flag: &str) -> bool {
+pub(super) fn has_feature(entry: &Value, flag: &str) -> bool {
     let mut variables = entry["environment"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let in_environment = variables.any(|each| matches!(each.strip_prefix(flag), Some("=true" | "=1")));
     entry["feature_flags"][flag].as_bool().unwrap_or(in_environment)

@@ -2,21 +2,23 @@
 
 use std::path::{Path, PathBuf};
 
-use k8s_openapi::api::core::v1::{ConfigMap, PodSpec};
-use kube::ResourceExt;
-use kube::api::ObjectMeta;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::config::{self, NotToml};
-use super::manager::Manager;
-use super::{chart, workloads};
+use super::environment::Environment;
+use super::executor::Executor;
+use super::manager::{Manager, USUAL_ACCOUNT};
+use super::workloads::ConfigMaps;
+use super::{chart, operator, workloads};
 use crate::gitops::template::{Branch, flatten};
-use crate::gitops::{Document, releases};
+use crate::gitops::{Document, Kustomizations, releases};
 use crate::policy::{MAX_BYTES, is_namespace};
+use crate::text::json::text;
 use crate::text::{self, NotText, yaml};
 
 const USUAL_NAME: &str = "as the official chart would name it";
+/// Only a runner's own settings hold these.
+const SETTINGS: [&str; 4] = ["gitlabUrl", "[runners.kubernetes", "RUNNER_EXECUTOR", "apps.gitlab.com/"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
@@ -30,6 +32,14 @@ pub enum Unreadable {
     Embedded(NotToml),
     #[error("line {0} is not valid YAML")]
     Yaml(u64),
+    #[error(
+        "it is Terraform, which is not read; pass the output of `helm get manifest RELEASE`, or the values as YAML"
+    )]
+    Terraform,
+    #[error(
+        "it is a Fleet bundle, which is not read; pass the output of `helm get manifest RELEASE`, or its helm.values"
+    )]
+    Fleet,
 }
 
 /// A Deployment and its ConfigMap, or a release and its values, may be in different files.
@@ -38,6 +48,8 @@ pub struct Finder {
     /// For managers whose files do not say where they run.
     namespace: Option<String>,
     documents: Vec<Document>,
+    /// Files that may be kustomizations of the documents.
+    neighbours: Vec<PathBuf>,
     found: Vec<Found>,
 }
 
@@ -50,23 +62,41 @@ impl Finder {
 
     /// Whether a file that nobody pointed at is worth parsing.
     pub fn may_concern(bytes: &[u8]) -> bool {
-        text::decode(bytes).is_ok_and(|text| {
-            ["gitlab-runner", "gitlabUrl", "[runners.kubernetes"].iter().any(|sign| text.contains(sign))
-        })
+        text::decode(bytes).is_ok_and(|text| text.contains("gitlab-runner") || has_settings(&text))
+    }
+
+    pub fn add_neighbours(&mut self, files: impl Iterator<Item = PathBuf>) {
+        self.neighbours.extend(files);
     }
 
     pub fn add(&mut self, path: &Path, bytes: &[u8]) {
+        self.neighbours.push(path.with_file_name("kustomization.yaml"));
         if let Err(error) = self.read(path, bytes) {
             self.found.push((path.into(), Err(error)));
         }
     }
 
     fn read(&mut self, path: &Path, bytes: &[u8]) -> Result<(), Unreadable> {
-        if bytes.len() > MAX_BYTES {
-            return Err(Unreadable::TooLarge);
-        }
         let text = text::decode(bytes)?;
-        let flat = flatten(&text, &Value::Null, Branch::First);
+        if text.len() <= MAX_BYTES {
+            return self.read_text(path, &yaml::with_plain_spaces(&text));
+        }
+        // All that a cluster's overlay renders is too much to keep, so only a runner's documents are read.
+        for document in text.split("\n---").filter(|each| Self::may_concern(each.as_bytes())) {
+            match document.len() {
+                ..=MAX_BYTES => self.read_text(path, &yaml::with_plain_spaces(document))?,
+                _ if has_settings(document) => return Err(Unreadable::TooLarge),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn read_text(&mut self, path: &Path, text: &str) -> Result<(), Unreadable> {
+        if path.extension().is_some_and(|it| it == "tf") || text.lines().any(|line| line.starts_with("resource \"")) {
+            return Err(Unreadable::Terraform);
+        }
+        let flat = flatten(text, &Value::Null, Branch::First);
         // A values file holds TOML too, but as an indented block under a key.
         let first =
             flat.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
@@ -75,20 +105,22 @@ impl Finder {
             || first.starts_with("[r")
             || first.split(':').next().is_some_and(|key| key.contains('='))
         {
-            let config = config::read(&text, &Value::Null)?;
+            let config = config::read(text, &Value::Null, &Environment::new())?;
             let likely = config.executors.iter().find_map(|executor| executor.namespace.as_deref());
             let name =
                 path.file_stem().and_then(|stem| stem.to_str()).filter(|stem| is_namespace(stem) && *stem != "config");
             let mut manager = Manager::new(name.unwrap_or("ci"), self.namespace.as_deref(), likely);
-            manager.guess_account("*gitlab-runner*", USUAL_NAME);
-            manager.guesses.extend(config.guesses);
-            manager.executors = config.executors;
-            self.found.extend((!manager.executors.is_empty()).then(|| (path.into(), Ok(manager))));
+            manager.guess_account(USUAL_ACCOUNT, USUAL_NAME);
+            manager.add(config);
+            self.keep(path, manager);
             return Ok(());
         }
         // A helmfile may itself be a template.
-        let values = yaml::documents::<Value>(&text).or_else(|error| yaml::documents(&flat).map_err(|_| error));
+        let values = yaml::documents::<Value>(text).or_else(|error| yaml::documents(&flat).map_err(|_| error));
         let values = values.map_err(|error| Unreadable::Yaml(error.location().map_or(1, |at| at.line())))?;
+        if values.iter().any(|value| value.get("kind").is_none() && value["helm"].get("chart").is_some()) {
+            return Err(Unreadable::Fleet);
+        }
         let opened = values.into_iter().flat_map(|mut value| match value.get_mut("items").map(Value::take) {
             Some(Value::Array(items)) => items,
             _ => vec![value],
@@ -97,77 +129,103 @@ impl Finder {
         Ok(())
     }
 
+    fn keep(&mut self, path: &Path, manager: Manager) {
+        if !manager.executors.is_empty() {
+            self.found.push((path.into(), Ok(manager)));
+        }
+    }
+
     pub fn finish(mut self) -> Vec<Found> {
-        self.find_releases();
-        self.find_workloads();
+        if self.documents.is_empty() {
+            return self.found;
+        }
+        let kustomizations = Kustomizations::among(self.neighbours.iter());
+        let mut documents = Vec::new();
+        for Document { path, value } in std::mem::take(&mut self.documents) {
+            for namespace in kustomizations.namespaces_of(&path).into_iter().filter(|_| !kustomizations.is_patch(&path))
+            {
+                let mut value = value.clone();
+                if namespace.is_some() && value["metadata"].is_object() {
+                    value["metadata"]["namespace"] = json!(namespace);
+                }
+                documents.push(Document { path: path.clone(), value });
+            }
+        }
+        let managers = [self.in_releases(&documents), self.in_objects(&documents)];
+        for (Document { path, value }, mut manager) in managers.into_iter().flatten() {
+            for overlay in kustomizations.overlays_of(path, value) {
+                let command = format!("`kustomize build {}` to `--from -` or `check -`", overlay.display());
+                manager.not_read(&format!("an overlay, which was not read; pipe {command}"));
+                manager.is_account_guessed = true;
+            }
+            self.keep(path, manager);
+        }
         self.found
     }
 
-    fn find_releases(&mut self) {
-        let all = self
-            .documents
-            .iter()
-            .flat_map(|document| releases(document, &self.documents).into_iter().map(move |each| (document, each)));
-        let all: Vec<_> = all.collect();
-        let canonical = |path: &PathBuf| path.canonicalize().ok();
-        let used =
-            all.iter().flat_map(|(document, release)| release.files.iter().filter(|file| **file != document.path));
-        let used: Vec<PathBuf> = used.filter_map(canonical).collect();
-        for (Document { path, .. }, release) in
-            all.iter().filter(|(document, _)| canonical(&document.path).is_none_or(|path| !used.contains(&path)))
-        {
-            match chart::managers(release, self.namespace.as_deref()) {
-                Ok(managers) => self.found.extend(managers.into_iter().map(|manager| (path.clone(), Ok(manager)))),
-                Err(error) => self.found.push((path.clone(), Err(Unreadable::Embedded(error)))),
+    fn in_releases<'d>(&mut self, documents: &'d [Document]) -> Vec<(&'d Document, Manager)> {
+        let with_releases =
+            |document: &'d Document| releases(document, documents).into_iter().map(move |it| (document, it));
+        let all: Vec<_> = documents.iter().flat_map(with_releases).collect();
+        // A values file that a release refers to is no release of its own.
+        let used = all.iter().flat_map(|(_, release)| &release.files);
+        let used: Vec<PathBuf> = used.filter_map(|file| file.canonicalize().ok()).collect();
+        let mut managers = Vec::new();
+        for (document, release) in all {
+            if document.path.canonicalize().is_ok_and(|path| used.contains(&path)) {
+                continue;
+            }
+            match chart::managers(&release, self.namespace.as_deref()) {
+                Ok(found) => managers.extend(found.into_iter().map(|manager| (document, manager))),
+                Err(error) => self.found.push((document.path.clone(), Err(Unreadable::Embedded(error)))),
             }
         }
+        managers
     }
 
-    fn find_workloads(&mut self) {
-        let of_kind = |kinds: &'static [&str]| {
-            self.documents.iter().filter(|document| kinds.iter().any(|kind| document.value["kind"] == *kind))
-        };
-        let config_maps: Vec<(&PathBuf, ConfigMap)> =
-            of_kind(&["ConfigMap"]).filter_map(|each| Some((&each.path, typed(&each.value)?))).collect();
-        let mut unused = config_maps.clone();
-        for Document { path, value } in of_kind(&["Deployment", "StatefulSet"]) {
-            let Some((metadata, pod)) =
-                typed::<ObjectMeta>(&value["metadata"]).zip(typed::<PodSpec>(&value["spec"]["template"]["spec"]))
-            else {
-                continue;
-            };
-            if !workloads::is_manager(&metadata, &pod) {
-                continue;
-            }
-            let mounted = workloads::config_maps(&pod).into_iter().map(|name| {
-                let is_it = |(_, each): &(&PathBuf, ConfigMap)| {
-                    each.name_any() == name && each.metadata.namespace == metadata.namespace
+    fn in_objects<'d>(&self, documents: &'d [Document]) -> Vec<(&'d Document, Manager)> {
+        let all_config_maps = documents.iter().filter(|document| document.value["kind"] == "ConfigMap");
+        let mut unused: Vec<&Document> = all_config_maps.clone().collect();
+        let (mut managers, namespace) = (Vec::new(), self.namespace.as_deref());
+        for document in documents {
+            let object = &document.value;
+            let mut look_up = |name: &'d str| {
+                let is_it = |other: &&Document| {
+                    let metadata = &other.value["metadata"];
+                    metadata["name"] == name && metadata["namespace"] == object["metadata"]["namespace"]
                 };
-                unused.retain(|each| !is_it(each));
-                config_maps
-                    .iter()
-                    .find(|each| is_it(each))
-                    .map(|(_, found)| found.clone())
-                    .ok_or(format!("ConfigMap {name}, which is not among the files, sets no placement"))
-            });
-            let manager = workloads::describe(&metadata, &pod, mounted.collect(), self.namespace.as_deref());
-            self.found.push((path.clone(), Ok(manager)));
+                unused.retain(|other| !is_it(other));
+                let found = all_config_maps.clone().find(is_it).map(|found| found.value["data"].clone());
+                (name, found.ok_or("not among the files".to_owned()))
+            };
+            if operator::is_runner(object) {
+                let config_maps = operator::config_map_names(object).map(&mut look_up).collect();
+                managers.push((document, operator::describe(object, &config_maps, namespace)));
+            } else if matches!(text(&object["kind"]), "Deployment" | "StatefulSet") && workloads::is_manager(object) {
+                let config_maps = workloads::config_map_names(object).into_iter().map(&mut look_up).collect();
+                managers.push((document, workloads::describe(object, &config_maps, namespace)));
+            }
         }
-        for (path, config_map) in unused {
-            let own_namespace = config_map.metadata.namespace.as_deref().filter(|name| is_namespace(name));
-            let mut manager = Manager::new(&config_map.name_any(), own_namespace.or(self.namespace.as_deref()), None);
-            workloads::read_config_map(&config_map, &mut manager);
-            // The chart gives its ConfigMap and its account one name.
-            let is_the_charts = config_map.labels().contains_key("chart") && is_namespace(&config_map.name_any());
-            manager.guess_account(
-                &if is_the_charts { config_map.name_any() } else { "*gitlab-runner*".into() },
-                USUAL_NAME,
-            );
-            self.found.extend((!manager.executors.is_empty()).then(|| (path.clone(), Ok(manager))));
-        }
+        managers.extend(unused.into_iter().map(|document| (document, of_config_map(&document.value, namespace))));
+        managers
     }
 }
 
-fn typed<T: DeserializeOwned>(value: &Value) -> Option<T> {
-    T::deserialize(value).ok()
+fn has_settings(text: &str) -> bool {
+    SETTINGS.iter().any(|sign| text.contains(sign))
+}
+
+/// For a ConfigMap whose workload is not among the files.
+fn of_config_map(config_map: &Value, namespace: Option<&str>) -> Manager {
+    let (metadata, data) = (&config_map["metadata"], &config_map["data"]);
+    let (name, own_namespace) = (text(&metadata["name"]), metadata["namespace"].as_str().filter(|it| is_namespace(it)));
+    let mut manager = Manager::new(name, own_namespace.or(namespace), None);
+    workloads::read_config_maps(&ConfigMaps::from([(name, Ok(data.clone()))]), &Environment::new(), &mut manager);
+    // The chart gives its ConfigMap and its account one name, and sets a missing namespace in its Deployment.
+    let is_the_charts = metadata["labels"].get("chart").is_some() && is_namespace(name);
+    manager.guess_account(if is_the_charts { name } else { USUAL_ACCOUNT }, USUAL_NAME);
+    if data.get("config.template.toml").is_none() {
+        manager.executors.iter_mut().for_each(Executor::settle_namespace);
+    }
+    manager
 }

@@ -1,21 +1,31 @@
 //! A runner manager, as far as it is known.
 
+use serde_json::Value;
+
+use super::config::Config;
 use super::executor::Executor;
+use crate::policy::ARCH_LABEL;
+use crate::rules::users::ACCOUNT_PREFIX;
+
+/// What the official chart calls a manager's account, whatever the release's name.
+pub(super) const USUAL_ACCOUNT: &str = "*gitlab-runner*";
 
 #[derive(Debug)]
 pub struct Manager {
     pub name: String,
     pub namespace: String,
-    /// May be a pattern, where it was guessed.
+    /// A pattern, where only a part of the name is known.
     pub account: String,
     pub is_namespace_guessed: bool,
     pub is_account_guessed: bool,
+    /// Whether it is known to have settings that were not read.
+    pub is_partly_read: bool,
     pub executors: Vec<Executor>,
     pub guesses: Vec<String>,
 }
 
 impl Manager {
-    /// With no namespace given it takes `likely`, and with no account the official chart's usual name.
+    /// With no namespace given it takes `likely`, as a guess.
     pub(super) fn new(name: &str, namespace: Option<&str>, likely: Option<&str>) -> Self {
         let home = namespace.or(likely).unwrap_or("gitlab-runner");
         let guess = namespace
@@ -27,6 +37,7 @@ impl Manager {
             account: "default".into(),
             is_namespace_guessed: guess.is_some(),
             is_account_guessed: false,
+            is_partly_read: false,
             executors: Vec::new(),
             guesses: guess.into_iter().collect(),
         }
@@ -35,6 +46,37 @@ impl Manager {
     pub(super) fn guess_account(&mut self, account: &str, why: &str) {
         (self.account, self.is_account_guessed) = (account.into(), true);
         self.guesses.push(format!("the manager's account is {account}, {why}; put its exact name here"));
+    }
+
+    /// Every pod in a namespace can use `default`, so only a file that names it makes it the manager's account.
+    pub(super) fn guess_account_instead_of_default(&mut self, account: &str) {
+        self.guess_account(account, "though none is set here: default, which it would then use, is open to any pod");
+    }
+
+    pub(super) fn not_read(&mut self, what: &str) {
+        self.is_partly_read = true;
+        self.guesses.push(format!("its account and its jobs are not changed by {what}"));
+    }
+
+    pub(super) fn add(&mut self, config: Config) {
+        self.executors.extend(config.executors);
+        self.guesses.extend(config.guesses);
+    }
+
+    /// `selector` is the `nodeSelector` of the manager's own pod.
+    pub(super) fn runs_on(&mut self, selector: &Value) {
+        for executor in self.executors.iter_mut().filter(|executor| executor.helper_follows_manager) {
+            let own = selector[ARCH_LABEL].as_str().map(str::to_owned);
+            executor.default_helper_arch = executor.default_helper_arch.take().or(own);
+        }
+    }
+
+    /// Takes the account from a service account's user name, where the manager's files left it open.
+    pub fn confirm_as(&mut self, user: &str) {
+        let account = user.strip_prefix(&format!("{ACCOUNT_PREFIX}{}:", self.namespace));
+        if let Some(account) = account.filter(|_| self.is_account_guessed || self.account.contains('*')) {
+            (self.account, self.is_account_guessed) = (account.into(), false);
+        }
     }
 
     pub fn user(&self) -> String {

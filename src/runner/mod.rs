@@ -5,10 +5,14 @@
 
 mod chart;
 mod config;
+mod environment;
 mod executor;
 pub mod files;
+mod job;
 mod labels;
 mod manager;
+mod operator;
+mod pod_spec;
 pub mod workloads;
 
 pub use executor::Executor;

@@ -1,111 +1,148 @@
 //! Managers as Deployments and StatefulSets. It reads their ConfigMaps, and never a Secret.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
-use k8s_openapi::api::core::v1::{ConfigMap, PodSpec, PodTemplateSpec};
-use kube::ResourceExt;
-use kube::api::{ListParams, ObjectMeta};
-use serde_json::Value;
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::node::v1::RuntimeClass;
+use kube::Api;
+use kube::api::ListParams;
+use serde_json::{Value, json};
 
 use super::config;
+use super::environment::{self, Environment};
 use super::executor::Executor;
-use super::manager::Manager;
+use super::manager::{Manager, USUAL_ACCOUNT};
 use crate::cluster::{ApiError, Cluster};
 use crate::policy::{is_account_name, is_namespace};
+use crate::text::json::{items, text};
+
+/// The `data` of each ConfigMap by its name, or why it could not be read.
+pub(super) type ConfigMaps<'n> = BTreeMap<&'n str, Result<Value, String>>;
 
 pub async fn find(cluster: &Cluster) -> anyhow::Result<Vec<Manager>> {
     let mut workloads = Vec::new();
-    let mut keep = |metadata: ObjectMeta, template: Option<PodTemplateSpec>| {
-        let pod = template.and_then(|template| template.spec).filter(|pod| is_manager(&metadata, pod));
-        workloads.extend(pod.map(|pod| (metadata, pod)));
-    };
-    let all = ListParams::default;
-    cluster
-        .each::<Deployment, _>(all(), |each: Deployment| keep(each.metadata, each.spec.map(|spec| spec.template)))
-        .await?;
-    cluster
-        .each::<StatefulSet, _>(all(), |each: StatefulSet| keep(each.metadata, each.spec.map(|spec| spec.template)))
-        .await?;
+    let mut keep = |workload: Value| workloads.extend(Some(workload).filter(is_manager));
+    cluster.each::<Deployment, _>(ListParams::default(), &mut keep).await?;
+    cluster.each::<StatefulSet, _>(ListParams::default(), &mut keep).await?;
     let mut managers = Vec::new();
-    for (metadata, pod) in workloads {
-        let mut mounted = Vec::new();
-        for name in config_maps(&pod) {
-            let found = cluster.within::<ConfigMap>(metadata.namespace.as_deref().unwrap_or_default()).get(name).await;
-            mounted.push(found.map_err(|error| format!("ConfigMap {name} was left out: {}", ApiError::from(error))));
+    for workload in &mut workloads {
+        // In a cluster, a missing account is no gap in what was read.
+        let account = &mut workload["spec"]["template"]["spec"]["serviceAccountName"];
+        *account = json!(account.as_str().unwrap_or("default"));
+        let mut found = ConfigMaps::new();
+        for name in config_map_names(workload) {
+            let config_map = cluster.within::<ConfigMap>(text(&workload["metadata"]["namespace"])).get(name).await;
+            found.insert(name, config_map.map(|it| json!(it.data)).map_err(|error| ApiError::from(error).to_string()));
         }
-        managers.push(describe(&metadata, &pod, mounted, None));
+        let mut manager = describe(workload, &found, None);
+        for executor in &mut manager.executors {
+            let Some(name) = &executor.runtime_class else { continue };
+            // One that cannot be read stays among the executor's caveats.
+            if let Ok(class) = Api::<RuntimeClass>::all(cluster.client.clone()).get(name).await {
+                executor.add_scheduling(&json!(class.scheduling));
+                executor.is_runtime_class_read = true;
+            }
+        }
+        managers.push(manager);
     }
     Ok(managers)
 }
 
-pub(super) fn is_manager(metadata: &ObjectMeta, pod: &PodSpec) -> bool {
-    let is_runner_image = |image: &str| {
-        image
-            .rsplit('/')
-            .next()
-            .and_then(|name| name.split([':', '@']).next())
-            .is_some_and(|name| ["gitlab-runner", "gitlab-runner-ocp"].contains(&name))
-    };
-    let chart_version = metadata.labels.as_ref().and_then(|labels| labels.get("chart")?.strip_prefix("gitlab-runner-"));
-    chart_version.is_some_and(|version| version.starts_with(|first: char| first.is_ascii_digit()))
-        || pod.containers.iter().filter_map(|container| container.image.as_deref()).any(is_runner_image)
+fn pod_of(workload: &Value) -> &Value {
+    &workload["spec"]["template"]["spec"]
 }
 
-/// `mounted` holds each of its ConfigMaps, or why that could not be read.
-pub(super) fn describe(
-    metadata: &ObjectMeta,
-    pod: &PodSpec,
-    mounted: Vec<Result<ConfigMap, String>>,
-    namespace: Option<&str>,
-) -> Manager {
-    let own_namespace = metadata.namespace.as_deref().filter(|name| is_namespace(name));
-    let mut manager = Manager::new(metadata.name.as_deref().unwrap_or_default(), own_namespace.or(namespace), None);
-    match pod.service_account_name.as_ref().or(pod.service_account.as_ref()) {
-        Some(account) if is_account_name(account) => manager.account.clone_from(account),
-        Some(_) => manager.guess_account("*gitlab-runner*", "since its name is a placeholder"),
-        None => {}
+pub(super) fn is_manager(workload: &Value) -> bool {
+    let is_runner = |container: &Value| {
+        let name = text(&container["image"]).rsplit('/').next().and_then(|name| name.split([':', '@']).next());
+        matches!(name, Some("gitlab-runner" | "gitlab-runner-ocp"))
+    };
+    let chart_version = text(&workload["metadata"]["labels"]["chart"]).strip_prefix("gitlab-runner-");
+    chart_version.is_some_and(|version| version.starts_with(|first: char| first.is_ascii_digit()))
+        || items(&pod_of(workload)["containers"]).any(is_runner)
+}
+
+fn containers(pod: &Value) -> impl Iterator<Item = &Value> + Clone {
+    items(&pod["initContainers"]).chain(items(&pod["containers"]))
+}
+
+/// Those that it mounts, or takes all its variables from.
+pub(super) fn config_map_names(workload: &Value) -> BTreeSet<&str> {
+    let volumes = items(&pod_of(workload)["volumes"]);
+    let projected = volumes.clone().flat_map(|volume| items(&volume["projected"]["sources"]));
+    let mounted = volumes.chain(projected).map(|source| &source["configMap"]["name"]);
+    let variables = containers(pod_of(workload)).flat_map(|container| items(&container["envFrom"]));
+    mounted.chain(variables.map(|source| &source["configMapRef"]["name"])).filter_map(Value::as_str).collect()
+}
+
+/// `namespace` is for a workload that names none.
+pub(super) fn describe(workload: &Value, config_maps: &ConfigMaps<'_>, namespace: Option<&str>) -> Manager {
+    let (metadata, pod) = (&workload["metadata"], pod_of(workload));
+    let own_namespace = metadata["namespace"].as_str().filter(|name| is_namespace(name));
+    let mut manager = Manager::new(text(&metadata["name"]), own_namespace.or(namespace), None);
+    match pod["serviceAccountName"].as_str().or(pod["serviceAccount"].as_str()) {
+        Some(account) if is_account_name(account) => manager.account = account.into(),
+        Some(account) if !account.is_empty() => manager.guess_account(USUAL_ACCOUNT, "since its name is a placeholder"),
+        _ => manager.guess_account_instead_of_default(USUAL_ACCOUNT),
     }
-    let variables = pod.containers.iter().flat_map(|container| container.env.iter().flatten());
-    let variable = |name: &str| variables.clone().find(|variable| variable.name == name)?.value.clone();
-    let (job_namespace, account) = (variable("KUBERNETES_NAMESPACE"), variable("KUBERNETES_SERVICE_ACCOUNT"));
-    let (job_namespace, account) =
-        (job_namespace.filter(|name| is_namespace(name)), account.filter(|name| is_account_name(name)));
-    for config_map in mounted {
-        match config_map {
-            Ok(config_map) => read_config_map(&config_map, &mut manager),
-            Err(why) => manager.guesses.push(why),
-        }
+    let mut environment = environment_of(pod, config_maps, &mut manager);
+    // `gitlab-runner run` reads config.toml alone. Only `register` reads the variables.
+    let scripts = json!([pod, config_maps.values().flatten().collect::<Vec<_>>()]).to_string();
+    let registers = ["register", "config.template.toml", "run-single"].iter().any(|sign| scripts.contains(sign));
+    let only_variables = config::read("", &Value::Null, &environment).unwrap_or_default();
+    environment.retain(|_, _| registers);
+    read_config_maps(config_maps, &environment, &mut manager);
+    if manager.executors.is_empty() {
+        manager.add(only_variables);
     }
     if manager.executors.is_empty() {
-        manager.guesses.push("no [runners.kubernetes] section was found in its ConfigMaps".to_owned());
+        manager.not_read("its config.toml, which is in none of its ConfigMaps");
         manager.executors.push(Executor::default());
     }
-    // The runner registers with these, and they win over its template.
-    for executor in &mut manager.executors {
-        executor.namespace = job_namespace.clone().or(executor.namespace.take());
-        executor.account = account.clone().or(executor.account.take());
-        if executor.namespace.is_none() && manager.guesses.is_empty() {
-            executor.namespace = Some("default".into());
-        }
+    manager.runs_on(&pod["nodeSelector"]);
+    if !manager.is_partly_read {
+        manager.executors.iter_mut().for_each(Executor::settle_namespace);
     }
     manager
 }
 
-pub(super) fn read_config_map(config_map: &ConfigMap, manager: &mut Manager) {
-    let script = config_map.data.as_ref().and_then(|data| data.get("register-the-runner"));
-    for (key, toml) in config_map.data.iter().flatten().filter(|(key, _)| key.ends_with(".toml")) {
-        match config::read(toml, &Value::Null) {
-            Ok(mut config) => {
-                if key == "config.template.toml" {
-                    let name = script.and_then(|script| name_flag(script));
-                    config.executors.iter_mut().for_each(|executor| executor.register(name.as_deref(), &manager.name));
-                }
-                manager.executors.extend(config.executors);
-                manager.guesses.extend(config.guesses);
+fn environment_of(pod: &Value, config_maps: &ConfigMaps<'_>, manager: &mut Manager) -> Environment {
+    let mut environment = Environment::new();
+    for container in containers(pod) {
+        for source in items(&container["envFrom"]) {
+            if let Some(Ok(data)) = config_maps.get(text(&source["configMapRef"]["name"])) {
+                let prefix = text(&source["prefix"]);
+                environment.extend(environment::entries(data).map(|(name, value)| (format!("{prefix}{name}"), value)));
+            } else if let Some(secret) = source["secretRef"]["name"].as_str() {
+                manager.guesses.push(format!("Secret {secret}, which is never read, sets no KUBERNETES_* variable"));
             }
-            Err(error) => {
-                manager.guesses.push(format!("{key} in ConfigMap {} was left out: {error}", config_map.name_any()))
+        }
+        environment.extend(environment::variables(&container["env"], &manager.namespace));
+    }
+    environment
+}
+
+pub(super) fn read_config_maps(config_maps: &ConfigMaps<'_>, environment: &Environment, manager: &mut Manager) {
+    for (name, data) in config_maps {
+        let data = match data {
+            Ok(data) => data,
+            Err(why) => {
+                manager.not_read(&format!("ConfigMap {name} ({why})"));
+                continue;
+            }
+        };
+        let is_toml = |(key, value): &(&String, &Value)| key.contains("toml") && text(value).contains("[runners");
+        for (key, toml) in data.as_object().into_iter().flatten().filter(is_toml) {
+            match config::read(text(toml), &Value::Null, environment) {
+                Ok(mut config) => {
+                    let registered = name_flag(text(&data["register-the-runner"]));
+                    for executor in config.executors.iter_mut().filter(|_| key == "config.template.toml") {
+                        executor.register(registered.as_deref(), &manager.name);
+                    }
+                    manager.add(config);
+                }
+                Err(error) => manager.not_read(&format!("{key} in ConfigMap {name} ({error})")),
             }
         }
     }
@@ -114,11 +151,4 @@ pub(super) fn read_config_map(config_map: &ConfigMap, manager: &mut Manager) {
 /// The chart writes `runners.name` into its script, as a quoted `--name`.
 fn name_flag(script: &str) -> Option<String> {
     serde_json::Deserializer::from_str(script.split_once("--name=")?.1).into_iter().next()?.ok()
-}
-
-pub(super) fn config_maps(pod: &PodSpec) -> BTreeSet<&str> {
-    let volumes = pod.volumes.iter().flatten();
-    let sources = volumes.clone().filter_map(|volume| volume.projected.as_ref()?.sources.as_ref()).flatten();
-    let projected = sources.filter_map(|source| Some(&*source.config_map.as_ref()?.name));
-    volumes.filter_map(|volume| Some(&*volume.config_map.as_ref()?.name)).chain(projected).collect()
 }

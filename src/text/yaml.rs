@@ -1,5 +1,9 @@
 //! YAML, read as leniently as kubectl reads it.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
 use serde_saphyr::{DuplicateKeyPolicy, Error, NonFiniteFloatPolicy, Options, RenderOptions, UserMessageFormatter};
 
@@ -26,15 +30,23 @@ pub fn options() -> Options {
     }
 }
 
-/// Rendered charts repeat keys.
+/// Rendered charts repeat keys, and file modes are written in octal.
 pub fn lenient() -> Options {
     let mut options = options();
     options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+    options.legacy_octal_numbers = true;
     options
 }
 
 pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Error> {
     serde_saphyr::from_multiple_with_options(text, lenient())
+}
+
+/// Text that was copied from a web page has no-break spaces in its indentation and around its punctuation.
+pub fn with_plain_spaces(text: &str) -> Cow<'_, str> {
+    static MISPLACED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^[ -]*\xA0[ \xA0-]*|[:,=]\xA0+|\xA0+=\xA0*").expect("it is constant"));
+    MISPLACED.replace_all(text, |found: &Captures<'_>| found[0].replace('\u{a0}', " "))
 }
 
 /// What is wrong, without the line itself, which may hold a secret.

@@ -200,7 +200,7 @@ fn it_never_rejects_what_the_webhook_would_admit_and_misses_only_what_needs_live
         policy["pools"].as_array_mut().unwrap().push(marker);
         server.mount.swap(&[("policy.yaml", &policy.to_string())]);
         let (engine, in_other_clusters) = (offline::engine(&policy), in_other_clusters(&policy));
-        eventually("this round's backstop", || {
+        eventually(&format!("the backstop of {policy}"), || {
             is_rejected(&cluster, &nginx().with_spec(json!({"nodeSelector": {"round": round.to_string()}})))
         });
 

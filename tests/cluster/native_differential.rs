@@ -46,7 +46,7 @@ fn admit(cluster: &Cluster, request: &Request, switches: &[&str]) -> (Option<Val
         .try_pod(request.namespace, &request.pod.clone().with(labels(json!(""))));
     let warnings = answer.warnings.iter().cloned().collect();
     if answer.is_rejected_for("runner-gate: ") {
-        return (None, warnings);
+        return (None, BTreeSet::new());
     }
     let mut text = answer.body.to_string();
     if let Some(start) = text.find("kube-api-access-") {

@@ -95,8 +95,7 @@ fn what_was_not_recorded_counts_against_safe() {
     }
     catch_up(&cluster);
     says(0, "other projects: ");
-    cluster
-        .write("draft.json", &exempting.clone().with(auditing(json!({"nodes": {"placement": "require"}}))).to_string());
+    cluster.write("draft.json", &auditing(json!({"nodes": {"placement": "require"}})).to_string());
     cluster
         .runner_gate(&["report", "--policy=draft.json"])
         .expect(1, &["stranded: jobs", "installed policy exempts namespace apps"]);
@@ -162,6 +161,13 @@ impl Step {
         }
         let answer = match &self.then {
             Then::Nothing => None,
+            // No scheduler puts a job on a node that its selector rules out.
+            Then::Bind(name)
+                if self.user == RUNNER
+                    && !nodes.iter().any(|node| node["metadata"]["name"] == *name && fits(&created.body, node)) =>
+            {
+                None
+            }
             Then::Update(change) => Some(api.send("PUT", &path, &updated(&created.body, change))),
             Then::Bind(node) => Some(api.send("POST", &format!("{path}/binding"), &binding(&self.pod, node))),
         };

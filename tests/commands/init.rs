@@ -150,6 +150,7 @@ fn the_account_is_derived_as_each_version_of_the_chart_does() {
     let generated = json!({"rbac": {"create": true, "generatedServiceAccountName": "made"}});
     let named = json!({"serviceAccount": {"name": "own"}, "rbac": {"serviceAccountName": "old"}});
     let short = json!({"rbac": {"create": true}, "nameOverride": "build"});
+    let moved = json!({"namespace": "other", "rbac": {"serviceAccountName": "default"}});
     let cases = [
         ("0.63.0", &generated, "ci/builders-gitlab-runner"),
         ("0.64.0", &generated, "ci/made"),
@@ -157,8 +158,8 @@ fn the_account_is_derived_as_each_version_of_the_chart_does() {
         ("0.66.0", &named, "ci/own"),
         ("0.40.0", &short, "ci/builders-build"),
         ("0.41.0", &short, "ci/builders"),
-        ("0.78.0", &json!({"namespace": "other"}), "ci/default"),
-        ("0.79.0", &json!({"namespace": "other"}), "other/default"),
+        ("0.78.0", &moved, "ci/default"),
+        ("0.79.0", &moved, "other/default"),
     ];
     for (version, values, manager) in cases {
         assert_eq!(manager_of(helm_release(version, values.clone())), manager, "{version}");

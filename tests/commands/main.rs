@@ -10,5 +10,6 @@ mod explain;
 mod export;
 mod init;
 mod repositories;
+mod runner_settings;
 mod runners;
 mod tool_script;

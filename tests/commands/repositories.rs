@@ -7,7 +7,7 @@ use crate::cases::policy;
 use crate::support::fixtures::*;
 use crate::support::{repository, run_in, shipped_policy};
 
-fn folder(files: &[(&str, &str)]) -> TempDir {
+pub fn folder(files: &[(&str, &str)]) -> TempDir {
     let dir = tempfile::tempdir().unwrap();
     for (name, text) in files {
         let path = dir.path().join(name);

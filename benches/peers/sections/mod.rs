@@ -7,4 +7,5 @@ pub mod endurance;
 pub mod injection;
 pub mod large_cluster;
 pub mod large_review;
+pub mod native;
 pub mod scan;

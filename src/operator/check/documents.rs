@@ -10,9 +10,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::gitops::folder::MAX_INPUT_BYTES;
 use crate::text::{self, NotText, yaml};
 
-pub const MAX_BYTES: usize = 64 << 20;
 /// In one object that is judged. A job with 700 variables has about 2,500.
 const MAX_VALUES: usize = 25_000;
 
@@ -22,6 +22,8 @@ pub enum Unreadable {
     TooLarge,
     #[error(transparent)]
     NotText(#[from] NotText),
+    #[error("it is encrypted with git-crypt; unlock it first")]
+    Encrypted,
     #[error("{0}")]
     Yaml(String),
     #[error("{0}; if this is a Helm template, pipe `helm template` to `check -`")]
@@ -49,10 +51,14 @@ struct Json(Vec<u8>);
 
 /// Visits every object in the input, with lists opened.
 pub fn each_object(bytes: &[u8], visit: &mut impl FnMut(Object<'_>)) -> Result<(), Unreadable> {
-    if bytes.len() > MAX_BYTES {
+    if bytes.len() > MAX_INPUT_BYTES {
         return Err(Unreadable::TooLarge);
     }
+    if bytes.starts_with(b"\0GITCRYPT") {
+        return Err(Unreadable::Encrypted);
+    }
     let text = text::decode(bytes)?;
+    let text = yaml::with_plain_spaces(&text);
     let mut number = 0;
     let mut document = |json: &str| {
         number += 1;
@@ -103,6 +109,14 @@ fn fields_of(json: &RawValue) -> Fields<'_> {
 impl Object<'_> {
     pub fn has(&self, pointer: &str) -> bool {
         pointer.split('/').skip(1).try_fold(self.json, |json, key| fields_of(json).get(key).copied()).is_some()
+    }
+
+    /// A chart's values may have a `kind` or a pod's `template`, but none of an object's own fields.
+    pub fn is_values(&self) -> bool {
+        let looks_like_an_object = !self.kind.is_empty() || self.has("/template/spec");
+        looks_like_an_object
+            && self.version.is_empty()
+            && !["/metadata", "/spec", "/request"].iter().any(|at| self.has(at))
     }
 
     pub fn value(&self) -> Result<Value, Unreadable> {

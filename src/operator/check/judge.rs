@@ -20,6 +20,8 @@ pub enum Verdict {
     Steered,
     Injected,
     Rejected,
+    /// For a runner whose files do not say who it is.
+    Unknown,
 }
 
 #[derive(Serialize)]
@@ -36,6 +38,9 @@ pub struct Judgement {
     pub unknowns: Vec<String>,
     pub patch: json_patch::Patch,
     pub diff: String,
+    /// For a runner: the pod that it would send.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub job: Value,
     /// As it would be admitted.
     #[serde(skip)]
     pub object: Value,
@@ -56,6 +61,7 @@ pub fn judge(snapshot: &Snapshot, source: &str, asked: Asked) -> anyhow::Result<
         unknowns: asked.unknowns,
         patch: json_patch::Patch::default(),
         diff: String::new(),
+        job: Value::Null,
         object: Value::Null,
     };
     for route in [Route::Mutate, Route::Validate] {

@@ -1,6 +1,5 @@
 //! Goes through files and folders, and gathers the judgements.
 
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,11 +9,10 @@ use super::documents::{self, Unreadable};
 use super::judge::{self, Judgement};
 use super::request::{self, Defaults};
 use super::runners::judge_runner;
-use crate::control::reload;
 use crate::decide::{KnownAccounts, Snapshot};
 use crate::gitops::{Kustomizations, folder};
-use crate::policy;
 use crate::rules::Rules;
+use crate::rules::users::ACCOUNT_PREFIX;
 use crate::runner::files::{self, Finder};
 use crate::text::OneLine;
 
@@ -27,7 +25,7 @@ pub struct Summary {
     pub offenders: usize,
     /// Objects of kinds that make no pods.
     pub ignored: usize,
-    /// Templates and patches in folders, which are no whole objects.
+    /// Values files, and in folders templates, patches and encrypted files.
     pub skipped: usize,
     pub errors: Vec<String>,
 }
@@ -48,7 +46,8 @@ pub fn check(
     tell: impl FnMut(Judgement),
 ) -> Summary {
     let snapshot = Snapshot::new(rules, Arc::default(), KnownAccounts::Assumed);
-    let finder = Finder::new(Some(&*defaults.namespace).filter(|namespace| *namespace != "default"));
+    let of_user = defaults.user.as_ref().and_then(|user| user.strip_prefix(ACCOUNT_PREFIX)?.split(':').next());
+    let finder = Finder::new(of_user.or(Some(&*defaults.namespace).filter(|namespace| *namespace != "default")));
     let mut checker = Checker { snapshot, defaults, finder, summary: Summary::default(), tell };
     for input in inputs {
         if input.is_dir() {
@@ -70,6 +69,7 @@ impl<Tell: FnMut(Judgement)> Checker<'_, Tell> {
     fn folder(&mut self, path: &Path, excluded: &[String]) {
         let files = folder::files(path, &["yaml", "yml", "json", "toml"], excluded);
         let kustomizations = Kustomizations::among(files.iter().flatten());
+        self.finder.add_neighbours(files.iter().flatten().cloned());
         for file in files {
             let checked = file.map_err(anyhow::Error::from).and_then(|file| {
                 let is_whole = !folder::is_chart_template(&file) && !kustomizations.is_patch(&file);
@@ -77,7 +77,9 @@ impl<Tell: FnMut(Judgement)> Checker<'_, Tell> {
             });
             match checked {
                 Ok(Some(())) => {}
-                Err(error) if !matches!(error.downcast_ref(), Some(Unreadable::Template(_))) => {
+                Err(error)
+                    if !matches!(error.downcast_ref(), Some(Unreadable::Template(_) | Unreadable::Encrypted)) =>
+                {
                     self.summary.failed(error)
                 }
                 Ok(None) | Err(_) => self.summary.skipped += 1,
@@ -87,22 +89,19 @@ impl<Tell: FnMut(Judgement)> Checker<'_, Tell> {
 
     /// Each object is judged once in each of `namespaces`.
     fn file(&mut self, path: &Path, namespaces: &[Option<&str>]) -> anyhow::Result<()> {
-        let (path, bytes) = if path == Path::new("-") {
-            let mut bytes = Vec::new();
-            io::stdin().take(documents::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
-            (Path::new("stdin"), bytes)
-        } else {
-            (path, reload::read(path, documents::MAX_BYTES)?)
-        };
-        if bytes.len() <= policy::MAX_BYTES && Finder::may_concern(&bytes) {
+        let (path, bytes) = folder::read_input(path)?;
+        if Finder::may_concern(&bytes) {
             self.finder.add(path, &bytes);
         }
-        if path.extension().is_some_and(|extension| extension == "toml") {
+        if path.extension().is_some_and(|extension| extension == "toml" || extension == "tf") {
             return Ok(());
         }
         let (source, mut number) = (name_of(path), 0);
         let mut visit = |object: documents::Object<'_>| {
             number += 1;
+            if object.is_values() {
+                return self.summary.skipped += 1;
+            }
             for namespace in namespaces {
                 let asked = request::of(&self.snapshot.rules.policy, self.defaults, *namespace, &object);
                 match asked
@@ -120,7 +119,8 @@ impl<Tell: FnMut(Judgement)> Checker<'_, Tell> {
     fn runners(&mut self) {
         for (path, found) in std::mem::take(&mut self.finder).finish() {
             let source = name_of(&path);
-            let judged = found.map_err(anyhow::Error::from).and_then(|manager| {
+            let judged = found.map_err(anyhow::Error::from).and_then(|mut manager| {
+                self.defaults.user.iter().for_each(|user| manager.confirm_as(user));
                 manager
                     .executors
                     .iter()

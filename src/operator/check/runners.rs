@@ -8,9 +8,10 @@ use super::request::{Asked, creation, user_info};
 use crate::decide::Snapshot;
 use crate::operator::pod_labels;
 use crate::pod::Object;
-use crate::policy::{Pattern, Policy, Pool};
+use crate::policy::{Pattern, Pool};
 use crate::rules::{Requester, Subject};
 use crate::runner::{Executor, Manager};
+use crate::text::OneLine;
 
 pub struct NextJob<'p> {
     pub judgement: Judgement,
@@ -34,52 +35,45 @@ pub fn next_job<'p>(
     Ok(NextJob { judgement, pool: injector.map(|(pool, _)| pool) })
 }
 
-/// What its files leave open is taken in its favour.
 pub fn judge_runner(
     snapshot: &Snapshot,
     source: &str,
     manager: &Manager,
     executor: &Executor,
 ) -> anyhow::Result<Judgement> {
-    let attempt = |(home, account): (&str, &str)| {
-        let namespace =
-            Some(manager.next_job_namespace(executor)).filter(|its| *its != manager.namespace).unwrap_or(home);
-        let user = format!("system:serviceaccount:{home}:{account}");
-        let mut job = next_job(snapshot, source, &user, namespace, executor.job())?;
-        let warnings = pod_labels::warnings(&snapshot.rules.policy, &user, namespace, executor);
-        job.judgement.warnings.extend(warnings.iter().map(|each| format!("{}. {}", each.message, each.remedy)));
-        anyhow::Ok(job)
+    let (policy, user, namespace) = (&snapshot.rules.policy, manager.user(), manager.next_job_namespace(executor));
+    let NextJob { mut judgement, pool } = next_job(snapshot, source, &user, namespace, executor.job())?;
+    (judgement.name, judgement.job) = (manager.name.clone(), executor.job());
+    let warnings = pod_labels::warnings(policy, &user, namespace, executor).into_iter();
+    judgement.warnings.extend(warnings.map(|each| format!("{}. {}", each.message, each.remedy)));
+    judgement.warnings.extend(executor.wrong_helper());
+    judgement.unknowns.extend(manager.guesses.iter().map(|guess| format!("whether {}", OneLine(guess))));
+    judgement.unknowns.extend(executor.caveats());
+
+    // An account that is only known as a pattern is listed for sure if the policy's pattern takes its very text.
+    let may_be_listed = || {
+        let mut runners = policy.pools.iter().flat_map(|pool| &pool.runners);
+        manager.account.contains('*') && runners.any(|runner| runner.name.overlaps(&Pattern::new(&manager.account)))
     };
-    let mut job = attempt((&manager.namespace, &manager.account))?;
-    for identity in possible_identities(&snapshot.rules.policy, manager) {
-        if job.pool.is_none() {
-            job = Some(attempt(identity)?).filter(|other| other.pool.is_some()).unwrap_or(job);
-        }
+    let missing = if manager.is_namespace_guessed {
+        Some("the manager's namespace. Pass --namespace")
+    } else if manager.is_account_guessed || (pool.is_none() && may_be_listed()) {
+        Some("the manager's account. Pass --as system:serviceaccount:NAMESPACE:NAME, or what Helm renders")
+    } else if executor.unknown.contains(&"namespace") {
+        Some("the namespace of its jobs. Pass what Helm or kustomize renders")
+    } else {
+        None
+    };
+    if let Some(missing) = missing {
+        let reasons =
+            vec![format!("could not tell whether the policy lists it, since its files do not give {missing}")];
+        let (patch, diff) = Default::default();
+        return Ok(Judgement { verdict: Verdict::Unknown, offends: true, reasons, patch, diff, ..judgement });
     }
-    let mut judgement = job.judgement;
-    judgement.name.clone_from(&manager.name);
-    judgement.unknowns.extend(manager.guesses.iter().map(|guess| format!("whether {guess}")));
-    if job.pool.is_none() {
+    if pool.is_none() {
         judgement.offends = true;
         judgement.reasons.retain(|_| judgement.verdict != Verdict::Admitted);
-        judgement
-            .reasons
-            .push(format!("the policy does not list this runner ({}), so its jobs are not injected", manager.user()));
+        judgement.reasons.push(format!("the policy does not list this runner ({user}), so its jobs are not injected"));
     }
     Ok(judgement)
-}
-
-/// The policy's runners that this manager could be. A pattern matches its own text.
-fn possible_identities<'a>(policy: &'a Policy, manager: &'a Manager) -> impl Iterator<Item = (&'a str, &'a str)> {
-    let runners = policy
-        .pools
-        .iter()
-        .flat_map(|pool| &pool.runners)
-        .filter_map(|runner| runner.namespace.as_ref().map(Pattern::as_str).zip(Some(runner.name.as_str())));
-    runners.map(|(home, account)| {
-        (
-            if manager.is_namespace_guessed { home } else { &manager.namespace },
-            if manager.is_account_guessed { account } else { &manager.account },
-        )
-    })
 }

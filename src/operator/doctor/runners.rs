@@ -52,11 +52,10 @@ pub fn examine(
             let runner = Runner { snapshot, injector, manager, executor, namespace, title };
             items.extend(runner.examine(uncalled)?);
         }
-        let unread = manager
-            .guesses
-            .iter()
-            .map(|guess| format!("of runner {}/{}, {}", manager.namespace, manager.name, OneLine(guess)));
-        items.extend(unread.map(|gap| advice(gap, "Its job was judged without that.")));
+        let unread = manager.guesses.iter().map(|guess| {
+            format!("for runner {}/{}, doctor assumed: {}", manager.namespace, manager.name, OneLine(guess))
+        });
+        items.extend(unread.map(|gap| advice(gap, "If that is wrong, its jobs may differ from the one shown.")));
     }
     let none = || {
         advice(
@@ -101,6 +100,10 @@ impl Runner<'_> {
         }
         let warnings = pod_labels::warnings(&self.snapshot.rules.policy, &manager.user(), namespace, self.executor);
         items.extend(warnings.into_iter().map(|each| advice(format!("{title}: {}", each.message), each.remedy)));
+        if self.executor.runtime_class.is_some() && !self.executor.is_runtime_class_read {
+            let message = format!("the RuntimeClass of {title} is missing, or could not be read");
+            items.push(advice(message, "Its jobs are refused if it is missing, and may run elsewhere if not."));
+        }
         let object = Object::deserialize(&judgement.object)?;
         match object.pod() {
             Some(pod) if judgement.verdict != Verdict::Rejected => {

@@ -94,7 +94,8 @@ impl<'m> Unit<'m> {
             } else {
                 "prefer"
             };
-        let arch = arch(executor, &marks, nodes.unwrap_or_default(), &mut notes);
+        notes.extend(executor.wrong_helper().into_iter().chain(executor.caveats()));
+        let arch = arch(manager, executor, &marks, nodes.unwrap_or_default(), &mut notes);
         let tolerates_none = marks.taints.is_empty();
         if tolerates_none {
             (marks, placement) = (Marks::missed(executor, all, nodes.unwrap_or_default(), &mut notes), "manual");
@@ -106,7 +107,7 @@ impl<'m> Unit<'m> {
             (marks.taints.is_empty(), "No taint is dedicated to it, so no node is reserved."),
             (
                 executor.namespace.is_none(),
-                "Guessed: its jobs run in the manager's namespace, as the official chart has it.",
+                "Guessed: its jobs run in the manager's namespace, as with the official chart. Without it they run in default.",
             ),
             (
                 executor.may_change_namespace,
@@ -118,6 +119,10 @@ impl<'m> Unit<'m> {
                     && !marks.taints.is_empty()
                     && (placement != "require" || executor.may_change_selector),
                 "Its jobs are privileged, and can reach other nodes. Add confine: privileged under nodes to keep them on these.",
+            ),
+            (
+                manager.account == "default",
+                "Its manager runs as default, so any pod in that namespace can make job pods. Give it an account of its own.",
             ),
             (as_manager, "Its jobs run as the manager's own account, and so can read the runner's token."),
         ];
@@ -177,7 +182,13 @@ impl Entry<'_> {
     }
 }
 
-fn arch(executor: &Executor, marks: &Marks, nodes: &[&Node], notes: &mut Vec<String>) -> Option<&'static str> {
+fn arch(
+    manager: &Manager,
+    executor: &Executor,
+    marks: &Marks,
+    nodes: &[&Node],
+    notes: &mut Vec<String>,
+) -> Option<&'static str> {
     if let Some(arch) = executor.arch() {
         return Some(arch);
     }
@@ -189,8 +200,8 @@ fn arch(executor: &Executor, marks: &Marks, nodes: &[&Node], notes: &mut Vec<Str
     if present.len() == 1 {
         return ARCHITECTURES.into_iter().find(|arch| present.contains(arch));
     }
-    if executor.helper_image.is_some() || executor.unknown.contains(&"helper_image") {
-        notes.push("Its helper image does not tell the architecture, so none is set.".into());
+    if executor.helper_image.is_some() || !executor.is_helper_known() || manager.is_partly_read {
+        notes.push("What was read does not tell its helper's architecture, so none is set.".into());
         return None;
     }
     notes.push("Guessed: its jobs need amd64, as the default helper image does.".into());

@@ -9,7 +9,6 @@ use serde_json::Value;
 use super::draft::{self, Draft};
 use super::{helpers, render};
 use crate::cluster::{Cluster, DEFAULT_NAME, facts};
-use crate::control::reload;
 use crate::decide::{KnownAccounts, Node, Nodes, Snapshot};
 use crate::gitops::folder;
 use crate::policy::{self, Policy};
@@ -47,18 +46,19 @@ pub async fn from_cluster(cluster: &Cluster, namespace: Option<&str>) -> anyhow:
 /// A named file must hold a runner. In a folder, one that cannot be read is only noted.
 pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Drafted> {
     let mut finder = Finder::new(namespace);
-    for path in paths {
-        if !path.is_dir() {
-            finder.add(path, &reload::read(path, policy::MAX_BYTES)?);
-        }
-        for file in path
-            .is_dir()
-            .then(|| folder::files(path, &["yaml", "yml", "json", "toml", "gotmpl", "tpl"], &[]))
-            .into_iter()
-            .flatten()
-        {
+    let mut named = Vec::new();
+    for path in paths.iter().filter(|path| !path.is_dir()) {
+        let (path, bytes) = folder::read_input(path)?;
+        ensure!(bytes.len() <= folder::MAX_INPUT_BYTES, "{} is larger than the limit of 64 MiB", path.display());
+        finder.add(path, &bytes);
+        named.push(path);
+    }
+    for path in paths.iter().filter(|path| path.is_dir()) {
+        let files = folder::files(path, &["yaml", "yml", "json", "toml", "gotmpl", "tpl", "tf"], &[]);
+        finder.add_neighbours(files.iter().flatten().cloned());
+        for file in files {
             let file = file?;
-            let bytes = reload::read(&file, policy::MAX_BYTES)?;
+            let (_, bytes) = folder::read_input(&file)?;
             if Finder::may_concern(&bytes) && !folder::is_chart_template(&file) {
                 finder.add(&file, &bytes);
             }
@@ -68,7 +68,7 @@ pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<
     for (path, found) in finder.finish() {
         match found {
             Ok(manager) => managers.push(manager),
-            Err(error) if paths.contains(&path) => return Err(error).context(path.display().to_string()),
+            Err(error) if named.contains(&&*path) => return Err(error).context(path.display().to_string()),
             Err(error) => notes.push(format!("{} was left out: {error}", path.display())),
         }
     }
