@@ -63,7 +63,7 @@ impl Facts for Nodes {
 impl Facts for Accounts {
     type Source = core::ServiceAccount;
     const TASK: &'static str = "accounts";
-    const PAGE_SIZE: u32 = 8;
+    const PAGE_SIZE: u32 = 5;
 
     fn put(this: &mut Arc<Self>, object: &Projection) -> bool {
         let (name, namespace) = (&object.name_any(), &object.namespace().unwrap_or_default());
@@ -130,7 +130,9 @@ pub async fn watch<F: Facts>(cluster: Cluster, state: Arc<State>) {
             }
         }
         if !is_listing {
-            has_changed.then(|| F::publish(Arc::clone(&facts), &state));
+            if has_changed {
+                F::publish(Arc::clone(&facts), &state);
+            }
             state.confirm(F::TASK);
         }
     };

@@ -55,7 +55,9 @@ async fn until_it_fails<P: Clone + Debug + Default + DeserializeOwned + Send + '
     let answered = Arc::new(Notify::new());
     let notifier = Arc::clone(&answered);
     let layer = MapResponseLayer::new(move |response: axum::http::Response<_>| {
-        response.status().is_success().then(|| notifier.notify_one());
+        if response.status().is_success() {
+            notifier.notify_one();
+        }
         response
     });
     let client = ClientBuilder::try_from(cluster.config.clone())?.with_layer(&layer).build();
@@ -74,7 +76,9 @@ async fn until_it_fails<P: Clone + Debug + Default + DeserializeOwned + Send + '
         };
         let Some(burst) = next.context("the watch ended")? else {
             // A list that works proves little if the watch after it always fails.
-            (started.elapsed() > PATIENCE / 2).then(|| retry.succeeded());
+            if started.elapsed() > PATIENCE / 2 {
+                retry.succeeded();
+            }
             tell(News::new());
             continue;
         };
@@ -82,7 +86,9 @@ async fn until_it_fails<P: Clone + Debug + Default + DeserializeOwned + Send + '
         let events =
             burst.into_iter().map_while(|event| event.or_else(expired).map_err(|error| failure = Some(error)).ok());
         let events: News<P> = events.collect();
-        (!events.is_empty()).then(|| tell(events));
+        if !events.is_empty() {
+            tell(events);
+        }
         failure.map_or(Ok(()), Err)?;
     }
 }

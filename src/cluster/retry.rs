@@ -1,10 +1,12 @@
 //! How background tasks fail: loudly, and then again a little later.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::anyhow;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use prometheus_client::metrics::counter::Counter;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::error::ApiError;
@@ -20,6 +22,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 pub struct Retry {
     pub task: &'static str,
     errors: Counter,
+    failed_tasks: watch::Sender<BTreeSet<&'static str>>,
     /// `None` while all is well.
     delays: Option<ExponentialBackoff>,
 }
@@ -30,7 +33,8 @@ pub struct Holdoff(Option<(Instant, ExponentialBackoff)>);
 
 impl Retry {
     pub fn new(state: &State, task: &'static str) -> Self {
-        Self { task, errors: state.telemetry.metrics.task_errors(task), delays: None }
+        let (errors, failed_tasks) = (state.telemetry.metrics.task_errors(task), state.failed_tasks.clone());
+        Self { task, errors, failed_tasks, delays: None }
     }
 
     /// Runs one attempt. After a failure, waits before it returns `None`.
@@ -53,6 +57,7 @@ impl Retry {
 
     pub fn report(&self, error: &anyhow::Error) {
         self.errors.inc();
+        self.failed_tasks.send_if_modified(|tasks| tasks.insert(self.task));
         tracing::error!(task = self.task, error = format!("{error:#}"), "a background task failed and will retry");
     }
 

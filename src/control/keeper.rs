@@ -119,7 +119,9 @@ impl<N: Native> Keeper<N> {
                 Err(why) => {
                     is_in_place = compiled.is_off();
                     let is_news = !is_in_place && self.complaints.is_over();
-                    is_news.then(|| self.complaints.fail());
+                    if is_news {
+                        self.complaints.fail();
+                    }
                     is_homeless = !is_in_place;
                     return Ok(is_news.then(|| anyhow!("the policy asks for {}, but {why}", N::NAME)));
                 }

@@ -107,7 +107,9 @@ impl Publisher {
         let injected = lowered.as_ref().filter(|_| self.suspension == Some(Suspension::Rejections)).unwrap_or(&rules);
         let (backstop, injection, mut between) = (Compiled::new(&rules), Compiled::new(injected), self.version());
         for (old, new) in [(&mut between.backstop, &backstop.checksum), (&mut between.injection, &injection.checksum)] {
-            (old != new).then(|| old.clear());
+            if old != new {
+                old.clear();
+            }
         }
         if between != self.version() {
             self.make_way(between).await;

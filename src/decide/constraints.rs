@@ -1,6 +1,7 @@
 //! Which nodes a pod's selector and required affinity leave open.
 
 use super::facts::{Node, Nodes};
+use super::scheduling::{first_unmet, unmet_selector};
 use crate::pod::{HOSTNAME_LABEL, Requirement, Term};
 use crate::policy::Label;
 use crate::rules::Subject;
@@ -57,9 +58,8 @@ impl<'r> Way<'_, 'r> {
     }
 
     pub fn matches(self, node: &Node) -> bool {
-        self.subject.selector().all(|(key, value)| node.label(key) == Some(value))
-            && self.expressions().iter().all(|each| each.accepts(node.label(&each.key)))
-            && self.fields().iter().all(|each| each.accepts(Some(&node.name)))
+        unmet_selector(self.subject.selector(), node).next().is_none()
+            && self.term.is_none_or(|term| first_unmet(term, node).is_none())
     }
 
     pub fn excludes(self, label: &Label) -> bool {

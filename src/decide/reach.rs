@@ -4,8 +4,9 @@ use super::constraints::ways;
 use super::effort::Effort;
 use super::facts::Node;
 use super::reservation::Reservation;
+use super::scheduling::untolerated;
 use super::snapshot::{Platform, Snapshot};
-use crate::policy::{Effect, Label, Taint};
+use crate::policy::{Label, Taint};
 use crate::rules::{Action, Edit, Subject};
 
 #[derive(Clone, Copy)]
@@ -33,16 +34,14 @@ impl Reach<'_, '_> {
             nodes.clone().take_while(|_| self.effort.affords(steps)).any(|node| {
                 way.matches(node)
                     && test(node)
-                    && node.taints.iter().all(|taint| self.gets_past(taint))
+                    && untolerated(self.subject.pod.spec, node).all(|taint| self.will_tolerate(taint))
                     && !avoided.iter().any(|label| node.has(label))
             })
         })
     }
 
-    fn gets_past(self, taint: &Taint) -> bool {
-        taint.effect == Effect::PreferNoSchedule
-            || self.subject.pod.spec.tolerates(taint)
-            || self.edits.iter().any(|edit| matches!(edit, Edit::Tolerate(added) if added == taint))
+    fn will_tolerate(self, taint: &Taint) -> bool {
+        self.edits.iter().any(|edit| matches!(edit, Edit::Tolerate(added) if added == taint))
     }
 
     /// The labels that other pools will steer it away from.

@@ -1,4 +1,4 @@
-//! Which part of a pod's placement rules out which nodes.
+//! Whether a pod fits a node, and which part of its placement rules out which nodes.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -35,26 +35,39 @@ pub struct Fit<'n> {
 pub fn fit<'n>(spec: &Spec<'_>, nodes: &'n Nodes) -> Fit<'n> {
     let mut fit = Fit { open: Vec::new(), ruled_out: BTreeMap::new() };
     for node in nodes.iter() {
-        let unmet = spec.node_selector.iter().filter(|(key, value)| node.label(key) != Some(value));
-        let untolerated =
-            node.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule && !spec.tolerates(taint));
+        let by_selector = unmet_selector(spec.node_selector.iter(), node).map(|(key, value)| Label::of(key, value));
         let by_affinity =
-            spec.required_terms().and_then(|terms| terms.iter().map(|term| first_unmet(term, node)).collect());
-        let obstacles = unmet
-            .map(|(key, value)| Obstacle::Selector(Label::of(key, value)))
-            .chain(by_affinity.map(Obstacle::Affinity));
-        let obstacles: Vec<Obstacle> = obstacles.chain(untolerated.cloned().map(Obstacle::Taint)).collect();
-        fit.open.extend(obstacles.is_empty().then_some(&**node));
+            spec.required_terms().and_then(|terms| terms.iter().map(|term| fault_of(term, node)).collect());
+        let mut obstacles: Vec<Obstacle> = by_selector.map(Obstacle::Selector).collect();
+        obstacles.extend(by_affinity.map(Obstacle::Affinity));
+        obstacles.extend(untolerated(spec, node).cloned().map(Obstacle::Taint));
+        if obstacles.is_empty() {
+            fit.open.push(node);
+        }
         obstacles.into_iter().for_each(|obstacle| fit.ruled_out.entry(obstacle).or_default().push(&node.name));
     }
     fit
 }
 
-/// Its key, and the requirement in words.
-fn first_unmet(term: &Term<'_>, node: &Node) -> Option<(String, String)> {
+pub(super) fn unmet_selector<'s>(
+    selector: impl Iterator<Item = (&'s str, &'s str)>,
+    node: &Node,
+) -> impl Iterator<Item = (&'s str, &'s str)> {
+    selector.filter(|(key, value)| node.label(key) != Some(value))
+}
+
+pub(super) fn first_unmet<'t, 'r>(term: &'t Term<'r>, node: &Node) -> Option<&'t Requirement<'r>> {
     let by_label = term.match_expressions.iter().find(|each| !each.accepts(node.label(&each.key)));
-    let unmet = by_label.or_else(|| term.match_fields.iter().find(|each| !each.accepts(Some(&node.name))));
-    let described = unmet.map(|each| (each.key.to_string(), in_words(each)));
+    by_label.or_else(|| term.match_fields.iter().find(|each| !each.accepts(Some(&node.name))))
+}
+
+pub(super) fn untolerated<'n>(spec: &Spec<'_>, node: &'n Node) -> impl Iterator<Item = &'n Taint> {
+    node.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule && !spec.tolerates(taint))
+}
+
+/// The key of the first requirement that the node fails, and that requirement in words.
+fn fault_of(term: &Term<'_>, node: &Node) -> Option<(String, String)> {
+    let described = first_unmet(term, node).map(|each| (each.key.to_string(), in_words(each)));
     described.or_else(|| term.is_empty().then(|| (String::new(), "an empty term".into())))
 }
 

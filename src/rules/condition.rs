@@ -107,8 +107,7 @@ impl Condition {
             }
             Self::Is(Field::Creator | Field::CreatorAccount, _) | Self::FromHome if *is_creator_unknown => true,
             Self::Is(field, patterns) => {
-                let words = known.fields[*field as usize].get_or_init(|| field.read(subject));
-                subject.in_focus(words).iter().any(|word| Pattern::any_matches(patterns, word))
+                subject.in_focus(field.words(subject)).iter().any(|word| Pattern::any_matches(patterns, word))
             }
             Self::Label(key, pattern) => pod.label(key).is_some_and(|value| pattern.matches(value)),
             Self::SelectsBy(key) => subject.selected(key).is_some(),

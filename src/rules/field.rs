@@ -45,7 +45,12 @@ pub enum Field {
 }
 
 impl Field {
-    pub(super) fn read<'r>(self, subject: &Subject<'r>) -> Vec<Cow<'r, str>> {
+    pub(super) fn words<'s, 'r>(self, subject: &'s Subject<'r>) -> &'s [Cow<'r, str>] {
+        let cell = if self == Self::Selected { &subject.known.selector } else { &subject.known.fields[self as usize] };
+        cell.get_or_init(|| self.read(subject))
+    }
+
+    fn read<'r>(self, subject: &Subject<'r>) -> Vec<Cow<'r, str>> {
         let (requester, pod) = (subject.requester, subject.pod);
         let one = |word: Option<&'r str>| word.map(Cow::from).into_iter().collect();
         let tolerations =

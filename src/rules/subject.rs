@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 
-use super::field::Field;
 use super::users::evident_creator;
 use crate::pod::{Pod, Text};
 use crate::policy::Label;
@@ -37,6 +36,8 @@ pub struct Subject<'r> {
 #[derive(Default)]
 pub(super) struct Known<'r> {
     pub fields: [OnceCell<Vec<Cow<'r, str>>>; 20],
+    /// The selector's words are kept apart, since injection changes them.
+    pub selector: OnceCell<Vec<Cow<'r, str>>>,
     pub shared: RefCell<BTreeMap<usize, bool>>,
 }
 
@@ -72,7 +73,7 @@ impl<'r> Subject<'r> {
 
     pub fn select(&mut self, label: Label) {
         self.selected.push(label);
-        self.known.fields[Field::Selected as usize].take();
+        self.known.selector.take();
         self.known.shared.get_mut().clear();
     }
 

@@ -1,4 +1,7 @@
 //! Accepts connections, shakes hands off the accept loop, and drains on shutdown.
+//!
+//! axum-server does that much. It has no cap on connections that closes the longest idle one, and no count of failed
+//! handshakes, which is how a stale CA bundle shows.
 
 use std::fmt;
 use std::io;

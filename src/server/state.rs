@@ -1,6 +1,6 @@
 //! What the server's tasks share. Readers take a snapshot; writers replace it whole.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -17,6 +17,8 @@ pub struct State {
     snapshot: watch::Sender<Arc<Snapshot>>,
     /// When the API server last vouched for each kind of fact.
     confirmed: watch::Sender<BTreeMap<&'static str, Instant>>,
+    /// The tasks that have failed at least once.
+    pub failed_tasks: watch::Sender<BTreeSet<&'static str>>,
     certificate: watch::Sender<Option<Pair>>,
     registered: AtomicBool,
     draining: AtomicBool,
@@ -29,6 +31,7 @@ impl State {
     pub fn new(snapshot: Snapshot, telemetry: Telemetry) -> Self {
         Self {
             confirmed: watch::Sender::default(),
+            failed_tasks: watch::Sender::default(),
             snapshot: watch::Sender::new(Arc::new(snapshot)),
             certificate: watch::Sender::new(None),
             registered: AtomicBool::new(false),
@@ -107,7 +110,7 @@ impl State {
     pub fn unready(&self) -> Option<&'static str> {
         let lacks = |facts: &str| !self.confirmed.borrow().contains_key(facts);
         // The right to read namespaces is optional, so one failed attempt is enough.
-        let awaits_namespaces = lacks("namespaces") && self.telemetry.metrics.task_errors("namespaces").get() == 0;
+        let awaits_namespaces = lacks("namespaces") && !self.failed_tasks.borrow().contains("namespaces");
         let reasons = [
             (self.is_draining(), "shutting down"),
             (lacks("nodes"), "waiting for the list of nodes"),

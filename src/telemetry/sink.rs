@@ -1,4 +1,7 @@
 //! A log destination that never blocks its caller. When the reader stalls, lines are dropped and counted.
+//!
+//! tracing-appender bounds its queue in lines and writes each one alone. This bounds it in bytes, which is what the
+//! memory limit needs, and writes a batch at a time.
 
 use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};

@@ -201,7 +201,9 @@ fn it_never_rejects_what_the_webhook_would_admit_and_misses_only_what_needs_live
         server.mount.swap(&[("policy.yaml", &policy.to_string())]);
         let (engine, in_other_clusters) = (offline::engine(&policy), in_other_clusters(&policy));
         eventually(&format!("the backstop of {policy}"), || {
-            is_rejected(&cluster, &nginx().with_spec(json!({"nodeSelector": {"round": round.to_string()}})))
+            // No generated exception or exemption covers this user in this namespace.
+            let pod = nginx().with_spec(json!({"nodeSelector": {"round": round.to_string()}}));
+            cluster.api.acting_as(REPLICA_SETS).try_pod("arc-runners", &pod).is_rejected_for("the nodes of pool")
         });
 
         for _ in 0..100 {

@@ -108,7 +108,11 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
         ],
     );
     println!("{}", ran.stdout);
-    come_and_go(DEVELOPER, "monitoring", pod_of("Queue", "@all\u{202e} `!12` https://example.com a-1", "live", intruder()));
+    come_and_go(
+        DEVELOPER,
+        "monitoring",
+        pod_of("Queue", "@all\u{202e} `!12` https://example.com -1", "live", intruder()),
+    );
     catch_up(&cluster);
     let markdown = cluster
         .runner_gate(&["report", "-o=markdown"])

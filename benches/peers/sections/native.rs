@@ -44,14 +44,19 @@ pub fn run(report: &mut Report) {
         }
         let passed = std::thread::scope(|scope| {
             let (create, name, cluster) = (&create, &name, &native.0);
-            let threads: Vec<_> = (0..AT_ONCE).map(|index| scope.spawn(move || create(cluster, name(1000 + index)))).collect();
+            let threads: Vec<_> =
+                (0..AT_ONCE).map(|index| scope.spawn(move || create(cluster, name(1000 + index)))).collect();
             threads.into_iter().filter_map(|thread| thread.join().unwrap()).count()
         });
         let [without, with] = millis.map(|samples| samples.median());
         let size = format!("{accounts} accounts and {projects} projects");
         let bound = Bound::AtMost(if accounts == 0 { 1.4 } else { 1.5 });
         report.target(&format!("`injectNatively` ÷ the webhook, {size}"), with / without, bound);
-        report.target(&format!("Jobs that pass of {AT_ONCE} at once, {size}"), passed as f64, Bound::AtLeast(AT_ONCE as f64));
+        report.target(
+            &format!("Jobs that pass of {AT_ONCE} at once, {size}"),
+            passed as f64,
+            Bound::AtLeast(AT_ONCE as f64),
+        );
         [size, format!("{without:.1}"), format!("{with:.1}"), format!("{:.2}", with / without), passed.to_string()]
     });
     println!("\n{JOBS} job pods of {VARIABLES} variables each, with the server up.");
@@ -76,6 +81,8 @@ fn install(natively: bool, accounts: usize, projects: usize) -> (Cluster, Runner
     if natively {
         cluster.wait_for_mutating_policies();
     }
-    eventually("injection", || is_injected(&cluster.api.acting_as(RUNNER).try_pod(JOB_NAMESPACE, &fixtures::job()).ok()));
+    eventually("injection", || {
+        is_injected(&cluster.api.acting_as(RUNNER).try_pod(JOB_NAMESPACE, &fixtures::job()).ok())
+    });
     (cluster, gate)
 }

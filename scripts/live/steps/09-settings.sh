@@ -30,7 +30,7 @@ with_values() {
   flags=(gitlab-runner "$chart" --namespace gitlab-runner --values "$values")
   helm upgrade --install "${flags[@]}" --reset-values --set "runnerToken=$(token_of gitlab-runner)" >/dev/null
   wait_for 60 "the runner with $1 is rolled out" settled gitlab-runner gitlab-runner
-  submit_job timeout=5
+  submit_job image=alpine:3 timeout=5
   wait_for 30 "it sends a pod" sent >/dev/null
   expect "its values predict that pod" "$(sent)" "$(predicted_by "$values")"
   expect "so does what Helm renders" "$(sent)" "$(helm template "${flags[@]}" | predicted_by -)"

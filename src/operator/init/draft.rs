@@ -56,9 +56,13 @@ pub fn pools<'m>(managers: &'m [Manager], nodes: Option<&[&Node]>) -> Vec<Draft<
             drafts.len() - 1
         });
         let draft = &mut drafts[index];
-        draft.runners.extend((!draft.runners.contains(&unit.entry)).then(|| unit.entry.clone()));
+        if !draft.runners.contains(&unit.entry) {
+            draft.runners.push(unit.entry.clone());
+        }
         for note in unit.notes.iter().cloned().chain(notes) {
-            draft.notes.extend((!draft.notes.contains(&note)).then_some(note));
+            if !draft.notes.contains(&note) {
+                draft.notes.push(note);
+            }
         }
     }
     // One manager's name would mislead on the jobs of the others.

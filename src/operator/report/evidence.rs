@@ -90,9 +90,7 @@ pub async fn templates(cluster: &Cluster, managers: &[Manager]) -> anyhow::Resul
     for (manager, executor) in
         managers.iter().flat_map(|each| each.executors.iter().map(move |executor| (each, executor)))
     {
-        let mut job = executor.job();
-        add_runtime_class(&mut job["spec"], &classes);
-        let case = Case::of(manager.next_job_namespace(executor), &manager.user(), JOBS.into(), &job);
+        let case = Case::of(manager.next_job_namespace(executor), &manager.user(), JOBS.into(), &executor.job());
         cases.extend(case.map(|case| Case { is_job: true, ..case }));
     }
     Ok(cases)
