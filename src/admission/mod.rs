@@ -6,7 +6,7 @@ mod request;
 mod response;
 mod review;
 
-pub use outcome::{Fault, Outcome, Route, Verdict};
+pub use outcome::{Fault, Outcome, ReviewResult, Route};
 pub use patch::build as build_patch;
 pub use request::{Malformed, Request};
 pub use review::{PROBE_LABEL, parse, pod_to_fetch, review};

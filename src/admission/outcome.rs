@@ -28,7 +28,7 @@ pub enum Fault {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
-pub enum Verdict {
+pub enum ReviewResult {
     Admitted,
     Patched,
     Rejected,
@@ -44,15 +44,15 @@ pub struct Outcome<'p> {
 }
 
 impl Outcome<'_> {
-    pub fn verdict(&self) -> Verdict {
+    pub fn verdict(&self) -> ReviewResult {
         if self.fault.is_some() {
-            Verdict::FailedOpen
+            ReviewResult::FailedOpen
         } else if self.decisions.iter().any(Decision::rejects) {
-            Verdict::Rejected
+            ReviewResult::Rejected
         } else if !self.patch.is_empty() {
-            Verdict::Patched
+            ReviewResult::Patched
         } else {
-            Verdict::Admitted
+            ReviewResult::Admitted
         }
     }
 }

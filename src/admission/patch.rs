@@ -5,7 +5,7 @@ use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
 
-use crate::pod::{Pod, Term, receipt};
+use crate::pod::{Pod, Term, native_record};
 use crate::policy::{ARCH_LABEL, Label};
 use crate::rules::Edit;
 
@@ -79,9 +79,9 @@ pub fn finish<'e>(pod: Pod<'_>, sent: Pod<'_>, edits: impl Iterator<Item = &'e E
     if gained_arch && !edits.filter_map(Edit::selector).any(|label| label.key == ARCH_LABEL) {
         patch.0.push(remove("spec/nodeSelector", ARCH_LABEL));
     }
-    // A patch for the receipt alone would cost the API server as much as the injection.
+    // A patch for the record alone would cost the API server as much as the injection.
     if !patch.is_empty() {
-        patch.0.push(remove("metadata/annotations", receipt::ANNOTATION));
+        patch.0.push(remove("metadata/annotations", native_record::ANNOTATION));
     }
     patch
 }

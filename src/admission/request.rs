@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::error::Category;
 
 use super::outcome::Fault;
-use crate::pod::{List, Object, Pod, Text, parse_bounded, receipt, views};
+use crate::pod::{List, Object, Pod, Text, native_record, parse_bounded, views};
 use crate::rules::Requester;
 
 /// The API server's are 36 characters. The answer repeats it, so its size must not be the caller's choice.
@@ -78,7 +78,8 @@ impl<'a> Request<'a> {
         match parse_bounded::<Review<Self>>(body) {
             Ok((Review { request }, true)) => {
                 let is_new_pod = request.operation == "CREATE" && request.pod().is_some();
-                let as_sent = request.object.as_deref().filter(|_| is_new_pod).and_then(receipt::undo).map(Box::new);
+                let as_sent =
+                    request.object.as_deref().filter(|_| is_new_pod).and_then(native_record::undo).map(Box::new);
                 Self { as_sent, ..request }.with_valid_uid()
             }
             Ok((Review { request }, false)) => Self { read: Read::Truncated, ..request }.with_valid_uid(),

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::outcome::{Fault, Outcome, Route};
 use super::patch;
 use super::request::{Malformed, Read, Request};
-use crate::decide::{self, Decision, Effort, Snapshot, stored};
+use crate::decide::{self, Decision, Snapshot, StepBudget, stored};
 use crate::pod::{Object, Pod, parse_bounded};
 
 /// The label on the ConfigMap that the self-check sends as a dry run.
@@ -35,12 +35,12 @@ pub fn pod_to_fetch<'r>(snapshot: &Snapshot, route: Route, request: &'r Request<
 /// Judges a request. `fetched` is the JSON of the pod that [`pod_to_fetch`] asked for, if it could be had.
 pub fn review<'p>(
     snapshot: &'p Snapshot,
-    effort: &Effort,
+    budget: &StepBudget,
     route: Route,
     request: &Request<'_>,
     fetched: Option<&[u8]>,
 ) -> Outcome<'p> {
-    failing_open(|| judge(snapshot, effort, route, request, fetched))
+    failing_open(|| judge(snapshot, budget, route, request, fetched))
 }
 
 fn needs_pod(snapshot: &Snapshot, request: &Request<'_>, node: &str) -> bool {
@@ -55,7 +55,7 @@ fn failing_open<'p>(judge: impl FnOnce() -> Result<Outcome<'p>, Fault>) -> Outco
 
 fn judge<'p>(
     snapshot: &'p Snapshot,
-    effort: &Effort,
+    budget: &StepBudget,
     route: Route,
     request: &Request<'_>,
     fetched: Option<&[u8]>,
@@ -65,13 +65,13 @@ fn judge<'p>(
     }
     let Some(object) = &request.object else { return Ok(Outcome::default()) };
     if let Some(pod) = request.pod().filter(|_| request.sub_resource.is_empty()) {
-        // Validation must see the pod as it will be stored, whatever its receipt claims.
+        // Validation must see the pod as it will be stored, whatever its record claims.
         let as_sent = request
             .as_sent
             .as_deref()
             .and_then(Object::pod)
             .filter(|sent| route == Route::Mutate && decide::is_injected(snapshot, request.requester(), *sent));
-        let decisions = judge_pod(snapshot, effort, route, request, as_sent.unwrap_or(pod));
+        let decisions = judge_pod(snapshot, budget, route, request, as_sent.unwrap_or(pod));
         let edits = decisions.iter().filter(|decision| decision.is_applied()).flat_map(|decision| &decision.edits);
         let patch = match as_sent {
             Some(sent) => patch::finish(pod, sent, edits),
@@ -89,15 +89,15 @@ fn judge<'p>(
             let (stored, is_whole) =
                 parse_bounded::<Object<'_>>(fetched.ok_or(Fault::Lookup)?).map_err(|_| Fault::Unreadable)?;
             match stored.pod().ok_or(Fault::Lookup)? {
-                pod if is_whole && decide::is_tractable(snapshot, effort, pod) => {
+                pod if is_whole && decide::is_tractable(snapshot, budget, pod) => {
                     stored::binding(snapshot, &request.namespace, pod, &object.target.name)
                 }
                 pod => decide::oversized(snapshot, request.requester(), pod),
             }
         }
         (kind, _) => match object.template() {
-            Some(template) if decide::is_tractable(snapshot, effort, template) => {
-                decide::workload(snapshot, effort, request.requester(), kind, template)
+            Some(template) if decide::is_tractable(snapshot, budget, template) => {
+                decide::workload(snapshot, budget, request.requester(), kind, template)
             }
             _ => Vec::new(),
         },
@@ -107,7 +107,7 @@ fn judge<'p>(
 
 fn judge_pod<'p>(
     snapshot: &'p Snapshot,
-    effort: &Effort,
+    budget: &StepBudget,
     route: Route,
     request: &Request<'_>,
     pod: Pod<'_>,
@@ -115,12 +115,12 @@ fn judge_pod<'p>(
     let requester = request.requester();
     let old = request.old_object.as_deref().and_then(Object::pod);
     let is_readable = request.read == Read::Whole
-        && [pod].into_iter().chain(old).all(|pod| decide::is_tractable(snapshot, effort, pod));
+        && [pod].into_iter().chain(old).all(|pod| decide::is_tractable(snapshot, budget, pod));
     let decisions = match (&*request.operation, old, route) {
         ("CREATE" | "UPDATE", ..) if !is_readable => decide::oversized(snapshot, requester, pod),
-        ("CREATE", _, Route::Mutate) => return decide::mutate(snapshot, effort, requester, pod),
-        ("CREATE", ..) => decide::validate(snapshot, effort, requester, pod),
-        ("UPDATE", Some(old), _) => decide::update(snapshot, effort, requester, old, pod),
+        ("CREATE", _, Route::Mutate) => return decide::mutate(snapshot, budget, requester, pod),
+        ("CREATE", ..) => decide::validate(snapshot, budget, requester, pod),
+        ("UPDATE", Some(old), _) => decide::update(snapshot, budget, requester, old, pod),
         _ => return Vec::new(),
     };
     if route == Route::Validate {
@@ -136,7 +136,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::admission::Verdict;
+    use crate::admission::ReviewResult;
 
     #[test]
     fn a_panic_in_the_parser_still_gets_an_answer() {
@@ -148,7 +148,7 @@ mod tests {
     fn a_panic_admits_the_pod_with_a_warning() {
         let outcome = failing_open(|| panic!("a bug"));
         let answer: Value = serde_json::from_slice(&outcome.to_json("42")).unwrap();
-        assert_eq!(outcome.verdict(), Verdict::FailedOpen);
+        assert_eq!(outcome.verdict(), ReviewResult::FailedOpen);
         assert_eq!(
             answer["response"],
             json!({

@@ -27,7 +27,7 @@ pub enum Step {
 
 /// One replica's progress towards serving the newest pair.
 #[derive(Debug, Default)]
-pub struct Handover {
+pub struct Rollover {
     /// The newest pair, and since when every webhook has trusted it.
     trusted: Option<(Pair, SystemTime)>,
 }
@@ -40,7 +40,7 @@ impl Stored {
     }
 }
 
-impl Handover {
+impl Rollover {
     /// `published` holds each webhook's `caBundle`, as read back from the API server.
     pub fn observe(&mut self, newest: &Pair, published: &[Bundle], now: SystemTime) {
         let since = self.trusted.take().filter(|(pair, _)| pair.is_same(newest)).map_or(now, |(_, since)| since);
@@ -122,12 +122,12 @@ mod tests {
     fn a_renewal_publishes_both_cas_then_switches_then_prunes() {
         let start = SystemTime::now();
         let old = issued_at(start);
-        let mut handover = Handover::default();
+        let mut rollover = Rollover::default();
         let mut published = [old.bundle.clone()];
-        assert_eq!(handover.step(Some(&old), &names(), &published, start + 59 * DAY), Step::Keep);
+        assert_eq!(rollover.step(Some(&old), &names(), &published, start + 59 * DAY), Step::Keep);
 
         let now = start + 61 * DAY;
-        let Step::Issue { keep, .. } = handover.step(Some(&old), &names(), &published, now) else {
+        let Step::Issue { keep, .. } = rollover.step(Some(&old), &names(), &published, now) else {
             panic!("not renewed")
         };
         let mut new = issued_at(now);
@@ -135,30 +135,30 @@ mod tests {
         new.bundle.keep_from(&keep, now);
         assert!(new.bundle.trusts(&old.pair) && new.bundle.trusts(&new.pair));
 
-        handover.observe(&new.pair, &published, now);
-        assert!(handover.due(Some(&old.pair), &published, now + DAY).is_none(), "not published yet");
+        rollover.observe(&new.pair, &published, now);
+        assert!(rollover.due(Some(&old.pair), &published, now + DAY).is_none(), "not published yet");
         published = [new.bundle.clone()];
-        handover.observe(&new.pair, &published, now);
-        assert!(handover.due(Some(&old.pair), &published, now + Duration::from_secs(4)).is_none(), "not settled yet");
-        assert!(handover.due(None, &published, now).is_some(), "a new replica has nothing to wait for");
-        assert!(handover.due(Some(&old.pair), &published, now + Duration::from_secs(5)).unwrap().is_same(&new.pair));
+        rollover.observe(&new.pair, &published, now);
+        assert!(rollover.due(Some(&old.pair), &published, now + Duration::from_secs(4)).is_none(), "not settled yet");
+        assert!(rollover.due(None, &published, now).is_some(), "a new replica has nothing to wait for");
+        assert!(rollover.due(Some(&old.pair), &published, now + Duration::from_secs(5)).unwrap().is_same(&new.pair));
 
-        assert_eq!(handover.step(Some(&new), &names(), &published, now + Duration::from_secs(599)), Step::Keep);
-        assert_eq!(handover.step(Some(&new), &names(), &published, now + Duration::from_secs(600)), Step::Prune(own));
+        assert_eq!(rollover.step(Some(&new), &names(), &published, now + Duration::from_secs(599)), Step::Keep);
+        assert_eq!(rollover.step(Some(&new), &names(), &published, now + Duration::from_secs(600)), Step::Prune(own));
     }
 
     #[test]
     fn a_lost_secret_keeps_the_published_ca_unless_it_has_expired() {
         let now = SystemTime::now();
         let (live, expired) = (issued_at(now), issued_at(now - 91 * DAY));
-        let step = Handover::default().step(None, &names(), &[live.bundle.clone(), expired.bundle], now);
+        let step = Rollover::default().step(None, &names(), &[live.bundle.clone(), expired.bundle], now);
         assert_eq!(step, Step::Issue { why: "the Secret is missing or unusable", keep: live.bundle });
     }
 
     #[test]
     fn a_new_address_needs_a_new_certificate() {
         let now = SystemTime::now();
-        let step = Handover::default().step(Some(&issued_at(now)), &["snapshot.example.com".into()], &[], now);
+        let step = Rollover::default().step(Some(&issued_at(now)), &["snapshot.example.com".into()], &[], now);
         assert!(matches!(step, Step::Issue { why: "the webhook's address changed", .. }), "{step:?}");
     }
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use super::options::Locator;
+use super::options::InstallationArgs;
 use super::output::{self, Exit};
 use super::{certs, check, doctor, explain, export, init, report, scan, serve, suspend};
 use crate::policy;
@@ -37,7 +37,7 @@ enum Command {
     /// Stop rejecting, or stop everything, within seconds and without deleting anything
     Suspend(suspend::Args),
     /// Undo `suspend`
-    Resume(Locator),
+    Resume(InstallationArgs),
     /// Print the policy as admission policies that need no server
     Export(export::Args),
     /// Make a CA and a serving certificate, to use instead of the self-issued ones

@@ -24,12 +24,12 @@ pub struct Target {
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     #[command(flatten)]
-    pub locator: Locator,
+    pub locator: InstallationArgs,
 }
 
 /// How to find an installation.
 #[derive(clap::Args)]
-pub struct Locator {
+pub struct InstallationArgs {
     /// The installation's name, where there are several
     #[arg(long, value_parser = name)]
     name: Option<String>,
@@ -56,7 +56,7 @@ impl Target {
     }
 }
 
-impl Locator {
+impl InstallationArgs {
     /// Also says whether an installation was found.
     pub async fn find(&self, may_be_forbidden: bool) -> anyhow::Result<(Cluster, bool)> {
         let mut cluster = self.connection.connect(Installation::default()).await?;

@@ -9,7 +9,7 @@ use anyhow::ensure;
 
 use super::options::Target;
 use super::output::{self, Exit, Progress};
-use crate::operator::report::{Offender, PoolReport, Report, Seen, Verdict, report};
+use crate::operator::report::{Offender, PoolReport, Report, Safety, Seen, report};
 use crate::policy::Mode;
 use crate::text::{count, some_of};
 
@@ -50,19 +50,19 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         Format::Json => output::print_json(&report)?,
         format => Page { out: io::stdout().lock(), is_markdown: format == Format::Markdown }.report(&report)?,
     }
-    Ok(Exit::findings_if(report.pools.iter().any(|pool| pool.verdict != Verdict::Safe)))
+    Ok(Exit::findings_if(report.pools.iter().any(|pool| pool.verdict != Safety::Safe)))
 }
 
 impl<W: Write> Page<W> {
     fn report(&mut self, report: &Report) -> io::Result<()> {
         for pool in &report.pools {
             let verdict = match (pool.verdict, pool.mode) {
-                (Verdict::Safe, Mode::Audit) => "safe to move to warn",
-                (Verdict::Safe, Mode::Warn) => "safe to move to enforce",
-                (Verdict::Safe, Mode::Enforce) => "nothing is harmed",
-                (Verdict::NotSafe, Mode::Enforce) => "pods are harmed",
-                (Verdict::NotSafe, _) => "not safe",
-                (Verdict::TooLittleSeen, _) => "too little seen",
+                (Safety::Safe, Mode::Audit) => "safe to move to warn",
+                (Safety::Safe, Mode::Warn) => "safe to move to enforce",
+                (Safety::Safe, Mode::Enforce) => "nothing is harmed",
+                (Safety::NotSafe, Mode::Enforce) => "pods are harmed",
+                (Safety::NotSafe, _) => "not safe",
+                (Safety::TooLittleSeen, _) => "too little seen",
             };
             let (lead, name) = (if self.is_markdown { "- " } else { "" }, self.inert(&pool.name));
             writeln!(self.out, "{lead}Pool {name} ({}): {verdict}. {}", pool.mode.as_ref(), pool.next_step)?;

@@ -9,7 +9,7 @@ use super::output::{BAD, Exit, GOOD, Output, Progress, painted};
 use crate::cluster::scan::{Report, scan};
 use crate::cluster::{facts, installed};
 use crate::decide::KnownAccounts;
-use crate::decide::stored::Lapse;
+use crate::decide::stored::Violation;
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -67,8 +67,9 @@ fn as_text(out: &mut dyn Write, report: &Report) -> io::Result<()> {
             if expected.len() == 1 { "1 job was".into() } else { format!("{} jobs were", expected.len()) }
         )?;
     }
-    let found = |kind: Lapse| report.findings.iter().filter(|finding| finding.kind == kind).count();
-    let (strays, jobs, unconfined) = (found(Lapse::Stray), found(Lapse::Uninjected), found(Lapse::Unconfined));
+    let found = |kind: Violation| report.findings.iter().filter(|finding| finding.kind == kind).count();
+    let (strays, jobs, unconfined) =
+        (found(Violation::Stray), found(Violation::Uninjected), found(Violation::Unconfined));
     let mut totals = vec![count(strays, "stray"), count(jobs, "uninjected job")];
     totals.extend((unconfined > 0).then(|| count(unconfined, "unconfined job")));
     writeln!(out, "\n{}", painted(BAD, format!("Scanned {scanned}: {}.", totals.join(", "))))?;

@@ -120,7 +120,7 @@ async fn serve(
         ledger: args.ledger_interval,
         job_events: args.job_events,
     };
-    let farewell = control::start(cluster, state, &mut tasks, certificate, schedule, proposals)?;
+    let shutdown = control::start(cluster, state, &mut tasks, certificate, schedule, proposals)?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), webhook = %reviews.address()?, admin = %admin.address()?, "listening");
     tasks.spawn("admin", admin.serve(MAX_ADMIN_CONNECTIONS));
     let mut reviews = tokio::spawn(reviews.serve(MAX_CONNECTIONS));
@@ -143,6 +143,6 @@ async fn serve(
         tracing::warn!("some requests were still open at the deadline");
     }
     drop(tasks);
-    farewell.say().await;
+    shutdown.say().await;
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::ensure;
 
-use super::options::Locator;
+use super::options::InstallationArgs;
 use super::output::Exit;
 use crate::control::suspension::{self, Suspension};
 
@@ -13,10 +13,10 @@ pub struct Args {
     /// What to stop
     pub what: Suspension,
     #[command(flatten)]
-    pub locator: Locator,
+    pub locator: InstallationArgs,
 }
 
-pub async fn run(locator: Locator, suspension: Option<Suspension>) -> anyhow::Result<Exit> {
+pub async fn run(locator: InstallationArgs, suspension: Option<Suspension>) -> anyhow::Result<Exit> {
     let (cluster, _) = locator.find(false).await?;
     ensure!(suspension::set(&cluster, suspension).await? > 0, "neither runner-gate nor an export is installed here");
     let outcome = match suspension {

@@ -24,7 +24,7 @@ use super::retry::Retry;
 /// How much longer than a watch's own timeout a silence may last.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-type News<P> = Vec<Event<Projection<P>>>;
+type Events<P> = Vec<Event<Projection<P>>>;
 
 /// `tell` gets each burst of events, and an empty one whenever the API server answers with no news.
 ///
@@ -35,7 +35,7 @@ pub async fn follow<P: Clone + Debug + Default + DeserializeOwned + Send + 'stat
     namespace: Option<&str>,
     config: Config,
     mut retry: Retry,
-    mut tell: impl FnMut(News<P>),
+    mut tell: impl FnMut(Events<P>),
 ) {
     loop {
         let Err(error) = until_it_fails(cluster, &kind, namespace, &config, &mut retry, &mut tell).await;
@@ -49,7 +49,7 @@ async fn until_it_fails<P: Clone + Debug + Default + DeserializeOwned + Send + '
     namespace: Option<&str>,
     config: &Config,
     retry: &mut Retry,
-    tell: &mut impl FnMut(News<P>),
+    tell: &mut impl FnMut(Events<P>),
 ) -> anyhow::Result<std::convert::Infallible> {
     // kube's watcher says nothing when it renews a watch, so its client does.
     let answered = Arc::new(Notify::new());
@@ -79,13 +79,13 @@ async fn until_it_fails<P: Clone + Debug + Default + DeserializeOwned + Send + '
             if started.elapsed() > PATIENCE / 2 {
                 retry.succeeded();
             }
-            tell(News::new());
+            tell(Events::new());
             continue;
         };
         let mut failure = None;
         let events =
             burst.into_iter().map_while(|event| event.or_else(expired).map_err(|error| failure = Some(error)).ok());
-        let events: News<P> = events.collect();
+        let events: Events<P> = events.collect();
         if !events.is_empty() {
             tell(events);
         }

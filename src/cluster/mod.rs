@@ -18,4 +18,4 @@ pub use client::{Cluster, DEFAULT_NAME, Installation};
 pub use clock::{today, unix_seconds};
 pub use error::ApiError;
 pub use projection::Projection;
-pub use retry::{Holdoff, Retry};
+pub use retry::{Retry, WriteBackoff};

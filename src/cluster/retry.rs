@@ -29,7 +29,7 @@ pub struct Retry {
 
 /// Spaces out a write that the API server refuses. It compiles the CEL each time, which can take it seconds.
 #[derive(Default)]
-pub struct Holdoff(Option<(Instant, ExponentialBackoff)>);
+pub struct WriteBackoff(Option<(Instant, ExponentialBackoff)>);
 
 impl Retry {
     pub fn new(state: &State, task: &'static str) -> Self {
@@ -74,7 +74,7 @@ impl Retry {
     }
 }
 
-impl Holdoff {
+impl WriteBackoff {
     pub fn has_failed(&self) -> bool {
         self.0.is_some()
     }

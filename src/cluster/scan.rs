@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::client::Cluster;
 use super::pods::StoredPod;
 use crate::decide::Snapshot;
-use crate::decide::stored::{self, Lapse};
+use crate::decide::stored::{self, Violation};
 use crate::policy::Mode;
 use crate::rules::Action;
 
@@ -17,7 +17,7 @@ pub struct Report {
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
-    pub kind: Lapse,
+    pub kind: Violation,
     pub namespace: String,
     pub name: String,
     pub node: String,
@@ -30,7 +30,7 @@ pub struct Finding {
 impl Finding {
     /// Audit mode leaves every job as it is, on purpose.
     pub fn is_expected(&self) -> bool {
-        self.kind == Lapse::Uninjected && !Action::Inject.is_taken_in(self.mode)
+        self.kind == Violation::Uninjected && !Action::Inject.is_taken_in(self.mode)
     }
 }
 
@@ -38,9 +38,12 @@ pub async fn scan(cluster: &Cluster, snapshot: &Snapshot, progress: impl FnMut(u
     let mut findings = Vec::new();
     let visit = |stored: &StoredPod<'_>| {
         let metadata = &stored.metadata;
-        let lapses =
-            if stored.has_ended() { Vec::new() } else { stored::lapses(snapshot, &metadata.namespace, stored.pod()) };
-        findings.extend(lapses.into_iter().map(|(kind, pool)| Finding {
+        let violations = if stored.has_ended() {
+            Vec::new()
+        } else {
+            stored::violations(snapshot, &metadata.namespace, stored.pod())
+        };
+        findings.extend(violations.into_iter().map(|(kind, pool)| Finding {
             kind,
             namespace: metadata.namespace.to_string(),
             name: metadata.name.to_string(),

@@ -4,8 +4,8 @@ use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, Val
 use serde_json::{Value, json};
 
 use super::apply::apply;
-use super::keeper::{Compiled, Native};
-use super::roster::Version;
+use super::membership::Checksums;
+use super::reconciler::{Compiled, Native};
 use super::suspension;
 use crate::cluster::{ApiError, Cluster};
 use crate::native::backstop::{Backstop, compile};
@@ -66,7 +66,7 @@ impl Native for Installed {
         checksum_of(&json!(rules))
     }
 
-    fn in_version(version: &Version) -> &str {
+    fn in_checksums(version: &Checksums) -> &str {
         &version.backstop
     }
 

@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::apply::apply;
-use crate::certs::rotation::{Handover, Step, Stored, patience};
+use crate::certs::rotation::{Rollover, Step, Stored, patience};
 use crate::certs::{Bundle, issue};
 use crate::cluster::registration::Registration;
 use crate::cluster::{ApiError, Cluster, Retry};
@@ -28,20 +28,20 @@ pub enum Source {
     Files(watch::Receiver<Stored>),
 }
 
-struct Keeper {
+struct Rotator {
     cluster: Cluster,
     state: Arc<State>,
     source: Source,
-    handover: Handover,
+    rollover: Rollover,
 }
 
 pub async fn maintain(cluster: Cluster, state: Arc<State>, source: Source, mut changes: watch::Receiver<()>) {
     let mut retry = Retry::new(&state, "certificate");
-    let mut keeper = Keeper { cluster, state, source, handover: Handover::default() };
+    let mut rotator = Rotator { cluster, state, source, rollover: Rollover::default() };
     loop {
-        let Some(patience) = retry.attempt(keeper.reconcile()).await else { continue };
+        let Some(patience) = retry.attempt(rotator.reconcile()).await else { continue };
         let files_changed = async {
-            match &mut keeper.source {
+            match &mut rotator.source {
                 Source::Files(files) => files.changed().await,
                 Source::Secret { .. } => std::future::pending().await,
             }
@@ -54,7 +54,7 @@ pub async fn maintain(cluster: Cluster, state: Arc<State>, source: Source, mut c
     }
 }
 
-impl Keeper {
+impl Rotator {
     /// Returns how long it may wait if nothing changes.
     async fn reconcile(&mut self) -> anyhow::Result<Duration> {
         // Read before the Secret: if a peer publishes a newer bundle meanwhile, our write then conflicts.
@@ -70,8 +70,8 @@ impl Keeper {
         self.publish(&mut registration, &stored.bundle).await.context("cannot publish caBundle")?;
 
         let (published, now) = (registration.bundles(), SystemTime::now());
-        self.handover.observe(&stored.pair, &published, now);
-        if let Some(pair) = self.handover.due(self.state.certificate().as_ref(), &published, now) {
+        self.rollover.observe(&stored.pair, &published, now);
+        if let Some(pair) = self.rollover.due(self.state.certificate().as_ref(), &published, now) {
             self.state.set_certificate(pair.clone());
         }
         Ok(patience(&stored.pair, self.state.certificate().as_ref()))
@@ -100,7 +100,7 @@ impl Keeper {
             }
         };
         let (stored, published) = (parse(&secret), registration.bundles());
-        let [ca_crt, tls_crt, tls_key] = match self.handover.step(stored.as_ref(), &hosts, &published, now) {
+        let [ca_crt, tls_crt, tls_key] = match self.rollover.step(stored.as_ref(), &hosts, &published, now) {
             Step::Keep => return stored.context("the Secret is unusable"),
             Step::Prune(bundle) => {
                 [bundle.to_pem().into_bytes(), field(&secret, "tls.crt").to_vec(), field(&secret, "tls.key").to_vec()]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::cluster::registration::{Configuration, Registration, Webhook};
-use crate::cluster::{ApiError, Cluster, Holdoff};
+use crate::cluster::{ApiError, Cluster, WriteBackoff};
 use crate::native::filter::{self, EVERYTHING, MAX_BYTES};
 use crate::rules::Rules;
 use crate::text::checksum;
@@ -37,18 +37,18 @@ impl Filters {
         cluster: &Cluster,
         registration: Registration,
         live: Option<BTreeSet<String>>,
-        holdoff: &mut Holdoff,
+        backoff: &mut WriteBackoff,
     ) -> anyhow::Result<Option<ApiError>> {
         let (mut configurations, mut refusal) = (registration.0, None);
-        if holdoff.is_over() {
+        if backoff.is_over() {
             let mut written = Ok(());
             for configuration in &mut configurations {
                 written = written.and(self.write(cluster, configuration, live.as_ref(), None).await);
             }
-            refusal = holdoff.record(written)?;
+            refusal = backoff.record(written)?;
         }
         // The last policy's filter could hide this one's pods. No filter only costs time.
-        for configuration in configurations.iter_mut().filter(|_| holdoff.has_failed()) {
+        for configuration in configurations.iter_mut().filter(|_| backoff.has_failed()) {
             if !configuration.webhooks().iter().all(|webhook| self.are_in(webhook)) {
                 self.write(cluster, configuration, live.as_ref(), Some(EVERYTHING)).await?;
             }

@@ -8,8 +8,8 @@ use kube::ResourceExt;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams};
 use serde_json::{Value, json};
 
-use super::keeper::{Compiled, Native};
-use super::roster::Version;
+use super::membership::Checksums;
+use super::reconciler::{Compiled, Native};
 use super::suspension;
 use crate::cluster::policies::{MUTATING, MUTATING_BINDING, NOT_SERVED};
 use crate::cluster::{ApiError, Cluster};
@@ -72,7 +72,7 @@ impl Native for Installed {
         checksum(&fields.to_string())
     }
 
-    fn in_version(version: &Version) -> &str {
+    fn in_checksums(version: &Checksums) -> &str {
         &version.injection
     }
 

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use tokio::sync::{mpsc, watch};
 
 use super::events::{Notice, reference};
-use super::roster::Replicas;
+use super::membership::Replicas;
 use crate::cluster::follow::follow;
 use crate::cluster::pods::StoredPod;
 use crate::cluster::{ApiError, Cluster, Projection, Retry, unix_seconds};

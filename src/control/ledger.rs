@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::roster::Roster;
+use super::membership::Membership;
 use crate::cluster::registration::Registration;
 use crate::cluster::{ApiError, Cluster, Retry, unix_seconds};
 use crate::ledger::{Batch, HEARTBEAT_SECONDS, KEY, Ledger, Unreadable, scope};
@@ -24,16 +24,16 @@ const TICK: Duration = Duration::from_secs(1);
 const MAX_PAUSE_SECONDS: u64 = 30;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Scribe {
+pub struct LedgerWriter {
     cluster: Cluster,
     state: Arc<State>,
-    roster: Rc<Roster>,
+    membership: Rc<Membership>,
     retry: Retry,
-    news: Mutex<News>,
+    news: Mutex<Unwritten>,
 }
 
 #[derive(Default)]
-struct News {
+struct Unwritten {
     watched: Vec<[u64; 2]>,
     /// When it last found itself watching, unless it has been blind since.
     last_tick: Option<u64>,
@@ -49,10 +49,10 @@ struct News {
     is_last: bool,
 }
 
-impl Scribe {
-    pub fn new(cluster: Cluster, state: Arc<State>, roster: Rc<Roster>) -> Rc<Self> {
+impl LedgerWriter {
+    pub fn new(cluster: Cluster, state: Arc<State>, membership: Rc<Membership>) -> Rc<Self> {
         state.telemetry.recorder.start();
-        Rc::new(Self { cluster, retry: Retry::new(&state, "ledger"), state, roster, news: Mutex::default() })
+        Rc::new(Self { cluster, retry: Retry::new(&state, "ledger"), state, membership, news: Mutex::default() })
     }
 
     pub async fn keep_writing(self: Rc<Self>, interval: Duration) {
@@ -80,7 +80,7 @@ impl Scribe {
         }
     }
 
-    fn tick(&self, news: &mut News) {
+    fn tick(&self, news: &mut Unwritten) {
         let (now, is_watching) = (unix_seconds(), self.state.sees_pods());
         let before = std::mem::replace(&mut news.last_tick, is_watching.then_some(now));
         let from = before.filter(|before| is_watching && (*before..=before + MAX_PAUSE_SECONDS).contains(&now));
@@ -89,7 +89,7 @@ impl Scribe {
             (Some(from), _) => news.watched.push([from, now]),
             (None, _) => {}
         }
-        let replicas = self.roster.replicas.borrow().as_ref().map(|replicas| replicas.ids.clone());
+        let replicas = self.membership.replicas.borrow().as_ref().map(|replicas| replicas.ids.clone());
         news.has_changed |= replicas.is_some_and(|ids| std::mem::replace(&mut news.replicas, ids) != news.replicas);
 
         let rules = Arc::clone(&self.state.snapshot().rules);
@@ -103,14 +103,14 @@ impl Scribe {
     }
 
     /// Returns whether it worked.
-    async fn write(&self, news: &mut News) -> bool {
+    async fn write(&self, news: &mut Unwritten) -> bool {
         let batch = news.unsent.get_or_insert_with(|| {
             news.has_changed = false;
             let in_force = scope::exemptions(&self.state.snapshot().rules.policy);
             Batch {
                 id: format!("{:x}", SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()),
                 time: unix_seconds(),
-                writer: self.roster.key.clone(),
+                writer: self.membership.key.clone(),
                 is_last: news.is_last,
                 watched: std::mem::take(&mut news.watched),
                 marks: news.marks.clone(),
@@ -132,7 +132,7 @@ impl Scribe {
             Ok(()) => news.unsent = None,
             Err(error) => self.retry.report(&error),
         }
-        self.roster.is_behind.set(news.unsent.is_some());
+        self.membership.is_behind.set(news.unsent.is_some());
         news.unsent.is_none()
     }
 
@@ -158,7 +158,7 @@ impl Scribe {
         };
         ledger.add(batch);
         // Without the Lease, the next write makes up for this.
-        if let Ok(replicas) = self.roster.refresh().await {
+        if let Ok(replicas) = self.membership.refresh().await {
             ledger.note_replicas(&replicas.ids, unix_seconds());
         }
         let version = stored.metadata.resource_version;

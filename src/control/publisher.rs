@@ -12,8 +12,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::filters::Filters;
-use super::keeper::{Attempts, Compiled, Keeper};
-use super::roster::{Roster, Version};
+use super::membership::{Checksums, Membership};
+use super::reconciler::{Attempts, Compiled, Reconciler};
 use super::suspension::Suspension;
 use super::{backstop, injection};
 use crate::cluster::Cluster;
@@ -26,36 +26,36 @@ const RECHECK: Duration = Duration::from_secs(60);
 pub struct Publisher {
     cluster: Cluster,
     state: Arc<State>,
-    roster: Rc<Roster>,
+    membership: Rc<Membership>,
     /// As the file has them, before any suspension.
     rules: Arc<Rules>,
     suspension: Option<Suspension>,
     filters: Filters,
     filter_attempts: Attempts,
-    backstop: Keeper<backstop::Installed>,
-    injection: Keeper<injection::Installed>,
+    backstop: Reconciler<backstop::Installed>,
+    injection: Reconciler<injection::Installed>,
 }
 
 impl Publisher {
-    pub fn new(cluster: Cluster, state: Arc<State>, roster: Rc<Roster>) -> Self {
+    pub fn new(cluster: Cluster, state: Arc<State>, membership: Rc<Membership>) -> Self {
         let rules = Arc::clone(&state.snapshot().rules);
         Self {
             filters: Filters::new(&rules),
             filter_attempts: Attempts::new(&state, "filters"),
-            backstop: Keeper::new(&state, &rules),
-            injection: Keeper::new(&state, &rules),
+            backstop: Reconciler::new(&state, &rules),
+            injection: Reconciler::new(&state, &rules),
             suspension: None,
             rules,
             cluster,
             state,
-            roster,
+            membership,
         }
     }
 
     /// `proposals` carries each policy that is read from the file.
     pub async fn run(mut self, mut proposals: watch::Receiver<Arc<Rules>>, mut changes: watch::Receiver<()>) {
-        let mut replicas = self.roster.replicas.subscribe();
-        self.make_way(self.version()).await;
+        let mut replicas = self.membership.replicas.subscribe();
+        self.lift_outdated(self.version()).await;
         loop {
             let suspension = self.suspension;
             let mut is_well = self.keep_filters().await;
@@ -66,13 +66,13 @@ impl Publisher {
             }
             self.state.set_registered();
             let version = self.version();
-            is_well &= self.backstop.keep(&self.cluster, &self.state, &self.roster, &version).await;
+            is_well &= self.backstop.keep(&self.cluster, &self.state, &self.membership, &version).await;
             // A policy that is written afresh would lack the condition that suspends it.
             if self.suspension != Some(Suspension::All) {
-                is_well &= self.injection.keep(&self.cluster, &self.state, &self.roster, &version).await;
+                is_well &= self.injection.keep(&self.cluster, &self.state, &self.membership, &version).await;
             }
             let recheck = Instant::now() + if is_well { RECHECK } else { Duration::ZERO };
-            let held_off = self.attempts().map(|attempts| attempts.holdoff.until());
+            let held_off = self.attempts().map(|attempts| attempts.backoff.until());
             tokio::select! {
                 biased;
                 Ok(()) = proposals.changed() => {
@@ -91,8 +91,8 @@ impl Publisher {
         [&mut self.filter_attempts, &mut self.backstop.attempts, &mut self.injection.attempts]
     }
 
-    fn version(&self) -> Version {
-        Version {
+    fn version(&self) -> Checksums {
+        Checksums {
             filters: self.filters.checksum.clone(),
             backstop: self.backstop.compiled.checksum.clone(),
             injection: self.injection.compiled.checksum.clone(),
@@ -112,7 +112,7 @@ impl Publisher {
             }
         }
         if between != self.version() {
-            self.make_way(between).await;
+            self.lift_outdated(between).await;
         }
         (self.filters, self.backstop.compiled, self.injection.compiled) = (Filters::new(&rules), backstop, injection);
         self.state.set_rules(lowered.unwrap_or(rules));
@@ -120,9 +120,9 @@ impl Publisher {
         self.attempts().into_iter().for_each(Attempts::start_over);
     }
 
-    async fn make_way(&mut self, version: Version) {
-        self.backstop.make_way(&self.cluster, &self.roster, &version).await;
-        self.injection.make_way(&self.cluster, &self.roster, &version).await;
+    async fn lift_outdated(&mut self, version: Checksums) {
+        self.backstop.lift_outdated(&self.cluster, &self.membership, &version).await;
+        self.injection.lift_outdated(&self.cluster, &self.membership, &version).await;
         sleep_until(self.backstop.lifting_until.max(self.injection.lifting_until)).await;
     }
 
@@ -132,9 +132,9 @@ impl Publisher {
         let publish = async {
             let registration = Registration::read(&self.cluster).await?;
             self.suspension = Suspension::of(&registration);
-            let replicas = self.roster.announce(version).await.ok();
+            let replicas = self.membership.announce(version).await.ok();
             let live = replicas.map(|replicas| replicas.versions.into_iter().map(|version| version.filters).collect());
-            self.filters.publish(&self.cluster, registration, live, &mut attempts.holdoff).await
+            self.filters.publish(&self.cluster, registration, live, &mut attempts.backoff).await
         };
         let refusal = attempts.retry.attempt(publish).await;
         if let Some(Some(error)) = &refusal {
@@ -142,7 +142,7 @@ impl Publisher {
                 "the API server refused a filter, so every pod now calls the webhook: {error}"
             ));
         }
-        self.state.telemetry.metrics.unpublished("filters", refusal.is_none() || attempts.holdoff.has_failed());
+        self.state.telemetry.metrics.unpublished("filters", refusal.is_none() || attempts.backoff.has_failed());
         attempts.note(refusal.is_some())
     }
 }

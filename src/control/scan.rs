@@ -11,10 +11,10 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::events::{Notice, reference};
-use super::roster::Replicas;
+use super::membership::Replicas;
 use crate::cluster::scan::{Finding, scan};
 use crate::cluster::{Cluster, Retry};
-use crate::decide::stored::Lapse;
+use crate::decide::stored::Violation;
 use crate::server::State;
 
 /// The rest wait for the next scan, so that a first installation does not flood the cluster.
@@ -50,7 +50,7 @@ pub async fn repeat(
 async fn scan_and_report(cluster: &Cluster, state: &State, reported: &mut HashSet<String>) -> anyhow::Result<()> {
     let mut findings = scan(cluster, &state.snapshot(), |_| {}).await?.findings;
     findings.retain(|finding| !finding.is_expected());
-    for &kind in Lapse::VARIANTS {
+    for &kind in Violation::VARIANTS {
         state.telemetry.metrics.scan_found(kind, findings.iter().filter(|finding| finding.kind == kind).count());
     }
     let current: HashSet<String> = findings.iter().map(Finding::event_name).collect();
@@ -61,17 +61,17 @@ async fn scan_and_report(cluster: &Cluster, state: &State, reported: &mut HashSe
     for finding in findings.iter().take(EVENTS_PER_SCAN) {
         let Finding { namespace, name, node, pool, uid, .. } = finding;
         let (reason, message) = match finding.kind {
-            Lapse::Stray => (
+            Violation::Stray => (
                 "StrayPod",
                 format!(
                     "This pod is on node {node}, which pool \"{pool}\" reserves for CI jobs. Delete it to move it."
                 ),
             ),
-            Lapse::Unconfined => (
+            Violation::Unconfined => (
                 "JobNotConfined",
                 format!("This job runs on node {node}, although pool \"{pool}\" confines it to the pool's nodes."),
             ),
-            Lapse::Uninjected => (
+            Violation::Uninjected => (
                 "JobNotInjected",
                 format!("This job of pool \"{pool}\" was created while runner-gate's webhook was not injecting."),
             ),

@@ -18,10 +18,10 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::certificates::{self, Source};
-use super::ledger::Scribe;
+use super::ledger::LedgerWriter;
+use super::membership::Membership;
 use super::publisher::Publisher;
 use super::reload::TlsFiles;
-use super::roster::Roster;
 use super::tasks::Tasks;
 use super::{job_events, scan, self_check};
 use crate::cluster::follow::follow;
@@ -46,9 +46,9 @@ pub struct Schedule {
 }
 
 /// What is left to do once the tasks have stopped.
-pub struct Farewell {
-    roster: Rc<Roster>,
-    scribe: Option<Rc<Scribe>>,
+pub struct Shutdown {
+    membership: Rc<Membership>,
+    ledger_writer: Option<Rc<LedgerWriter>>,
 }
 
 struct Starter<'a> {
@@ -65,7 +65,7 @@ pub fn start(
     certificate: Certificate,
     schedule: Schedule,
     proposals: watch::Receiver<Arc<Rules>>,
-) -> anyhow::Result<Farewell> {
+) -> anyhow::Result<Shutdown> {
     let installation = &cluster.installation;
     let mut starter = Starter { cluster, state, tasks, changes: watch::Sender::new(()) };
     starter.keep_certificate(certificate)?;
@@ -79,11 +79,11 @@ pub fn start(
     tasks.spawn("nodes", facts::watch::<Nodes>(cluster.clone(), Arc::clone(state)));
     tasks.spawn("accounts", facts::watch::<Accounts>(cluster.clone(), Arc::clone(state)));
     tasks.spawn("namespaces", facts::watch::<AllowLists>(cluster.clone(), Arc::clone(state)));
-    let roster = Roster::new(cluster.clone());
-    tasks.spawn("roster", Rc::clone(&roster).keep_beating(Retry::new(state, "roster")));
+    let membership = Membership::new(cluster.clone());
+    tasks.spawn("roster", Rc::clone(&membership).keep_beating(Retry::new(state, "roster")));
     tasks.spawn(
         "publisher",
-        Publisher::new(cluster.clone(), Arc::clone(state), Rc::clone(&roster)).run(proposals, changes.subscribe()),
+        Publisher::new(cluster.clone(), Arc::clone(state), Rc::clone(&membership)).run(proposals, changes.subscribe()),
     );
     if !schedule.self_check.is_zero() {
         tasks.spawn("self-check", self_check::repeat(cluster.clone(), Arc::clone(state), schedule.self_check));
@@ -91,25 +91,27 @@ pub fn start(
     if !schedule.scan.is_zero() {
         tasks.spawn(
             "scan",
-            scan::repeat(cluster.clone(), Arc::clone(state), schedule.scan, roster.replicas.subscribe()),
+            scan::repeat(cluster.clone(), Arc::clone(state), schedule.scan, membership.replicas.subscribe()),
         );
     }
     if schedule.job_events {
-        tasks.spawn("job events", job_events::run(cluster.clone(), Arc::clone(state), roster.replicas.subscribe()));
+        tasks.spawn("job events", job_events::run(cluster.clone(), Arc::clone(state), membership.replicas.subscribe()));
     }
-    let scribe =
-        (!schedule.ledger.is_zero()).then(|| Scribe::new(cluster.clone(), Arc::clone(state), Rc::clone(&roster)));
-    scribe.iter().for_each(|scribe| tasks.spawn("ledger", Rc::clone(scribe).keep_writing(schedule.ledger)));
-    Ok(Farewell { roster, scribe })
+    let ledger_writer = (!schedule.ledger.is_zero())
+        .then(|| LedgerWriter::new(cluster.clone(), Arc::clone(state), Rc::clone(&membership)));
+    ledger_writer
+        .iter()
+        .for_each(|ledger_writer| tasks.spawn("ledger", Rc::clone(ledger_writer).keep_writing(schedule.ledger)));
+    Ok(Shutdown { membership, ledger_writer })
 }
 
-impl Farewell {
+impl Shutdown {
     pub async fn say(self) {
-        if let Some(scribe) = self.scribe {
-            let _ = tokio::time::timeout(Duration::from_secs(5), scribe.flush()).await;
+        if let Some(ledger_writer) = self.ledger_writer {
+            let _ = tokio::time::timeout(Duration::from_secs(5), ledger_writer.flush()).await;
         }
         // To leave first would look like the loss of that last write.
-        self.roster.leave().await;
+        self.membership.leave().await;
     }
 }
 

@@ -11,16 +11,16 @@ pub const MAX_PATCHED_TERMS: usize = 256;
 
 /// The selector together with one term of the affinity: one way for the pod to be placed.
 #[derive(Clone, Copy)]
-pub struct Way<'s, 'r> {
+pub struct Alternative<'s, 'r> {
     subject: &'s Subject<'r>,
     term: Option<&'r Term<'r>>,
 }
 
-pub fn ways<'s, 'r>(subject: &'s Subject<'r>) -> impl Iterator<Item = Way<'s, 'r>> {
+pub fn alternatives<'s, 'r>(subject: &'s Subject<'r>) -> impl Iterator<Item = Alternative<'s, 'r>> {
     let terms = subject.pod.spec.required_terms();
     let unconstrained = terms.is_none().then_some(None);
     let terms = terms.unwrap_or_default().iter().filter(|term| !term.is_empty()).map(Some);
-    terms.chain(unconstrained).map(|term| Way { subject, term })
+    terms.chain(unconstrained).map(|term| Alternative { subject, term })
 }
 
 /// Whether the pod has neither a selector nor a required affinity.
@@ -30,7 +30,7 @@ pub fn is_open(subject: &Subject<'_>) -> bool {
 
 /// Whether no node with this label can be chosen, going by the pod's text alone.
 pub fn excludes(subject: &Subject<'_>, label: &Label) -> bool {
-    ways(subject).all(|way| way.excludes(label))
+    alternatives(subject).all(|each| each.excludes(label))
 }
 
 /// Whether selecting this label as well would leave the pod nowhere to go.
@@ -38,10 +38,10 @@ pub fn conflicts_with(subject: &Subject<'_>, label: &Label, nodes: &Nodes) -> bo
     // The kubelet refuses a pod that names its node and then selects another.
     let node_name = &subject.pod.spec.node_name;
     (!node_name.is_empty() && !nodes.named(node_name).is_some_and(|node| node.has(label)))
-        || ways(subject).all(|way| way.excludes(label) || way.is_pinned_to(nodes, |node| !node.has(label)))
+        || alternatives(subject).all(|each| each.excludes(label) || each.is_pinned_to(nodes, |node| !node.has(label)))
 }
 
-impl<'r> Way<'_, 'r> {
+impl<'r> Alternative<'_, 'r> {
     fn expressions(self) -> &'r [Requirement<'r>] {
         self.term.map_or(&[], |term| &term.match_expressions)
     }

@@ -1,6 +1,6 @@
 //! Keeps a pod off the nodes of a pool that it may not use.
 
-use super::constraints::{MAX_PATCHED_TERMS, excludes, is_open, ways};
+use super::constraints::{MAX_PATCHED_TERMS, alternatives, excludes, is_open};
 use super::decision::Decision;
 use super::rejection;
 use super::reservation::Reservation;
@@ -31,7 +31,7 @@ pub fn creation<'p>(reservation: Reservation<'p, '_, '_>) -> Option<Decision<'p>
 
 /// Many add-ons tolerate everything, and rejecting them breaks clusters.
 fn tolerant<'p>(reservation: Reservation<'p, '_, '_>) -> Decision<'p> {
-    let Reservation { snapshot, pool, rules, subject, effort } = reservation;
+    let Reservation { snapshot, pool, rules, subject, budget } = reservation;
     let tolerates = format!("tolerates the taints of pool \"{}\"", pool.name);
     let warn = |reason, rest: &str| {
         Decision::new(pool, Action::Warn, reason, format!("this pod {tolerates} and may land on its nodes{rest}"))
@@ -51,8 +51,8 @@ fn tolerant<'p>(reservation: Reservation<'p, '_, '_>) -> Decision<'p> {
         let node = reservation.unlabelled().iter().find(|node| reservation.holds(node)).map_or("", |node| &node.name);
         return warn(Reason::UnlabelledNode, &format!(" that lack the label {label}, such as {node}; label them"));
     }
-    let terms = ways(subject).count();
-    if terms > MAX_PATCHED_TERMS || (terms > 1 && !effort.affords(terms * STEPS_A_STEERED_TERM)) {
+    let terms = alternatives(subject).count();
+    if terms > MAX_PATCHED_TERMS || (terms > 1 && !budget.affords(terms * STEPS_A_STEERED_TERM)) {
         let terms = format!("spec.affinity.nodeAffinity has {terms} terms, too many to steer");
         return rejection::of_creation(
             reservation,

@@ -1,9 +1,9 @@
 //! Goes through a pool's injections, leaving out what would break the job. What the pod already says wins.
 
 use super::account;
+use super::budget::StepBudget;
 use super::constraints::{conflicts_with, is_open};
 use super::decision::Decision;
-use super::effort::Effort;
 use super::platform::{self, Choice, Needs};
 use super::reach::Reach;
 use super::snapshot::Snapshot;
@@ -13,7 +13,7 @@ use crate::rules::{Action, Edit, Grant, PoolRules, Reason, Subject};
 
 struct Injector<'p, 'a, 'r> {
     snapshot: &'p Snapshot,
-    effort: &'a Effort,
+    budget: &'a StepBudget,
     own: &'a Subject<'r>,
     /// The pod with the selectors added so far.
     subject: Subject<'r>,
@@ -23,7 +23,7 @@ struct Injector<'p, 'a, 'r> {
 /// `None` if the pod needs nothing. `confined` is the decision that has already chosen the job's nodes.
 pub fn decide<'p>(
     snapshot: &'p Snapshot,
-    effort: &Effort,
+    budget: &StepBudget,
     (pool, rules): (&'p Pool, &PoolRules),
     own: &Subject<'_>,
     confined: Option<&Decision<'_>>,
@@ -31,7 +31,7 @@ pub fn decide<'p>(
     let reason = if rules.roles.job.holds(own) { Reason::Job } else { Reason::Pause };
     let earlier = confined.map_or(&[][..], |confined| &confined.edits);
     let decision = Decision { edits: earlier.to_vec(), ..Decision::new(pool, Action::Inject, reason, String::new()) };
-    let mut injector = Injector { snapshot, effort, own, subject: Subject::new(own.requester, own.pod), decision };
+    let mut injector = Injector { snapshot, budget, own, subject: Subject::new(own.requester, own.pod), decision };
     earlier.iter().filter_map(Edit::selector).for_each(|label| injector.subject.select(label.clone()));
     for injection in rules.injections.iter().filter(|each| confined.is_none() || !each.sends_to(pool)) {
         if injection.when.holds(&injector.subject) {
@@ -128,7 +128,7 @@ impl<'r> Injector<'_, '_, 'r> {
     }
 
     fn reach(&self) -> Reach<'_, 'r> {
-        Reach { snapshot: self.snapshot, effort: self.effort, subject: &self.subject, edits: &self.decision.edits }
+        Reach { snapshot: self.snapshot, budget: self.budget, subject: &self.subject, edits: &self.decision.edits }
     }
 
     fn has_lost_toleration(&self) -> bool {

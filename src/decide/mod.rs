@@ -2,10 +2,10 @@
 
 mod account;
 mod allow_list;
+mod budget;
 mod confine;
 mod constraints;
 mod decision;
-mod effort;
 mod facts;
 mod guard;
 mod inject;
@@ -21,8 +21,8 @@ pub mod stored;
 
 pub use account::edits as account_edits;
 pub use allow_list::AllowLists;
+pub use budget::StepBudget;
 pub use decision::Decision;
-pub use effort::Effort;
 pub use facts::{Account, Accounts, Node, Nodes};
 pub use rejection::{application, exception_for};
 pub use restore::restore;

@@ -1,6 +1,6 @@
 //! The OS and the architecture that a job gets. Neither may take away its last node.
 
-use super::constraints::{MAX_PATCHED_TERMS, excludes, ways};
+use super::constraints::{MAX_PATCHED_TERMS, alternatives, excludes};
 use super::reach::Reach;
 use super::snapshot::Platform;
 use crate::pod::gitlab::hosts_of;
@@ -39,13 +39,13 @@ pub fn arch(reach: Reach<'_, '_>, own: &Subject<'_>, needs: Needs<'_>, wanted: &
     let edit = match hosts {
         _ if says_any(subject, ARCH_LABELS) => return Choice::Nothing,
         [only] => Edit::Select(Label::of(ARCH_LABEL, only)),
-        _ if is_bound || ways(subject).count() > MAX_PATCHED_TERMS => return Choice::Nothing,
+        _ if is_bound || alternatives(subject).count() > MAX_PATCHED_TERMS => return Choice::Nothing,
         several => Edit::Require(ARCH_LABEL, several.to_vec()),
     };
     let fits = |each: &Platform| hosts.contains(&&*each.arch);
     if needs.is_ours_to_place || is_bound || reach.includes(fits) {
         Choice::Add(edit)
-    } else if reach.includes(|_| true) || reach.effort.has_run_out() {
+    } else if reach.includes(|_| true) || reach.budget.has_run_out() {
         Choice::Withhold(edit)
     } else if needs.helper_arch.is_some() || (Reach { subject: own, ..reach }).includes(fits) {
         Choice::Add(edit)

@@ -1,7 +1,7 @@
 //! The nodes on which a job could run right now.
 
-use super::constraints::ways;
-use super::effort::Effort;
+use super::budget::StepBudget;
+use super::constraints::alternatives;
 use super::facts::Node;
 use super::reservation::Reservation;
 use super::scheduling::untolerated;
@@ -12,7 +12,7 @@ use crate::rules::{Action, Edit, Subject};
 #[derive(Clone, Copy)]
 pub struct Reach<'a, 'r> {
     pub snapshot: &'a Snapshot,
-    pub effort: &'a Effort,
+    pub budget: &'a StepBudget,
     pub subject: &'a Subject<'r>,
     /// The tolerations among these count.
     pub edits: &'a [Edit],
@@ -29,10 +29,10 @@ impl Reach<'_, '_> {
             return false;
         }
         let avoided = self.avoided();
-        ways(self.subject).any(|way| {
-            let steps = way.steps() + avoided.len() + self.subject.pod.spec.tolerations.len();
-            nodes.clone().take_while(|_| self.effort.affords(steps)).any(|node| {
-                way.matches(node)
+        alternatives(self.subject).any(|each| {
+            let steps = each.steps() + avoided.len() + self.subject.pod.spec.tolerations.len();
+            nodes.clone().take_while(|_| self.budget.affords(steps)).any(|node| {
+                each.matches(node)
                     && test(node)
                     && untolerated(self.subject.pod.spec, node).all(|taint| self.will_tolerate(taint))
                     && !avoided.iter().any(|label| node.has(label))
@@ -47,7 +47,7 @@ impl Reach<'_, '_> {
     /// The labels that other pools will steer it away from.
     fn avoided(&self) -> Vec<&Label> {
         let is_exempt = self.snapshot.rules.identity.is_exempt.holds(self.subject);
-        let steering = Reservation::against(self.snapshot, self.subject, self.effort).filter(
+        let steering = Reservation::against(self.snapshot, self.subject, self.budget).filter(
             |Reservation { pool, rules, .. }| {
                 !is_exempt
                     && Action::Steer.is_taken_in(pool.mode)

@@ -4,8 +4,8 @@
 
 use std::collections::BTreeSet;
 
+use super::budget::MAX_STEPS;
 use super::decision::Decision;
-use super::effort::MAX_STEPS;
 use super::reservation::Reservation;
 use crate::pod::{APPLICATION_LABELS, MAX_ENTRIES, Pod, gitlab};
 use crate::policy::{Confine, Label, Policy, Pool, Runner, is_account_name, is_namespace};

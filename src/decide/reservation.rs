@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::constraints::{Way, ways};
+use super::budget::StepBudget;
+use super::constraints::{Alternative, alternatives};
 use super::decision::Decision;
-use super::effort::Effort;
 use super::facts::Node;
 use super::guard;
 use super::snapshot::Snapshot;
 use crate::pod::HOSTNAME_LABEL;
 use crate::policy::{Label, Pool};
-use crate::rules::{Offence, PoolRules, Subject};
+use crate::rules::{PoolRules, RejectionRule, Subject};
 use crate::text::OneLine;
 
 const MAX_TOLERATIONS_NAMED: usize = 20;
@@ -21,17 +21,21 @@ pub struct Reservation<'p, 's, 'r> {
     pub pool: &'p Pool,
     pub rules: &'p PoolRules,
     pub subject: &'s Subject<'r>,
-    pub effort: &'s Effort,
+    pub budget: &'s StepBudget,
 }
 
 impl<'p, 's, 'r> Reservation<'p, 's, 'r> {
     /// Every pool that may hold nodes back from this pod.
-    pub fn against(snapshot: &'p Snapshot, subject: &'s Subject<'r>, effort: &'s Effort) -> impl Iterator<Item = Self> {
+    pub fn against(
+        snapshot: &'p Snapshot,
+        subject: &'s Subject<'r>,
+        budget: &'s StepBudget,
+    ) -> impl Iterator<Item = Self> {
         let goes_anywhere = snapshot.rules.identity.goes_anywhere.holds(subject);
         let pools = snapshot.rules.pools().filter(move |(pool, _)| !goes_anywhere && pool.has_nodes());
         // A pool holds nothing back from its own pods.
         let pools = pools.filter(move |(_, rules)| !rules.roles.member.holds(subject));
-        pools.map(move |(pool, rules)| Self { snapshot, pool, rules, subject, effort })
+        pools.map(move |(pool, rules)| Self { snapshot, pool, rules, subject, budget })
     }
 
     pub fn unless_excepted(self, decision: Decision<'p>) -> Decision<'p> {
@@ -67,17 +71,17 @@ impl<'p, 's, 'r> Reservation<'p, 's, 'r> {
         if !self.rules.nodes.may_be_ruled_out.holds(self.subject) {
             return false;
         }
-        ways(self.subject).all(|way| {
-            let steps = way.steps();
+        alternatives(self.subject).all(|each| {
+            let steps = each.steps();
             let is_kept_off = |nodes: &[Arc<Node>]| {
-                nodes.iter().all(|node| self.effort.affords(steps) && !(self.holds(node) && way.matches(node)))
+                nodes.iter().all(|node| self.budget.affords(steps) && !(self.holds(node) && each.matches(node)))
             };
             let future_nodes_excluded = || match self.label() {
-                Some(label) => way.excludes(label),
+                Some(label) => each.excludes(label),
                 // Today's nodes are the only sample of tomorrow's, and a pool at zero offers none.
-                None => self.unlabelled().iter().take_while(|_| self.effort.affords(1)).any(|node| self.holds(node)),
+                None => self.unlabelled().iter().take_while(|_| self.budget.affords(1)).any(|node| self.holds(node)),
             };
-            way.is_pinned_to(&self.snapshot.nodes, |node| self.effort.affords(2) && !self.holds(node))
+            each.is_pinned_to(&self.snapshot.nodes, |node| self.budget.affords(2) && !self.holds(node))
                 || (future_nodes_excluded() && is_kept_off(self.unlabelled()))
         })
     }
@@ -89,29 +93,31 @@ impl<'p, 's, 'r> Reservation<'p, 's, 'r> {
         let host =
             pod.selected(HOSTNAME_LABEL).filter(|host| nodes.with_hostname(host).is_some_and(|node| self.holds(node)));
         fields.extend(host.map(|host| format!("spec.nodeSelector asks for its node {}", OneLine(host))));
-        // Only a pod with thousands of node names can run out here, and it must not get in that way.
-        let is_pinned =
-            |way: Way<'_, '_>| way.term_is_pinned_to(nodes, |node| !self.effort.affords(2) || self.holds(node));
-        if ways(pod).any(is_pinned)
-            && ways(pod).all(|way| is_pinned(way) || self.label().is_some_and(|label| way.term_asks_for(label)))
+        // Only a pod with thousands of node names can run out here, and it must not get in that each.
+        let is_pinned = |each: Alternative<'_, '_>| {
+            each.term_is_pinned_to(nodes, |node| !self.budget.affords(2) || self.holds(node))
+        };
+        if alternatives(pod).any(is_pinned)
+            && alternatives(pod)
+                .all(|each| is_pinned(each) || self.label().is_some_and(|label| each.term_asks_for(label)))
         {
             fields.push("spec.affinity.nodeAffinity requires its nodes".to_owned());
         }
         fields
     }
 
-    /// Describes those of the offences that `pod` commits, with the place of each toleration.
-    pub fn describe(self, offences: &[Offence], pod: &Subject<'_>) -> Vec<String> {
-        let committed = offences.iter().filter(|offence| offence.says.holds(pod) && offence.counts.holds(self.subject));
-        let (by_toleration, others): (Vec<&Offence>, Vec<&Offence>) =
+    /// Describes those of the rules that `pod` breaks, with the place of each toleration.
+    pub fn describe(self, rejection_rules: &[RejectionRule], pod: &Subject<'_>) -> Vec<String> {
+        let committed = rejection_rules.iter().filter(|rule| rule.says.holds(pod) && rule.counts.holds(self.subject));
+        let (by_toleration, others): (Vec<&RejectionRule>, Vec<&RejectionRule>) =
             committed.partition(|each| each.field == "spec.tolerations");
         let places = 0..if by_toleration.is_empty() { 0 } else { pod.pod.spec.tolerations.len() };
         let tolerations = places.filter_map(|index| {
-            let Offence { field, verb, object, .. } =
+            let RejectionRule { field, verb, object, .. } =
                 by_toleration.iter().find(|each| each.says.holds_for_toleration(pod, index))?;
             Some(format!("{field}[{index}] {verb} {object}"))
         });
-        let others = others.iter().map(|Offence { field, verb, object, .. }| format!("{field} {verb} {object}"));
+        let others = others.iter().map(|RejectionRule { field, verb, object, .. }| format!("{field} {verb} {object}"));
         tolerations.take(MAX_TOLERATIONS_NAMED).chain(others).collect()
     }
 }

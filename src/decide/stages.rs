@@ -1,7 +1,7 @@
 //! One function for each kind of request.
 
+use super::budget::StepBudget;
 use super::decision::Decision;
-use super::effort::Effort;
 use super::reservation::Reservation;
 use super::snapshot::Snapshot;
 use super::{confine, guard, inject, rejection};
@@ -11,7 +11,7 @@ use crate::rules::{Action, Edit, Reason, Requester, Subject, users};
 /// A pod is being created, and may still be changed.
 pub fn mutate<'p>(
     snapshot: &'p Snapshot,
-    effort: &Effort,
+    budget: &StepBudget,
     requester: Requester<'_>,
     pod: Pod<'_>,
 ) -> Vec<Decision<'p>> {
@@ -19,12 +19,12 @@ pub fn mutate<'p>(
     let confinement = confine::creation(snapshot, &subject);
     let confined = confinement.as_ref().filter(|decision| decision.action == Action::Confine && decision.is_applied());
     let injector = snapshot.rules.injector(&subject);
-    let injection = injector.and_then(|pool| inject::decide(snapshot, effort, pool, &subject, confined));
+    let injection = injector.and_then(|pool| inject::decide(snapshot, budget, pool, &subject, confined));
     // The guard must see the pod as validation will: with the selectors that it gains.
     for decision in confinement.iter().chain(&injection).filter(|decision| decision.is_applied()) {
         decision.edits.iter().filter_map(Edit::selector).for_each(|label| subject.select(label.clone()));
     }
-    let guarded = judge(snapshot, effort, &subject, guard::creation);
+    let guarded = judge(snapshot, budget, &subject, guard::creation);
     let mut decisions: Vec<Decision<'p>> = confinement.into_iter().chain(injection).chain(guarded).collect();
     if decisions.iter().any(Decision::rejects) {
         return rejections_ahead_of_backstop(snapshot, decisions);
@@ -42,26 +42,26 @@ pub fn is_injected(snapshot: &Snapshot, requester: Requester<'_>, pod: Pod<'_>) 
 /// A pod is being created, in its final form.
 pub fn validate<'p>(
     snapshot: &'p Snapshot,
-    effort: &Effort,
+    budget: &StepBudget,
     requester: Requester<'_>,
     pod: Pod<'_>,
 ) -> Vec<Decision<'p>> {
     let subject = Subject::new(requester, pod);
-    let guarded = judge(snapshot, effort, &subject, guard::creation).into_iter().map(guard::too_late_to_steer);
+    let guarded = judge(snapshot, budget, &subject, guard::creation).into_iter().map(guard::too_late_to_steer);
     confine::validation(snapshot, &subject).into_iter().chain(guarded).collect()
 }
 
 /// A pod is being changed.
 pub fn update<'p>(
     snapshot: &'p Snapshot,
-    effort: &Effort,
+    budget: &StepBudget,
     requester: Requester<'_>,
     old: Pod<'_>,
     new: Pod<'_>,
 ) -> Vec<Decision<'p>> {
     let subject = Subject::update(requester, old, new);
     let freed = confine::update(snapshot, &subject).filter(|_| !is_free(snapshot, &subject));
-    freed.into_iter().chain(judge(snapshot, effort, &subject, guard::update)).collect()
+    freed.into_iter().chain(judge(snapshot, budget, &subject, guard::update)).collect()
 }
 
 /// Rejecting is left to validation, which sees the final pod. The backstop runs before it, though,
@@ -75,7 +75,7 @@ pub fn rejections_ahead_of_backstop<'p>(snapshot: &Snapshot, mut decisions: Vec<
 /// A workload is being applied. It is never rejected, only told what will happen to its pods.
 pub fn workload<'p>(
     snapshot: &'p Snapshot,
-    effort: &Effort,
+    budget: &StepBudget,
     requester: Requester<'_>,
     kind: &str,
     template: Pod<'_>,
@@ -84,7 +84,7 @@ pub fn workload<'p>(
     let is_derived = snapshot.rules.identity.by_control_plane.holds(&Subject::new(requester, template));
     let Some(controller) = users::controller_of(kind).filter(|_| !is_derived) else { return Vec::new() };
     let groups: Vec<Text<'_>> = users::implied_groups(controller).into_iter().map(Text::from).collect();
-    let decisions = validate(snapshot, effort, Requester { user: controller, groups: &groups, ..requester }, template);
+    let decisions = validate(snapshot, budget, Requester { user: controller, groups: &groups, ..requester }, template);
     let warnings = decisions.into_iter().filter(|decision| decision.action == Action::Reject).map(|rejection| {
         let fate = if rejection.is_applied() { "will be rejected" } else { "would be rejected in enforce mode" };
         let message = format!("the pods of this {kind} {fate}: {}", rejection.message);
@@ -101,14 +101,14 @@ pub fn oversized<'p>(snapshot: &'p Snapshot, requester: Requester<'_>, pod: Pod<
     strictest(guarding.map(|(pool, _)| rejection::oversized(pool))).into_iter().collect()
 }
 
-/// Whether judging this pod stays within the effort.
-pub fn is_tractable(snapshot: &Snapshot, effort: &Effort, pod: Pod<'_>) -> bool {
-    effort.affords_reading(pod, snapshot.rules.marks)
+/// Whether judging this pod stays within the budget.
+pub fn is_tractable(snapshot: &Snapshot, budget: &StepBudget, pod: Pod<'_>) -> bool {
+    budget.affords_reading(pod, snapshot.rules.marks)
 }
 
 fn judge<'p>(
     snapshot: &'p Snapshot,
-    effort: &Effort,
+    budget: &StepBudget,
     subject: &Subject<'_>,
     guard: for<'s, 'r> fn(Reservation<'p, 's, 'r>) -> Option<Decision<'p>>,
 ) -> Vec<Decision<'p>> {
@@ -116,11 +116,10 @@ fn judge<'p>(
         return Vec::new();
     }
     let accounts = snapshot.rules.pools().filter_map(|(pool, rules)| {
-        let offence =
-            rules.accounts.iter().find(|offence| offence.says.holds(subject) && offence.counts.holds(subject))?;
-        Some(rejection::of_account(pool, offence.reason, subject.pod.spec.account()))
+        let rule = rules.accounts.iter().find(|rule| rule.says.holds(subject) && rule.counts.holds(subject))?;
+        Some(rejection::of_account(pool, rule.reason, subject.pod.spec.account()))
     });
-    Reservation::against(snapshot, subject, effort)
+    Reservation::against(snapshot, subject, budget)
         .filter_map(|reservation| Some(reservation.unless_excepted(guard(reservation)?)))
         .chain(strictest(accounts))
         .collect()

@@ -1,12 +1,12 @@
 //! Judges pods that already exist: for a binding, and for the scan. Their creators are not recorded.
 
-use super::constraints::ways;
+use super::budget::StepBudget;
+use super::constraints::alternatives;
 use super::decision::Decision;
-use super::effort::Effort;
 use super::reservation::Reservation;
 use super::snapshot::Snapshot;
 use super::{confine, inject, rejection};
-use crate::pod::{Object, POOL_LABEL, Pod, Text, receipt};
+use crate::pod::{Object, POOL_LABEL, Pod, Text, native_record};
 use crate::policy::{Effect, Pool};
 use crate::rules::users::SCHEDULER;
 use crate::rules::{Action, Edit, Requester, Subject};
@@ -17,7 +17,7 @@ use crate::rules::{Action, Edit, Requester, Subject};
 )]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
-pub enum Lapse {
+pub enum Violation {
     /// On the node of a pool that it may not use.
     Stray,
     /// A job pod that was never injected, or only in part.
@@ -46,9 +46,9 @@ pub fn binding<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>, node_n
     let mut reserving =
         node.taints.iter().filter(|taint| snapshot.rules.pools().any(|(pool, _)| pool.taints.contains(taint)));
     let was_let_in = reserving.all(|taint| taint.effect == Effect::PreferNoSchedule || pod.spec.tolerates(taint))
-        && ways(&looks).any(|way| way.matches(node));
-    let effort = Effort::full();
-    let reservations = Reservation::against(snapshot, if was_let_in { &looks } else { &stranger }, &effort);
+        && alternatives(&looks).any(|each| each.matches(node));
+    let budget = StepBudget::full();
+    let reservations = Reservation::against(snapshot, if was_let_in { &looks } else { &stranger }, &budget);
     let guarded = reservations
         .filter(|each| each.holds(node))
         .map(|each| each.unless_excepted(rejection::of_binding(each, node_name)));
@@ -56,30 +56,30 @@ pub fn binding<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>, node_n
     decisions.filter(|decision| decision.action == Action::Reject).collect()
 }
 
-pub fn lapses<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>) -> Vec<(Lapse, &'p Pool)> {
+pub fn violations<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>) -> Vec<(Violation, &'p Pool)> {
     let (rules, subject) = (&snapshot.rules, Subject::stored(namespace, pod));
-    let effort = Effort::full();
+    let budget = StepBudget::full();
     let is_exempt = rules.identity.is_exempt_namespace.holds(&subject);
-    let stray = Reservation::against(snapshot, &subject, &effort)
+    let stray = Reservation::against(snapshot, &subject, &budget)
         .find(|each| !is_exempt && each.holds_named(&pod.spec.node_name) && !each.rules.is_excepted.holds(&subject));
     let uninjected =
         rules.injector(&subject).filter(|(_, pool)| pool.roles.job.holds(&subject) && pod.label(POOL_LABEL).is_none());
-    let stray = stray.map(|reservation| (Lapse::Stray, reservation.pool));
+    let stray = stray.map(|reservation| (Violation::Stray, reservation.pool));
     let uninjected = uninjected.map(|(pool, _)| pool).or_else(|| unfinished(snapshot, namespace, pod));
-    let unconfined = confine::escaped(snapshot, &subject).map(|pool| (Lapse::Unconfined, pool));
-    stray.into_iter().chain(uninjected.map(|pool| (Lapse::Uninjected, pool))).chain(unconfined).collect()
+    let unconfined = confine::escaped(snapshot, &subject).map(|pool| (Violation::Unconfined, pool));
+    stray.into_iter().chain(uninjected.map(|pool| (Violation::Uninjected, pool))).chain(unconfined).collect()
 }
 
 /// The pool of a job that only the API server has injected, if the webhook would have added to its placement.
 fn unfinished<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>) -> Option<&'p Pool> {
-    pod.annotation(receipt::ANNOTATION)?;
+    pod.annotation(native_record::ANNOTATION)?;
     let (pool, rules) = snapshot.rules.pools().find(|(pool, _)| pod.label(POOL_LABEL) == Some(&pool.name))?;
     let stored = Object { metadata: pod.metadata.cloned(), spec: Some(pod.spec.clone()), ..Object::default() };
-    let mut sent = receipt::undo(&stored)?;
+    let mut sent = native_record::undo(&stored)?;
     sent.spec.as_mut()?.node_name = Text::default();
     let subject = Subject::stored(namespace, sent.pod()?);
     let is_job = rules.roles.job.holds(&subject);
-    let edits = inject::decide(snapshot, &Effort::full(), (pool, rules), &subject, None)?.edits;
+    let edits = inject::decide(snapshot, &StepBudget::full(), (pool, rules), &subject, None)?.edits;
     let places = |edit: &&Edit| matches!(edit, Edit::Tolerate(_) | Edit::Select(_) | Edit::Require(..));
     (is_job && edits.iter().filter(places).any(|edit| !edit.is_in(pod))).then_some(pool)
 }

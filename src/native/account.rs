@@ -5,7 +5,7 @@ use serde_json::json;
 use super::patch::addition;
 use super::plan::Step;
 use crate::decide::Account;
-use crate::pod::receipt::Part;
+use crate::pod::native_record::Part;
 use crate::pod::{TOKEN_PATH, TOKEN_VOLUME};
 use crate::rules::cel::{self, Scope, literal, string};
 use crate::rules::{Edit, Field};

@@ -1,11 +1,11 @@
-//! The offences as a ValidatingAdmissionPolicy.
+//! The rejection rules as a ValidatingAdmissionPolicy.
 
 use serde::Serialize;
 
 use super::filter;
 use crate::policy::Mode;
 use crate::rules::cel::{self, Named, Scope};
-use crate::rules::{Condition, Field, Offence, Rules, all, any, not};
+use crate::rules::{Condition, Field, RejectionRule, Rules, all, any, not};
 
 /// The fields of the ValidatingAdmissionPolicy's spec that the server owns. Empty means off.
 #[derive(Debug, Default, Serialize)]
@@ -41,12 +41,12 @@ pub(super) fn of_mode(rules: &Rules, mode: Mode) -> Backstop {
 
 pub(super) fn render(rules: &Rules, mode: Mode, is_for_creations: bool) -> Backstop {
     let (mut scope, mut validations) = (Scope::with_variables(is_for_creations), Vec::new());
-    let mut reject = |offences: &[Offence], lead: &str, is_certain: Condition| {
-        for alike in offences.chunk_by(|a, b| (a.field, a.verb) == (b.field, b.verb)) {
-            let committed = any(alike.iter().map(|offence| all([offence.says.clone(), offence.counts.clone()])));
+    let mut reject = |rejection_rules: &[RejectionRule], lead: &str, is_certain: Condition| {
+        for alike in rejection_rules.chunk_by(|a, b| (a.field, a.verb) == (b.field, b.verb)) {
+            let committed = any(alike.iter().map(|rule| all([rule.says.clone(), rule.counts.clone()])));
             let expression = not(all([committed, is_certain.clone()])).to_cel(&mut scope);
-            let Offence { field, verb, .. } = &alike[0];
-            let objects = alike.iter().map(|offence| offence.object.as_str()).collect::<Vec<_>>().join(" or ");
+            let RejectionRule { field, verb, .. } = &alike[0];
+            let objects = alike.iter().map(|rule| rule.object.as_str()).collect::<Vec<_>>().join(" or ");
             let message =
                 format!("runner-gate: {lead}{field} {verb} {objects}. Remove it, or have the policy exempt this pod");
             validations.extend((expression != cel::TRUE).then_some(Validation {
@@ -63,7 +63,7 @@ pub(super) fn render(rules: &Rules, mode: Mode, is_for_creations: bool) -> Backs
         reject(&guard.aims, &lead, all([could_get_there.clone(), not(guard.may_have_aimed.clone())]));
         reject(&guard.tolerations, &lead, all([could_get_there, not(Field::NodeName.is(["*"]))]));
         reject(&of_pool.accounts, "", Condition::ALWAYS);
-        reject(&of_pool.confinement.offences, "", Condition::ALWAYS);
+        reject(&of_pool.confinement.rejection_rules, "", Condition::ALWAYS);
     }
     if validations.is_empty() {
         return Backstop::default();

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::pod::{CONFINED_LABEL, POOL_LABEL};
 use crate::policy::Pattern;
 use crate::rules::cel::{self, IS_CREATE, Scope};
-use crate::rules::{Condition, Field, Offence, PoolRules, Rules, all, any, names_nodes, not};
+use crate::rules::{Condition, Field, PoolRules, RejectionRule, Rules, all, any, names_nodes, not};
 
 /// A filter that hides nothing.
 pub const EVERYTHING: &str = cel::TRUE;
@@ -82,10 +82,10 @@ impl Filter<'_> {
         let is_bound = all([Field::NodeName.is(["*"]), Condition::IsCreation]);
         let nodes =
             self.concerns_nodes("object", is_bound, if has_few_runners { any(as_outsider) } else { Condition::ALWAYS });
-        let offences = || rules.pools().flat_map(|(_, pool)| &pool.accounts);
+        let rejection_rules = || rules.pools().flat_map(|(_, pool)| &pool.accounts);
         let accounts = match has_few_runners && self.max_list_bytes == MAX_BYTES {
-            true => any(offences().map(|offence| all([offence.says.clone(), offence.counts.clone()]))),
-            false => self.said(offences()),
+            true => any(rejection_rules().map(|rule| all([rule.says.clone(), rule.counts.clone()]))),
+            false => self.said(rejection_rules()),
         };
         let accounts = inline(&all([self.may_be_job(), accounts]));
         let is_free = any([identity.is_exempt.clone(), identity.goes_anywhere.clone()]);
@@ -146,8 +146,8 @@ impl Filter<'_> {
         all([identity.by_runner.widened(self.max_list_bytes), identity.has_some_markers.clone()])
     }
 
-    fn said<'o>(self, offences: impl Iterator<Item = &'o Offence>) -> Condition {
-        any(offences.map(|offence| offence.says.clone())).widened(self.max_list_bytes)
+    fn said<'o>(self, rejection_rules: impl Iterator<Item = &'o RejectionRule>) -> Condition {
+        any(rejection_rules.map(|rule| rule.says.clone())).widened(self.max_list_bytes)
     }
 
     fn unless(self, is_free: Condition) -> String {
@@ -161,7 +161,7 @@ impl Filter<'_> {
     }
 }
 
-fn node_offences(pool: &PoolRules) -> impl Iterator<Item = &Offence> {
+fn node_offences(pool: &PoolRules) -> impl Iterator<Item = &RejectionRule> {
     pool.nodes.aims.iter().chain(&pool.nodes.tolerations)
 }
 

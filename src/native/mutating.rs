@@ -83,7 +83,7 @@ fn injecting(rules: &Rules) -> impl Iterator<Item = (&Pool, &PoolRules)> {
 fn of_own_pool(scope: &mut Scope, rules: &Rules, lists: Vec<((&Pool, &PoolRules), String)>) -> Option<String> {
     let injector = injector(scope, rules);
     let if_own = |((pool, _), list): ((&Pool, &PoolRules), String), scope: &mut Scope| {
-        // A receipt could not give another pool's label back.
+        // A record could not give another pool's label back.
         let is_unclaimed = is_unclaimed(pool).to_cel(scope);
         cel::only_if(cel::all([format!("{injector} == {}", pool.index), is_unclaimed]), list)
     };

@@ -1,10 +1,10 @@
 //! A JSON patch in CEL. Variables cannot hold `JSONPatch` values, so until the last expression an addition is a map
-//! of its path, its value and its entry in the receipt.
+//! of its path, its value and its entry in the record.
 
 use json_patch::jsonptr::PointerBuf;
 use serde_json::json;
 
-use crate::pod::receipt::{self, Part};
+use crate::pod::native_record::{self, Part};
 use crate::pod::{MAX_ANNOTATION_BYTES, POOL_LABEL};
 use crate::rules::Edit;
 use crate::rules::cel::{self, Scope, literal, string};
@@ -59,11 +59,11 @@ pub fn mutation(scope: &mut Scope, additions: String, removals: &str, reserve: u
     let entries = format!(r#"{own}.map(a, string(a.entry)).filter(entry, entry != "")"#);
     let earlier = format!(
         r#"object.metadata.?annotations[?{}].optMap(text, text + " ").orValue("")"#,
-        string(receipt::ANNOTATION)
+        string(native_record::ANNOTATION)
     );
-    let text = scope.name("receipt", format!(r#"{earlier} + {entries}.join(" ")"#));
-    let all =
-        scope.name("all", format!("{own} + [{}]", addition("metadata/annotations", receipt::ANNOTATION, &text, None)));
+    let text = scope.name("record", format!(r#"{earlier} + {entries}.join(" ")"#));
+    let all = scope
+        .name("all", format!("{own} + [{}]", addition("metadata/annotations", native_record::ANNOTATION, &text, None)));
     let parents = PARENTS.map(|(parent, empty)| {
         let is_missing = format!("!object.{}.hasValue()", parent.replace('/', ".?"));
         let is_needed = format!("{all}.exists(a, a.path.startsWith({}))", string(&format!("/{parent}/")));

@@ -2,8 +2,8 @@
 
 pub mod gitlab;
 mod json;
+pub mod native_record;
 mod placement;
-pub mod receipt;
 mod view;
 
 pub(crate) use json::views;

@@ -2,16 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::error::{Flaw, Invalid, PolicyError, Problem};
+use super::error::{Invalid, PolicyError, Problem, ValueError};
 use super::file::{self, At, Word};
 use super::model::{
     ARCH_LABELS, ARCHITECTURES, Confine, Exception, Exempt, Jobs, Mode, Placement, Policy, Pool, Project, Runner,
 };
 use super::syntax::{Label, Pattern, Taint, choice, is_label_word};
-use super::words::{
+use super::values::{
     account, account_pattern, each, entries, label_pattern, namespace_pattern, non_empty, optional, user_pattern, valid,
 };
-use super::{extras, overlap, rivals};
+use super::{extras, overlap, shadowing};
 
 /// Reads a policy file. `source` names it in errors; `own_namespace` is where runner-gate runs.
 pub fn parse(bytes: &[u8], source: &str, own_namespace: &str) -> Result<Policy, PolicyError> {
@@ -32,7 +32,7 @@ fn policy(file: file::Policy) -> Result<Policy, Problem> {
     let pools = written.iter().enumerate().map(|(index, each)| pool(index, each, default_mode, &identifying));
     let pools = pools.collect::<Result<Vec<_>, _>>()?;
     distinct(pools.iter().zip(written).map(|(pool, file)| (format!("pool \"{}\"", pool.name), &file.name)))?;
-    if let Some((index, cause)) = overlap::find(&pools).or_else(|| rivals::against_confinement(&pools)) {
+    if let Some((index, cause)) = overlap::find(&pools).or_else(|| shadowing::against_confinement(&pools)) {
         return Err(written[index].name.problem(cause));
     }
     let exceptions = file.exceptions.iter().flatten().map(|each| exception(each, &pools)).collect::<Result<_, _>>()?;
@@ -72,7 +72,7 @@ fn pool(index: usize, file: &file::Pool, default_mode: Mode, identifying: &HashS
     let sought = label.as_ref().filter(|_| matches!(placement, Placement::Prefer | Placement::Require));
     Ok(Pool {
         index,
-        name: file.name.parse(|name| valid("pool name", name, is_label_word(name), Flaw::NotLabelWord))?,
+        name: file.name.parse(|name| valid("pool name", name, is_label_word(name), ValueError::NotLabelWord))?,
         mode: optional(&file.mode, mode)?.unwrap_or(default_mode),
         runners: non_empty(&file.runners, "runners")?.iter().map(runner).collect::<Result<_, _>>()?,
         taints: each(&nodes.taints, dedicating_taint)?,
@@ -134,7 +134,7 @@ fn jobs(file: &file::Jobs, sought: Option<&Label>, identifying: &HashSet<&str>) 
 
 fn project(file: &file::Project) -> Result<Project, Problem> {
     let id: u64 =
-        file.id.parse(|id| id.parse().map_err(|_| Invalid::Bad("project id", id.into(), Flaw::NotProjectId)))?;
+        file.id.parse(|id| id.parse().map_err(|_| Invalid::Bad("project id", id.into(), ValueError::NotProjectId)))?;
     let service_account = file
         .service_account
         .parse(|name| if name == "default" { Err(Invalid::DefaultReserved) } else { account(name) })?;
@@ -147,7 +147,7 @@ fn exception(written: &At<file::Exception>, pools: &[Pool]) -> Result<Exception,
         return Err(written.problem(Invalid::OpenException));
     }
     let index = |name: &str| {
-        let unknown = || Invalid::Bad("pool", name.into(), Flaw::Form("the name of one of the policy's pools"));
+        let unknown = || Invalid::Bad("pool", name.into(), ValueError::Form("the name of one of the policy's pools"));
         pools.iter().position(|pool| pool.name == name).ok_or_else(unknown)
     };
     let indexes =
@@ -160,9 +160,9 @@ fn exception(written: &At<file::Exception>, pools: &[Pool]) -> Result<Exception,
         pools: indexes.transpose()?,
         reason: file
             .reason
-            .parse(|text| valid("reason", text, !text.is_empty(), Flaw::Form("why the pod needs the nodes")))?,
+            .parse(|text| valid("reason", text, !text.is_empty(), ValueError::Form("why the pod needs the nodes")))?,
         expires: optional(&file.expires, |text| {
-            text.parse().map_err(|_| Invalid::Bad("date", text.into(), Flaw::Form("a day such as 2027-03-31")))
+            text.parse().map_err(|_| Invalid::Bad("date", text.into(), ValueError::Form("a day such as 2027-03-31")))
         })?,
         has_expired: false,
     })
@@ -193,7 +193,7 @@ fn arch(text: &str) -> Result<&'static str, Invalid> {
 fn dedicating_taint(text: &str) -> Result<Taint, Invalid> {
     let taint = Taint::parse(text)?;
     // Every pod is given tolerations for some of these, so reserving one would reject them all.
-    valid("taint", text, !taint.key.starts_with("node.kubernetes.io/"), Flaw::BuiltInTaint).map(|_| taint)
+    valid("taint", text, !taint.key.starts_with("node.kubernetes.io/"), ValueError::BuiltInTaint).map(|_| taint)
 }
 
 fn distinct<'f>(named: impl Iterator<Item = (String, &'f Word)>) -> Result<(), Problem> {

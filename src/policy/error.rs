@@ -42,7 +42,7 @@ pub enum Invalid {
     #[error("unknown {what} \"{}\"; {}", OneLine(found), hint(found, known))]
     Unknown { what: &'static str, found: String, known: Vec<&'static str> },
     #[error("bad {0} \"{text}\": {2}", text = OneLine(.1))]
-    Bad(&'static str, String, Flaw),
+    Bad(&'static str, String, ValueError),
     #[error("duplicate {0}; the first is on line {1}")]
     Duplicate(String, u64),
     #[error("placement \"require\" needs nodes.label to select the nodes by")]
@@ -74,7 +74,7 @@ pub enum Invalid {
 
 /// What is wrong with one value.
 #[derive(Debug, thiserror::Error)]
-pub enum Flaw {
+pub enum ValueError {
     #[error("write {0}")]
     Form(&'static str),
     #[error("the key \"{}\" must be an optional domain and /, then {LABEL_WORD}", OneLine(.0))]

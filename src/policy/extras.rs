@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::error::{Flaw, Invalid};
+use super::error::{Invalid, ValueError};
 use super::file;
 use super::syntax::Label;
 
@@ -32,7 +32,7 @@ pub fn identifying_labels(file: &file::Policy) -> HashSet<&str> {
 pub fn label(key: &str, value: &str, identifying: &HashSet<&str>) -> Result<Label, Invalid> {
     let label = Label::new(key, value).and_then(|label| {
         match identifying.contains(&*label.key) || is_ours_or_gitlabs(&label.key) {
-            true => Err(Flaw::Identifying),
+            true => Err(ValueError::Identifying),
             false => Ok(label),
         }
     });
@@ -41,8 +41,8 @@ pub fn label(key: &str, value: &str, identifying: &HashSet<&str>) -> Result<Labe
 
 pub fn annotation(key: &str, value: &str) -> Result<Label, Invalid> {
     let annotation = Label::new(key, "").and_then(|Label { key, .. }| match &*key {
-        key if key == "kubernetes.io/config.mirror" || is_ours_or_gitlabs(key) => Err(Flaw::Identifying),
-        key if CHECKED.iter().any(|start| key.starts_with(start)) => Err(Flaw::Checked),
+        key if key == "kubernetes.io/config.mirror" || is_ours_or_gitlabs(key) => Err(ValueError::Identifying),
+        key if CHECKED.iter().any(|start| key.starts_with(start)) => Err(ValueError::Checked),
         key => Ok(Label::of(key, value)),
     });
     annotation.map_err(|flaw| Invalid::Bad("annotation", key.into(), flaw))

@@ -6,9 +6,9 @@ mod extras;
 mod file;
 mod model;
 mod overlap;
-mod rivals;
+mod shadowing;
 mod syntax;
-mod words;
+mod values;
 
 pub use check::parse;
 pub use file::{DEFAULT, MAX_BYTES, schema};

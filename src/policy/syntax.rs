@@ -7,7 +7,7 @@ use serde::Serialize;
 use strum::{AsRefStr, IntoStaticStr};
 use wildmatch::WildMatchPattern;
 
-use super::error::{Flaw, Invalid};
+use super::error::{Invalid, ValueError};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Taint {
@@ -49,11 +49,12 @@ impl Effect {
 
 impl Taint {
     pub fn parse(text: &str) -> Result<Self, Invalid> {
-        let bad = |flaw: Flaw| Invalid::Bad("taint", text.into(), flaw);
-        let (pair, effect) = text.rsplit_once(':').ok_or_else(|| bad(Flaw::Form("key=value:Effect or key:Effect")))?;
+        let bad = |flaw: ValueError| Invalid::Bad("taint", text.into(), flaw);
+        let (pair, effect) =
+            text.rsplit_once(':').ok_or_else(|| bad(ValueError::Form("key=value:Effect or key:Effect")))?;
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         let Label { key, value } = Label::new(key, value).map_err(bad)?;
-        Ok(Self { key, value, effect: Effect::parse(effect.trim()).map_err(|why| bad(Flaw::Part(why.into())))? })
+        Ok(Self { key, value, effect: Effect::parse(effect.trim()).map_err(|why| bad(ValueError::Part(why.into())))? })
     }
 
     /// What a pool reserves: the key and the value, whatever the effect.
@@ -69,21 +70,22 @@ impl Label {
     }
 
     pub fn parse(text: &str) -> Result<Self, Invalid> {
-        let parsed = text.split_once('=').ok_or(Flaw::Form("key=value")).and_then(|(key, value)| Self::new(key, value));
+        let parsed =
+            text.split_once('=').ok_or(ValueError::Form("key=value")).and_then(|(key, value)| Self::new(key, value));
         parsed.map_err(|flaw| Invalid::Bad("label", text.into(), flaw))
     }
 
-    pub fn new(key: &str, value: &str) -> Result<Self, Flaw> {
+    pub fn new(key: &str, value: &str) -> Result<Self, ValueError> {
         let (key, value) = (key.trim(), value.trim());
         let key_is_valid = match key.split_once('/') {
             Some((prefix, name)) => is_account_name(prefix) && is_label_word(name),
             None => is_label_word(key),
         };
         if !key_is_valid {
-            return Err(Flaw::Key(key.into()));
+            return Err(ValueError::Key(key.into()));
         }
         if !value.is_empty() && !is_label_word(value) {
-            return Err(Flaw::Value(value.into()));
+            return Err(ValueError::Value(value.into()));
         }
         Ok(Self::of(key, value))
     }

@@ -1,13 +1,13 @@
 //! The accounts that a job may not name.
 
-use super::action::{Offence, Reason};
+use super::action::{Reason, RejectionRule};
 use super::condition::{Condition, all, any, not};
 use super::field::Field;
 use super::identity::{Roles, runs_jobs_here, unmatched_jobs};
 use crate::policy::Pool;
 
 /// By pool.
-pub fn offences(pools: &[Pool], roles: &[Roles]) -> Vec<Vec<Offence>> {
+pub fn rejection_rules(pools: &[Pool], roles: &[Roles]) -> Vec<Vec<RejectionRule>> {
     let is_job = any(roles.iter().flat_map(|roles| [roles.job.clone(), roles.by_labelled_runner.clone()]));
     let is_its_own = any(pools.iter().filter(|pool| !pool.jobs.projects.is_empty()).map(|pool| {
         let claims = pool.jobs.projects.iter().map(|project| format!("{}/{}", project.id, project.service_account));
@@ -23,7 +23,7 @@ pub fn offences(pools: &[Pool], roles: &[Roles]) -> Vec<Vec<Offence>> {
     let unmatched = unmatched_jobs(roles);
     let is_unlisted = all([Condition::IsCreation, not(is_listed), not(is_its_own)]).shared("unlisted");
     let of_pool = |pool: &Pool| {
-        let reserved = (!pool.jobs.projects.is_empty()).then(|| Offence {
+        let reserved = (!pool.jobs.projects.is_empty()).then(|| RejectionRule {
             reason: Reason::AccountReserved,
             field: "spec.serviceAccountName",
             verb: "is an account that",
@@ -31,7 +31,7 @@ pub fn offences(pools: &[Pool], roles: &[Roles]) -> Vec<Vec<Offence>> {
             says: Field::Account.is(pool.jobs.projects.iter().map(|project| &project.service_account)),
             counts: all([any(pool.runners.iter().map(runs_jobs_here)), has_no_claim.clone()]),
         });
-        let not_allowed = pool.jobs.allowed_accounts.as_ref().map(|_| Offence {
+        let not_allowed = pool.jobs.allowed_accounts.as_ref().map(|_| RejectionRule {
             reason: Reason::AccountNotAllowed,
             field: "spec.serviceAccountName",
             verb: "is not among the jobs.allowedAccounts of",

@@ -44,7 +44,7 @@ pub enum Reason {
 
 /// Something that a pool rejects a pod for.
 #[derive(Debug)]
-pub struct Offence {
+pub struct RejectionRule {
     pub reason: Reason,
     /// The pod's field, what it does, and to what. They are printed in this order.
     pub field: &'static str,

@@ -57,7 +57,7 @@ pub fn any(parts: impl IntoIterator<Item = Condition>) -> Condition {
     for part in parts.into_iter().flat_map(|part| if let Condition::Any(inner) = part { inner } else { vec![part] }) {
         match part {
             Condition::Is(field, patterns) => match lists.iter_mut().find(|(listed, _)| *listed == field) {
-                Some((_, known)) => known.extend(patterns),
+                Some((_, cache)) => cache.extend(patterns),
                 None => lists.push((field, patterns)),
             },
             other => rest.push(other),
@@ -89,7 +89,7 @@ impl Condition {
     }
 
     pub fn holds(&self, subject: &Subject<'_>) -> bool {
-        let Subject { requester, pod, known, is_creator_unknown, .. } = subject;
+        let Subject { requester, pod, cache, is_creator_unknown, .. } = subject;
         match self {
             Self::All(parts) => parts.iter().all(|part| part.holds(subject)),
             Self::Any(parts) => parts.iter().any(|part| part.holds(subject)),
@@ -98,10 +98,10 @@ impl Condition {
             Self::Before(inner) => subject.before.as_ref().is_some_and(|old| inner.holds(old)),
             Self::Shared(_, inner) => {
                 let id = Arc::as_ptr(inner).addr();
-                let earlier = known.shared.borrow().get(&id).copied();
+                let earlier = cache.shared.borrow().get(&id).copied();
                 earlier.unwrap_or_else(|| {
                     let answer = inner.holds(subject);
-                    known.shared.borrow_mut().insert(id, answer);
+                    cache.shared.borrow_mut().insert(id, answer);
                     answer
                 })
             }

@@ -1,6 +1,6 @@
 //! Which jobs must stay on their pools' nodes, and whose nodes those are.
 
-use super::action::{Action, Offence, Reason};
+use super::action::{Action, Reason, RejectionRule};
 use super::condition::{Condition, all, any, not};
 use super::exceptions;
 use super::field::Field;
@@ -21,7 +21,7 @@ pub struct Confinement {
     /// Reasons to choose this pool's nodes. Among pools the earliest reason wins, and then the first pool.
     pub preferences: [Condition; 4],
     /// A job that is confined and rules out all its pools' nodes.
-    pub offences: Vec<Offence>,
+    pub rejection_rules: Vec<RejectionRule>,
 }
 
 /// The rules of each pool, and the test of whether any pool in `enforce` mode confines a job.
@@ -51,7 +51,7 @@ pub fn rules(policy: &Policy, identity: &Identity, roles: &[Roles]) -> (Vec<Conf
         let is_let_out = any(live.map(|(_, matches)| matches.clone()).chain([identity.is_exempt.clone()]));
         let applies = all([covers.clone(), not(is_let_out)]).shared("confines");
         enforced.extend((pool.confines() && Action::Confine.is_taken_in(pool.mode)).then(|| applies.clone()));
-        let offence = pool.label.iter().filter(|_| pool.confines()).map(|label| Offence {
+        let rule = pool.label.iter().filter(|_| pool.confines()).map(|label| RejectionRule {
             reason: Reason::LeavesPool,
             field: "this job's labels, spec.nodeSelector or spec.affinity",
             verb: "rule out the nodes with",
@@ -60,7 +60,7 @@ pub fn rules(policy: &Policy, identity: &Identity, roles: &[Roles]) -> (Vec<Conf
             counts: all([Condition::IsCreation, applies.clone()]),
         });
         let may_host = if pool.label.is_some() { own[pool.index].clone() } else { Condition::NEVER };
-        Confinement { offences: offence.collect(), preferences: preferences(pool), covers, exceptions, may_host }
+        Confinement { rejection_rules: rule.collect(), preferences: preferences(pool), covers, exceptions, may_host }
     };
     (pools.iter().map(of_pool).collect(), any(enforced).shared("confined"))
 }

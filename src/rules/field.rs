@@ -46,7 +46,7 @@ pub enum Field {
 
 impl Field {
     pub(super) fn words<'s, 'r>(self, subject: &'s Subject<'r>) -> &'s [Cow<'r, str>] {
-        let cell = if self == Self::Selected { &subject.known.selector } else { &subject.known.fields[self as usize] };
+        let cell = if self == Self::Selected { &subject.cache.selector } else { &subject.cache.fields[self as usize] };
         cell.get_or_init(|| self.read(subject))
     }
 

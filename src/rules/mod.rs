@@ -2,8 +2,8 @@
 
 mod accounts;
 mod action;
-mod book;
 pub mod cel;
+mod compiled;
 mod condition;
 mod confinement;
 mod edit;
@@ -16,8 +16,8 @@ mod placement;
 mod subject;
 pub mod users;
 
-pub use action::{Action, Offence, Reason};
-pub use book::{PoolRules, Rules};
+pub use action::{Action, Reason, RejectionRule};
+pub use compiled::{PoolRules, Rules};
 pub use condition::{Condition, TermTest, all, any, not};
 pub use edit::Edit;
 pub use field::Field;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::action::{Action, Offence, Reason};
+use super::action::{Action, Reason, RejectionRule};
 use super::condition::{Condition, TermTest, all, any, not};
 use super::identity::{Identity, Roles};
 use super::placement::{is_constrained, names, requires, selects, selects_a_host, tolerates, tolerates_by_key};
@@ -16,9 +16,9 @@ pub struct Guard {
     /// Pools may share a taint or a label. Each is held only against pods of no pool that has it.
     pub held_taints: Vec<Condition>,
     pub held_label: Condition,
-    pub aims: Vec<Offence>,
+    pub aims: Vec<RejectionRule>,
     /// Tolerations of a pod that cannot be steered.
-    pub tolerations: Vec<Offence>,
+    pub tolerations: Vec<RejectionRule>,
     pub tolerates: Condition,
     /// With some set of nodes, the pod's placement would rule out the pool.
     pub may_be_ruled_out: Condition,
@@ -64,7 +64,7 @@ impl Guard {
         may_be_ruled_out: Condition,
     ) -> Self {
         let taints = || pool.taints.iter().zip(held_taints.iter().cloned());
-        let aim = |field, verb, object: String, says, counts| Offence {
+        let aim = |field, verb, object: String, says, counts| RejectionRule {
             reason: Reason::AimsAtPool,
             field,
             verb,
@@ -86,7 +86,7 @@ impl Guard {
                 ),
             ]
         });
-        let aims: Vec<Offence> = by_taint.chain(by_label).collect();
+        let aims: Vec<RejectionRule> = by_taint.chain(by_label).collect();
 
         let tolerations = taints().map(|(taint, held)| {
             let says = tolerates(taint);
@@ -94,8 +94,8 @@ impl Guard {
             let is_unsteerable =
                 any([identity.is_daemon.clone(), all([not(held_label.clone()), tolerates_by_key(taint)])]);
             let is_new = any([all([Condition::IsCreation, is_unsteerable]), not(says.clone()).before()]);
-            let offence = aim("spec.tolerations", "tolerates its taint", taint.to_string(), says, all([held, is_new]));
-            Offence { reason: Reason::ToleratesPool, ..offence }
+            let rule = aim("spec.tolerations", "tolerates its taint", taint.to_string(), says, all([held, is_new]));
+            RejectionRule { reason: Reason::ToleratesPool, ..rule }
         });
 
         let is_labelled = Condition::Label(POOL_LABEL.into(), Pattern::new(&pool.name));

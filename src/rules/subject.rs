@@ -29,12 +29,12 @@ pub struct Subject<'r> {
     pub(super) focus: Cell<Option<usize>>,
     /// Selector entries that injection is about to add.
     selected: Vec<Label>,
-    pub(super) known: Known<'r>,
+    pub(super) cache: Cache<'r>,
 }
 
 /// Every pool asks much the same, so fields are read once and shared conditions are evaluated once.
 #[derive(Default)]
-pub(super) struct Known<'r> {
+pub(super) struct Cache<'r> {
     pub fields: [OnceCell<Vec<Cow<'r, str>>>; 20],
     /// The selector's words are kept apart, since injection changes them.
     pub selector: OnceCell<Vec<Cow<'r, str>>>,
@@ -43,7 +43,7 @@ pub(super) struct Known<'r> {
 
 impl<'r> Subject<'r> {
     pub fn new(requester: Requester<'r>, pod: Pod<'r>) -> Self {
-        let (focus, known) = (Cell::new(None), Known::default());
+        let (focus, cache) = (Cell::new(None), Cache::default());
         Self {
             requester,
             pod,
@@ -52,7 +52,7 @@ impl<'r> Subject<'r> {
             has_allow_list: false,
             focus,
             selected: Vec::new(),
-            known,
+            cache,
         }
     }
 
@@ -73,8 +73,8 @@ impl<'r> Subject<'r> {
 
     pub fn select(&mut self, label: Label) {
         self.selected.push(label);
-        self.known.selector.take();
-        self.known.shared.get_mut().clear();
+        self.cache.selector.take();
+        self.cache.shared.get_mut().clear();
     }
 
     pub fn selector(&self) -> impl Iterator<Item = (&str, &str)> {

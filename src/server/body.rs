@@ -18,7 +18,7 @@ const FREE_BYTES: usize = 96 << 10;
 const SHARED_BYTES: usize = 16 << 20;
 /// The API server has given up by then.
 const DEADLINE: Duration = Duration::from_secs(10);
-const PAID_STALL: Duration = Duration::from_secs(1);
+const RESERVED_STALL: Duration = Duration::from_secs(1);
 
 pub struct Budget {
     shared: Semaphore,
@@ -29,11 +29,11 @@ pub struct Budget {
 /// A whole body. Its share of the budget is returned when it is dropped.
 pub struct Received<'b> {
     pub bytes: Vec<u8>,
-    paid: Paid<'b>,
+    paid: Reserved<'b>,
 }
 
 #[derive(Default)]
-struct Paid<'b> {
+struct Reserved<'b> {
     shared: Option<SemaphorePermit<'b>>,
     overdraft: Option<SemaphorePermit<'b>>,
 }
@@ -52,11 +52,11 @@ impl Budget {
     }
 
     async fn collect(&self, mut body: Body, announced: usize) -> Result<Received<'_>, Refusal> {
-        let mut paid = Paid::default();
+        let mut paid = Reserved::default();
         let mut bytes = Vec::new();
         loop {
             let frame = match paid.is_large() {
-                true => timeout(PAID_STALL, body.frame()).await.map_err(|_| Refusal::TooSlow)?,
+                true => timeout(RESERVED_STALL, body.frame()).await.map_err(|_| Refusal::TooSlow)?,
                 false => body.frame().await,
             };
             let Some(frame) = frame else { return Ok(Received { bytes, paid }) };
@@ -75,7 +75,7 @@ impl Budget {
         }
     }
 
-    async fn pay<'b>(&'b self, paid: &mut Paid<'b>, bytes: usize) -> Result<(), Refusal> {
+    async fn pay<'b>(&'b self, paid: &mut Reserved<'b>, bytes: usize) -> Result<(), Refusal> {
         if paid.overdraft.is_some() {
             return Ok(());
         }
@@ -87,13 +87,13 @@ impl Budget {
                 None => paid.shared = Some(permit),
             },
             // The overdraft covers the whole body, so its shared bytes go back to the others.
-            Ok(permit) = self.overdraft.acquire() => *paid = Paid { shared: None, overdraft: Some(permit) },
+            Ok(permit) = self.overdraft.acquire() => *paid = Reserved { shared: None, overdraft: Some(permit) },
         }
         Ok(())
     }
 }
 
-impl Paid<'_> {
+impl Reserved<'_> {
     fn is_large(&self) -> bool {
         self.shared.is_some() || self.overdraft.is_some()
     }

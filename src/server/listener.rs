@@ -42,12 +42,12 @@ pub struct Address(String);
 
 pub struct Listener {
     socket: TcpListener,
-    site: Site,
+    shared: Shared,
 }
 
 /// What every connection of one listener shares.
 #[derive(Clone)]
-struct Site {
+struct Shared {
     state: Arc<State>,
     router: Router,
     tls: Option<TlsAcceptor>,
@@ -88,7 +88,7 @@ impl Listener {
         stop: CancellationToken,
     ) -> anyhow::Result<Self> {
         let socket = address.bind().await.with_context(|| format!("cannot listen on {}", address.0))?;
-        Ok(Self { socket, site: Site { state, router, tls, stop } })
+        Ok(Self { socket, shared: Shared { state, router, tls, stop } })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -97,12 +97,12 @@ impl Listener {
 
     /// Serves until told to stop, then finishes the requests that are under way.
     pub async fn serve(self, max_connections: usize) {
-        let Self { socket, site } = self;
+        let Self { socket, shared } = self;
         let connections = Connections::new(max_connections);
         let tasks = TaskTracker::new();
-        while let Some(accepted) = site.stop.run_until_cancelled(socket.accept()).await {
+        while let Some(accepted) = shared.stop.run_until_cancelled(socket.accept()).await {
             match accepted {
-                Ok((stream, _)) => drop(tasks.spawn(site.clone().connection(stream, connections.admit()))),
+                Ok((stream, _)) => drop(tasks.spawn(shared.clone().connection(stream, connections.admit()))),
                 // Out of file descriptors, most likely; spinning would not bring any back.
                 Err(error) => {
                     tracing::warn!(%error, "could not accept a connection");
@@ -116,7 +116,7 @@ impl Listener {
     }
 }
 
-impl Site {
+impl Shared {
     async fn connection(self, stream: TcpStream, slot: Slot) {
         let metrics = &self.state.telemetry.metrics;
         // Without it, a small answer can wait 40 ms for an acknowledgement.

@@ -15,7 +15,7 @@ use tokio::sync::Semaphore;
 use super::body::Budget;
 use super::state::State;
 use crate::admission::{self, Malformed, Route};
-use crate::decide::Effort;
+use crate::decide::StepBudget;
 use crate::telemetry::Refusal;
 
 /// Half of the webhook's timeout, so that a slow API server still gets an answer with a warning.
@@ -130,9 +130,9 @@ impl Reviewer {
             (BoundPod::NotAsked, None) => None,
             (BoundPod::Fetched(json), _) => json,
         };
-        let effort = if lane == Lane::Quick { Effort::quick() } else { Effort::full() };
-        let outcome = admission::review(&snapshot, &effort, route, &request, fetched);
-        if lane == Lane::Quick && effort.has_run_out() {
+        let budget = if lane == Lane::Quick { StepBudget::quick() } else { StepBudget::full() };
+        let outcome = admission::review(&snapshot, &budget, route, &request, fetched);
+        if lane == Lane::Quick && budget.has_run_out() {
             return Ok(Judged::NeedsTime);
         }
         let answer = outcome.to_json(&request.uid);

@@ -10,8 +10,8 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 use strum::{IntoStaticStr, VariantArray};
 
-use crate::admission::{Fault, Outcome, Request, Route, Verdict};
-use crate::decide::stored::Lapse;
+use crate::admission::{Fault, Outcome, Request, ReviewResult, Route};
+use crate::decide::stored::Violation;
 use crate::rules::Action;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
@@ -114,7 +114,7 @@ impl Metrics {
             self.refused.get_or_create(&[("cause", refusal.into())]).inc_by(0);
         }
         for route in Route::VARIANTS {
-            for verdict in Verdict::VARIANTS {
+            for verdict in ReviewResult::VARIANTS {
                 self.reviews.get_or_create(&[("route", route.into()), ("result", verdict.into())]).inc_by(0);
             }
         }
@@ -189,8 +189,8 @@ impl Metrics {
         self.scan_findings.clear();
     }
 
-    pub fn scan_found(&self, lapse: Lapse, count: usize) {
-        self.scan_findings.get_or_create(&[("kind", lapse.into())]).set(count.try_into().unwrap_or(i64::MAX));
+    pub fn scan_found(&self, violation: Violation, count: usize) {
+        self.scan_findings.get_or_create(&[("kind", violation.into())]).set(count.try_into().unwrap_or(i64::MAX));
     }
 
     /// In the OpenMetrics text format.

@@ -2,8 +2,8 @@
 
 mod audit;
 mod metrics;
-mod outlets;
+mod recording;
 mod sink;
 
 pub use metrics::Refusal;
-pub use outlets::Telemetry;
+pub use recording::Telemetry;

@@ -8,7 +8,7 @@ use crate::ledger::{QUICKLY, stored};
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, eventually, free_port, repository, run_in};
 
-pub const RECEIPT: &str = "runner-gate/injected-natively";
+pub const NATIVE_RECORD: &str = "runner-gate/injected-natively";
 
 pub fn bare_cluster() -> Cluster {
     let cluster = Cluster::start(&Cluster::MUTATING_POLICY_FLAGS);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::cases::generated::{Generator, Request};
 use crate::cases::untidy::{can_start, fits};
-use crate::native::{RECEIPT, bare_cluster, install};
+use crate::native::{NATIVE_RECORD, bare_cluster, install};
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server};
 
@@ -53,7 +53,7 @@ fn admit(cluster: &Cluster, request: &Request, switches: &[&str]) -> (Option<Val
         text = text.replace(&text[start..start + 21], "token");
     }
     let pod = serde_json::from_str::<Value>(&text).unwrap().with(labels(Value::Null));
-    let pod = pod.with(json!({"metadata": {"annotations": {RECEIPT: null}}}));
+    let pod = pod.with(json!({"metadata": {"annotations": {NATIVE_RECORD: null}}}));
     let map = |key: &str| json!({}).with(pod["metadata"].get(key).cloned().unwrap_or(json!({})));
     (Some(json!({"labels": map("labels"), "annotations": map("annotations"), "spec": pod["spec"]})), warnings)
 }

@@ -16,10 +16,13 @@ fn change(generator: &mut Generator) -> Value {
             labels[key] = json!(generator.pick(&["a", "b", "true", "runner-a-project-42-concurrent-0"]));
         }
     }
-    let receipt =
+    let native_record =
         "pool: account: required: preferred: selector:dedicated selector:accel toleration:accel=gpu:NoSchedule";
-    let forged =
-        [json!({"runner-gate/injected-natively": receipt}), json!({"project.runner.gitlab.com/id": "42"}), json!({})];
+    let forged = [
+        json!({"runner-gate/injected-natively": native_record}),
+        json!({"project.runner.gitlab.com/id": "42"}),
+        json!({}),
+    ];
     let account = generator.pick(&["default", "default", "default", "gitlab-runner", "deployer", "ci-job"]);
     let spec = generator.placement().with(json!({"serviceAccountName": account}));
     json!({"metadata": {"labels": labels, "annotations": generator.pick(&forged)}, "spec": spec})

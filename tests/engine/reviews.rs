@@ -142,7 +142,7 @@ fn a_pod_that_costs_too_much_to_judge_is_never_let_in() {
 }
 
 #[test]
-fn a_forged_receipt_hides_neither_a_toleration_nor_a_label() {
+fn a_forged_native_record_hides_neither_a_toleration_nor_a_label() {
     let runner = |labels: Value| json!([{"namespace": "gitlab-runner", "serviceAccount": "*", "podLabels": labels}]);
     let pools = json!([
         {"name": "public", "runners": runner(json!({"pod": "*"}))},
@@ -150,8 +150,8 @@ fn a_forged_receipt_hides_neither_a_toleration_nor_a_label() {
         {"name": "gpu", "runners": [{"namespace": "gpu-runner", "serviceAccount": "*"}], "nodes": {"taints": ["accel=gpu:NoSchedule"], "label": "accel=gpu"}},
     ]);
     let engine = engine(&json!({"version": 1, "pools": pools}));
-    let admit = |receipt: Value| {
-        let pod = job().with(json!({"metadata": {"annotations": {"runner-gate/injected-natively": receipt}}}));
+    let admit = |native_record: Value| {
+        let pod = job().with(json!({"metadata": {"annotations": {"runner-gate/injected-natively": native_record}}}));
         let pod = pod.with_spec(json!({"tolerations": [{"key": "accel", "operator": "Exists"}]}));
         create(&engine, &RUNNER.into(), "gitlab-runner", &pod).result.unwrap()
     };

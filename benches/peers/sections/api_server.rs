@@ -18,7 +18,7 @@ const BYSTANDERS: usize = 6000;
 const BYSTANDERS_A_TURN: usize = 200;
 
 /// One control plane, and what it has been measured to do.
-struct Trial<'c> {
+struct Contender<'c> {
     name: &'static str,
     cluster: &'c Cluster,
     created: usize,
@@ -39,28 +39,28 @@ pub fn run(report: &mut Report) {
 
 fn jobs(lineup: &Lineup, report: &mut Report) {
     let job = workload::job(USUAL_VARIABLES);
-    let mut trials = Trial::of_all(lineup);
-    let mut order: Vec<usize> = (0..trials.len()).collect();
+    let mut contenders = Contender::of_all(lineup);
+    let mut order: Vec<usize> = (0..contenders.len()).collect();
     for round in 0..WARM_UP + JOBS {
         // An API server is still busy for a moment after it answers, so none may always follow the same one.
         fastrand::shuffle(&mut order);
         for index in &order {
-            let trial = &mut trials[*index];
-            let (pod, took) = trial.create(RUNNER, JOB_NAMESPACE, &job);
-            assert_eq!(is_injected(&pod), *index > 0, "{}", trial.name);
+            let contender = &mut contenders[*index];
+            let (pod, took) = contender.create(RUNNER, JOB_NAMESPACE, &job);
+            assert_eq!(is_injected(&pod), *index > 0, "{}", contender.name);
             if round >= WARM_UP {
-                trial.millis.push(took.as_secs_f64() * 1000.0);
+                contender.millis.push(took.as_secs_f64() * 1000.0);
             }
         }
     }
     println!("\n{JOBS} job pods each.");
-    let rows = trials.iter().map(|trial| {
-        let [median, p90] = [0.5, 0.9].map(|fraction| format!("{:.2}", trial.millis.quantile(fraction)));
-        [trial.name.to_owned(), median, p90, format!("{:.0}", trial.calls_a_pod())]
+    let rows = contenders.iter().map(|contender| {
+        let [median, p90] = [0.5, 0.9].map(|fraction| format!("{:.2}", contender.millis.quantile(fraction)));
+        [contender.name.to_owned(), median, p90, format!("{:.0}", contender.calls_a_pod())]
     });
     table(["Installed", "Median, ms", "p90, ms", "Webhook calls a pod"], rows);
 
-    let median = |name: &str| Trial::named(&trials, name).millis.median();
+    let median = |name: &str| Contender::named(&contenders, name).millis.median();
     let against = |name: &str| median("runner-gate") / median(name);
     report.target("Creating a job pod: runner-gate ÷ the floor", against("The floor"), Bound::AtMost(1.1));
     report.target(
@@ -72,44 +72,44 @@ fn jobs(lineup: &Lineup, report: &mut Report) {
 
 fn bystanders(lineup: &Lineup, report: &mut Report) {
     let pod = fixtures::nginx();
-    let mut trials = Trial::of_all(lineup);
+    let mut contenders = Contender::of_all(lineup);
     // They have runner-gate's filter, so they would only repeat its figure.
-    trials.retain(|trial| !["The floor", "OPA"].contains(&trial.name));
-    trials.insert(1, Trial::new("Filters that say `false`", &lineup.false_filters));
+    contenders.retain(|contender| !["The floor", "OPA"].contains(&contender.name));
+    contenders.insert(1, Contender::new("Filters that say `false`", &lineup.false_filters));
     for round in 0..=BYSTANDERS / BYSTANDERS_A_TURN {
-        for trial in &mut trials {
-            let before = cpu_time(&trial.cluster.api_server);
+        for contender in &mut contenders {
+            let before = cpu_time(&contender.cluster.api_server);
             let is_warm = round > 0;
             for _ in 0..if is_warm { BYSTANDERS_A_TURN } else { WARM_UP } {
-                let (_, took) = trial.create(DEVELOPER, "apps", &pod);
-                trial.millis.push(took.as_secs_f64() * 1000.0);
+                let (_, took) = contender.create(DEVELOPER, "apps", &pod);
+                contender.millis.push(took.as_secs_f64() * 1000.0);
             }
             if is_warm {
-                trial.cpu += cpu_time(&trial.cluster.api_server) - before;
+                contender.cpu += cpu_time(&contender.cluster.api_server) - before;
             }
         }
     }
     println!("\n{BYSTANDERS} bystander pods each.");
-    let relative = |trial: &Trial<'_>| trial.cpu.div_duration_f64(trials[0].cpu);
-    let rows = trials.iter().map(|trial| {
+    let relative = |contender: &Contender<'_>| contender.cpu.div_duration_f64(contenders[0].cpu);
+    let rows = contenders.iter().map(|contender| {
         [
-            trial.name.to_owned(),
-            format!("{:.2}", trial.cpu.as_secs_f64() * 1000.0 / BYSTANDERS as f64),
-            format!("{:.2}", relative(trial)),
-            format!("{:.2}", trial.millis.median()),
-            format!("{:.0}", trial.calls_a_pod()),
+            contender.name.to_owned(),
+            format!("{:.2}", contender.cpu.as_secs_f64() * 1000.0 / BYSTANDERS as f64),
+            format!("{:.2}", relative(contender)),
+            format!("{:.2}", contender.millis.median()),
+            format!("{:.0}", contender.calls_a_pod()),
         ]
     });
     table(["Installed", "API server's CPU a pod, ms", "÷ nothing", "Median, ms", "Webhook calls a pod"], rows);
 
-    let gate = Trial::named(&trials, "runner-gate");
+    let gate = Contender::named(&contenders, "runner-gate");
     report.target("Bystanders: webhook calls", gate.calls(), Bound::AtMost(0.0));
     report.target("Bystanders: API server's CPU ÷ with nothing installed", relative(gate), Bound::AtMost(1.3));
-    let native = relative(Trial::named(&trials, "runner-gate, `injectNatively`")) / relative(gate);
+    let native = relative(Contender::named(&contenders, "runner-gate, `injectNatively`")) / relative(gate);
     report.target("Bystanders: API server's CPU with `injectNatively` ÷ without", native, Bound::AtMost(1.05));
 }
 
-impl<'c> Trial<'c> {
+impl<'c> Contender<'c> {
     /// The first has nothing installed.
     fn of_all(lineup: &'c Lineup) -> Vec<Self> {
         let all = [("Nothing", &lineup.nothing)].into_iter().chain(lineup.injectors());
@@ -121,8 +121,8 @@ impl<'c> Trial<'c> {
         Self { name, cluster, created: 0, calls_before, millis: Samples::default(), cpu: Duration::ZERO }
     }
 
-    fn named<'t>(trials: &'t [Self], name: &str) -> &'t Self {
-        trials.iter().find(|trial| trial.name == name).unwrap()
+    fn named<'t>(contenders: &'t [Self], name: &str) -> &'t Self {
+        contenders.iter().find(|contender| contender.name == name).unwrap()
     }
 
     fn create(&mut self, user: &str, namespace: &str, pod: &Value) -> (Value, Duration) {

@@ -4,9 +4,9 @@ use anyhow::bail;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::request::Asked;
+use super::request::FileRequest;
 use crate::admission::{self, Outcome, Request, Route};
-use crate::decide::{Effort, Snapshot};
+use crate::decide::{Snapshot, StepBudget};
 use crate::pod::HOSTNAME_LABEL;
 use crate::rules::{Action, Edit, Reason, TermTest};
 use crate::text::OneLine;
@@ -46,7 +46,7 @@ pub struct Judgement {
     pub object: Value,
 }
 
-pub fn judge(snapshot: &Snapshot, source: &str, asked: Asked) -> anyhow::Result<Judgement> {
+pub fn judge(snapshot: &Snapshot, source: &str, asked: FileRequest) -> anyhow::Result<Judgement> {
     let mut review = json!({"request": asked.request});
     let before = review["request"]["object"].clone();
     let mut judgement = Judgement {
@@ -67,7 +67,7 @@ pub fn judge(snapshot: &Snapshot, source: &str, asked: Asked) -> anyhow::Result<
     for route in [Route::Mutate, Route::Validate] {
         let body = serde_json::to_vec(&review)?;
         let request = admission::parse(&body)?;
-        let outcome = admission::review(snapshot, &Effort::full(), route, &request, None);
+        let outcome = admission::review(snapshot, &StepBudget::full(), route, &request, None);
         if let Some(fault) = outcome.fault {
             bail!("it cannot be judged, because {fault}");
         }

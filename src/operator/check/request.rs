@@ -28,7 +28,7 @@ pub struct Defaults {
     pub groups: Vec<String>,
 }
 
-pub struct Asked {
+pub struct FileRequest {
     /// What the file calls it.
     pub kind: String,
     /// The `request` of an AdmissionReview.
@@ -42,7 +42,7 @@ pub fn of(
     defaults: &Defaults,
     namespace: Option<&str>,
     object: &documents::Object<'_>,
-) -> anyhow::Result<Option<Asked>> {
+) -> anyhow::Result<Option<FileRequest>> {
     let (kind, version) = (object.kind.clone(), &object.version);
     // A custom resource may call itself Job, too.
     let is_built_in = matches!(version.split_once('/'), None | Some(("apps" | "batch" | "extensions", _)));
@@ -72,7 +72,7 @@ pub fn of(
         (None, None) => (likely_creator(policy, namespace, view, &mut unknowns), &[][..]),
     };
     let request = creation(user_info(&user, groups), namespace, &pod);
-    Ok(Some(Asked { kind, request, unknowns }))
+    Ok(Some(FileRequest { kind, request, unknowns }))
 }
 
 /// The request to create a pod.
@@ -83,7 +83,7 @@ pub fn creation(user_info: Value, namespace: &str, pod: &Value) -> Value {
     })
 }
 
-fn review(defaults: &Defaults, mut request: Value) -> anyhow::Result<Asked> {
+fn review(defaults: &Defaults, mut request: Value) -> anyhow::Result<FileRequest> {
     ensure!(request.is_object(), "the AdmissionReview has no request");
     for object in ["object", "oldObject"].map(|field| &request[field]).into_iter().filter(|object| !object.is_null()) {
         read(object)?;
@@ -101,7 +101,7 @@ fn review(defaults: &Defaults, mut request: Value) -> anyhow::Result<Asked> {
             request[field] = default.clone();
         }
     }
-    Ok(Asked { kind: text(&request["kind"]["kind"]).to_owned(), request, unknowns: Vec::new() })
+    Ok(FileRequest { kind: text(&request["kind"]["kind"]).to_owned(), request, unknowns: Vec::new() })
 }
 
 pub fn user_info(user: &str, groups: &[String]) -> Value {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::judge::{Judgement, Verdict, judge};
-use super::request::{Asked, creation, user_info};
+use super::request::{FileRequest, creation, user_info};
 use crate::decide::Snapshot;
 use crate::operator::pod_labels;
 use crate::pod::Object;
@@ -31,7 +31,7 @@ pub fn next_job<'p>(
         .pod()
         .and_then(|pod| snapshot.rules.injector(&Subject::new(Requester { user, groups: &[], namespace }, pod)));
     let request = creation(user_info(user, &[]), namespace, &job);
-    let judgement = judge(snapshot, source, Asked { kind: "Runner".into(), request, unknowns: Vec::new() })?;
+    let judgement = judge(snapshot, source, FileRequest { kind: "Runner".into(), request, unknowns: Vec::new() })?;
     Ok(NextJob { judgement, pool: injector.map(|(pool, _)| pool) })
 }
 

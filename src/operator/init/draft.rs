@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::marks::Marks;
+use super::marks::PoolNodes;
 use crate::decide::Node;
 use crate::pod::gitlab::PER_JOB_NAMESPACES;
 use crate::policy::{ARCH_LABEL, ARCHITECTURES, OS_LABEL, Pattern};
@@ -18,7 +18,7 @@ pub struct Draft<'m> {
 
 #[derive(Clone, PartialEq)]
 pub struct Settings<'m> {
-    pub marks: Marks,
+    pub marks: PoolNodes,
     pub placement: &'static str,
     pub arch: Option<&'static str>,
     pub account: Option<&'m str>,
@@ -34,7 +34,7 @@ pub struct Entry<'m> {
 }
 
 /// One `[[runners]]` entry, with what it would want if it were alone.
-struct Unit<'m> {
+struct Candidate<'m> {
     manager: &'m Manager,
     entry: Entry<'m>,
     settings: Settings<'m>,
@@ -45,8 +45,8 @@ struct Unit<'m> {
 pub fn pools<'m>(managers: &'m [Manager], nodes: Option<&[&Node]>) -> Vec<Draft<'m>> {
     let executors: Vec<&Executor> = managers.iter().flat_map(|manager| &manager.executors).collect();
     let units = managers.iter().flat_map(|manager| manager.executors.iter().map(move |executor| (manager, executor)));
-    let units: Vec<Unit<'m>> =
-        units.map(|(manager, executor)| Unit::new(manager, executor, &executors, nodes)).collect();
+    let units: Vec<Candidate<'m>> =
+        units.map(|(manager, executor)| Candidate::new(manager, executor, &executors, nodes)).collect();
     let mut drafts: Vec<Draft<'m>> = Vec::new();
     for unit in &units {
         let (settings, notes) = unit.among(units.iter().filter(|other| unit.entry.looks_like(&other.entry)));
@@ -88,10 +88,10 @@ fn unused_name(drafts: &[Draft<'_>], stem: &str) -> String {
     candidates.find(|name| drafts.iter().all(|draft| draft.name != *name)).unwrap_or_default()
 }
 
-impl<'m> Unit<'m> {
+impl<'m> Candidate<'m> {
     fn new(manager: &'m Manager, executor: &'m Executor, all: &[&Executor], nodes: Option<&[&Node]>) -> Self {
         let mut notes: Vec<String> = manager.guesses.iter().map(|guess| format!("Guessed: {guess}.")).collect();
-        let mut marks = Marks::of(executor, nodes, &mut notes);
+        let mut marks = PoolNodes::of(executor, nodes, &mut notes);
         let mut placement =
             if marks.label.as_ref().is_some_and(|label| executor.required_labels().any(|each| each == *label)) {
                 "require"
@@ -102,7 +102,7 @@ impl<'m> Unit<'m> {
         let arch = arch(manager, executor, &marks, nodes.unwrap_or_default(), &mut notes);
         let tolerates_none = marks.taints.is_empty();
         if tolerates_none {
-            (marks, placement) = (Marks::missed(executor, all, nodes.unwrap_or_default(), &mut notes), "manual");
+            (marks, placement) = (PoolNodes::missed(executor, all, nodes.unwrap_or_default(), &mut notes), "manual");
         }
         let own_namespace = manager.namespace_of(executor);
         let is_per_job = executor.has_namespace_per_job;
@@ -189,7 +189,7 @@ impl Entry<'_> {
 fn arch(
     manager: &Manager,
     executor: &Executor,
-    marks: &Marks,
+    marks: &PoolNodes,
     nodes: &[&Node],
     notes: &mut Vec<String>,
 ) -> Option<&'static str> {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::pods::StoredPod;
 use crate::cluster::{Cluster, facts};
-use crate::decide::stored::{self, Lapse};
+use crate::decide::stored::{self, Violation};
 use crate::decide::{Accounts, Snapshot};
 use crate::policy::Pattern;
 use crate::rules::{Subject, names_nodes};
@@ -56,7 +56,11 @@ pub async fn exceptions(cluster: &Cluster, snapshot: &Snapshot) -> anyhow::Resul
     let visit = |pod: &StoredPod<'_>| {
         let namespace = &*pod.metadata.namespace;
         let is_pinned = !covered.contains(namespace) && names_nodes().holds(&Subject::stored(namespace, pod.pod()));
-        if is_pinned && stored::lapses(snapshot, namespace, pod.pod()).iter().any(|(lapse, _)| *lapse == Lapse::Stray) {
+        if is_pinned
+            && stored::violations(snapshot, namespace, pod.pod())
+                .iter()
+                .any(|(violation, _)| *violation == Violation::Stray)
+        {
             pinned.insert((namespace.to_owned(), pod.spec.account().to_owned()));
         }
     };

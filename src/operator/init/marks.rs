@@ -24,12 +24,12 @@ const SHARED_WORDS: [&str; 11] = [
 const CI_WORDS: [&str; 7] = ["ci", "cicd", "gitlab", "runner", "runners", "build", "builds"];
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Marks {
+pub struct PoolNodes {
     pub taints: BTreeSet<Taint>,
     pub label: Option<Label>,
 }
 
-impl Marks {
+impl PoolNodes {
     /// `nodes` is `None` without a cluster.
     pub fn of(executor: &Executor, nodes: Option<&[&Node]>, notes: &mut Vec<String>) -> Self {
         let taints = tolerated(executor, nodes, notes);

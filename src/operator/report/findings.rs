@@ -27,7 +27,7 @@ pub struct Report {
 pub struct PoolReport {
     pub name: String,
     pub mode: Mode,
-    pub verdict: Verdict,
+    pub verdict: Safety,
     pub next_step: String,
     /// How long until enough has been seen, where waiting is all that it takes.
     pub wait_seconds: Option<u64>,
@@ -41,7 +41,7 @@ pub struct PoolReport {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum Safety {
     Safe,
     NotSafe,
     TooLittleSeen,
@@ -50,7 +50,7 @@ pub enum Verdict {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::AsRefStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Fate {
+pub enum Impact {
     Rejected,
     /// It has a node today, and would have none.
     Stranded,
@@ -82,7 +82,7 @@ impl Doubt {
     }
 }
 
-impl Fate {
+impl Impact {
     pub fn is_harm(self) -> bool {
         self <= Self::Stranded
     }
@@ -90,7 +90,7 @@ impl Fate {
 
 #[derive(Serialize)]
 pub struct Offender {
-    pub fate: Fate,
+    pub fate: Impact,
     pub namespace: String,
     pub workload: String,
     pub requester: String,

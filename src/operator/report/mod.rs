@@ -8,5 +8,5 @@ mod tally;
 mod verdict;
 mod volumes;
 
-pub use findings::{Offender, PoolReport, Report, Seen, Verdict};
+pub use findings::{Offender, PoolReport, Report, Safety, Seen};
 pub use verdict::report;

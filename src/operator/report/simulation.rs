@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::evidence::Case;
-use super::findings::{Doubt, Fate, Injection, Offender, Seen};
+use super::findings::{Doubt, Impact, Injection, Offender, Seen};
 use super::volumes::Volumes;
 use crate::admission::{self, Route};
 use crate::decide::scheduling::fit;
-use crate::decide::{self, Decision, Effort, Node, Nodes, Snapshot};
+use crate::decide::{self, Decision, Node, Nodes, Snapshot, StepBudget};
 use crate::ledger::Operation;
 use crate::operator::check::creation;
 use crate::pod::{HOSTNAME_LABEL, Object, Pod};
@@ -77,8 +77,9 @@ impl Simulator {
             Operation::Bind(_) => Subject::stored(&case.namespace, view),
             _ => Subject::new(request.requester(), view),
         };
-        let review =
-            |route: Route| admission::review(&self.snapshot, &Effort::full(), route, &request, Some(stored.as_bytes()));
+        let review = |route: Route| {
+            admission::review(&self.snapshot, &StepBudget::full(), route, &request, Some(stored.as_bytes()))
+        };
         let outcome = review(if is_creation { Route::Mutate } else { Route::Validate });
         let mut patched = pod.clone();
         json_patch::patch(&mut patched, &outcome.patch)?;
@@ -117,21 +118,21 @@ impl Simulator {
         decision: &Decision<'_>,
         change: &Change,
         pod: Pod<'_>,
-    ) -> Result<Option<(Fate, String)>, Doubt> {
+    ) -> Result<Option<(Impact, String)>, Doubt> {
         let Decision { pool, message, action, .. } = decision;
         let about = || format!("{} in {}", case.workload, case.namespace);
         let is_at_zero = || pool.has_nodes() && !self.live_nodes.iter().any(|node| node.is_in(pool));
         let narrows =
             decision.edits.iter().any(|edit| matches!(edit, Edit::Select(_) | Edit::Require(..) | Edit::Avoid(_)));
         let fate = match action {
-            Action::Reject => Some((Fate::Rejected, message.clone())),
+            Action::Reject => Some((Impact::Rejected, message.clone())),
             _ if !narrows => None,
             _ if !change.has_node && is_at_zero() => {
                 let why = "pods would need a node that is not there, and no node has its taints or label now";
                 return Err(Doubt::needing(why, "Run report again while the pool has a node."));
             }
             _ if change.loses_last_node => {
-                Some((Fate::Stranded, format!("no node that exists now fits it with {message}")))
+                Some((Impact::Stranded, format!("no node that exists now fits it with {message}")))
             }
             Action::Steer if case.has_other_needs && change.loses_nodes => {
                 let why = format!(
@@ -140,9 +141,9 @@ impl Simulator {
                 );
                 return Err(Doubt::needing(why, "Narrow that workload's tolerations, or give it an exception."));
             }
-            Action::Steer => Some((Fate::Steered, format!("it gets a {message}"))),
+            Action::Steer => Some((Impact::Steered, format!("it gets a {message}"))),
             Action::Confine if change.loses_nodes => {
-                Some((Fate::Waits, format!("it waits when the pool is full: it gets {message}")))
+                Some((Impact::Waits, format!("it waits when the pool is full: it gets {message}")))
             }
             _ => None,
         };
@@ -206,7 +207,7 @@ impl Simulator {
             if case.was_rejected && case.objecting.contains(&pool.name) {
                 let message =
                     "its placement is too large to keep, so it is taken to offend still. See `runner-gate check`";
-                prediction.offenders.push((pool.index, offender(case, Fate::Rejected, message.into())));
+                prediction.offenders.push((pool.index, offender(case, Impact::Rejected, message.into())));
             } else {
                 let why = format!("the placement of {} in {} is too large to keep", case.workload, case.namespace);
                 prediction.doubts.push((pool.index, Doubt::needing(why, "Judge that pod with `runner-gate check`.")));
@@ -237,7 +238,7 @@ fn review_of(case: &Case, pod: &Value) -> Value {
     json!({"request": request})
 }
 
-fn offender(case: &Case, fate: Fate, message: String) -> Offender {
+fn offender(case: &Case, fate: Impact, message: String) -> Offender {
     let [namespace, workload, requester] = [&case.namespace, &case.workload, &case.requester].map(String::clone);
     Offender {
         fate,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::evidence::Case;
-use super::findings::{Doubt, Fate, Injection, Offender, PoolReport, Project, Remedy, Seen, Verdict};
+use super::findings::{Doubt, Impact, Injection, Offender, PoolReport, Project, Remedy, Safety, Seen};
 use crate::ledger;
 use crate::policy::{Mode, Pool};
 use crate::text::count;
@@ -61,7 +61,7 @@ impl PoolTally {
             self.projects.into_iter().map(|([runner, project], seen)| Project { runner, project, seen }).collect();
         projects.sort_by_key(|each| Reverse(each.seen.0.count));
 
-        let harm = [Fate::Rejected, Fate::Stranded].into_iter().filter_map(|fate| {
+        let harm = [Impact::Rejected, Impact::Stranded].into_iter().filter_map(|fate| {
             let harmed = workloads.iter().filter(|each| each.fate == fate).count();
             (harmed > 0).then(|| format!("enforce mode leaves {} {}", count(harmed, "workload"), fate.as_ref()))
         });
@@ -70,20 +70,20 @@ impl PoolTally {
         let (harm, remedy): (Vec<String>, _) = (harm.collect(), doubts().map(|(_, remedy)| *remedy).max());
         let (verdict, reasons, next_step) = match remedy {
             _ if !harm.is_empty() => {
-                (Verdict::NotSafe, harm, "Mend the workloads below, or add their exceptions.".into())
+                (Safety::NotSafe, harm, "Mend the workloads below, or add their exceptions.".into())
             }
-            Some(Remedy::Step(step)) => (Verdict::TooLittleSeen, whys(), step.into()),
+            Some(Remedy::Step(step)) => (Safety::TooLittleSeen, whys(), step.into()),
             Some(Remedy::WaitSeconds(seconds)) => {
                 let wait = humantime::format_duration(Duration::from_secs(seconds.div_ceil(60) * 60));
-                (Verdict::TooLittleSeen, whys(), format!("Wait {wait}, and run report again."))
+                (Safety::TooLittleSeen, whys(), format!("Wait {wait}, and run report again."))
             }
-            None => (Verdict::Safe, Vec::new(), after_safe(pool.mode).into()),
+            None => (Safety::Safe, Vec::new(), after_safe(pool.mode).into()),
         };
         PoolReport {
             name: pool.name.clone(),
             mode: pool.mode,
             wait_seconds: match remedy {
-                Some(Remedy::WaitSeconds(seconds)) if verdict == Verdict::TooLittleSeen => Some(seconds),
+                Some(Remedy::WaitSeconds(seconds)) if verdict == Safety::TooLittleSeen => Some(seconds),
                 _ => None,
             },
             strays: self.strays,

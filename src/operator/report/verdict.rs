@@ -16,9 +16,9 @@ use super::tally::PoolTally;
 use super::volumes::Volumes;
 use crate::cluster::pods::StoredPod;
 use crate::cluster::{Cluster, facts, installed, unix_seconds};
-use crate::control::roster;
+use crate::control::membership;
 use crate::decide::Snapshot;
-use crate::decide::stored::{self, Lapse};
+use crate::decide::stored::{self, Violation};
 use crate::policy::Policy;
 use crate::rules::{Action, is_listed};
 use crate::runner::workloads;
@@ -36,7 +36,7 @@ pub async fn report(
 ) -> anyhow::Result<Report> {
     let (installed, ledger) = (installed::policy(cluster).await?, installed::ledger(cluster).await?);
     let replicas =
-        roster::listed(cluster).await.map_err(|error| format!("the replicas' Lease cannot be read: {error}"));
+        membership::listed(cluster).await.map_err(|error| format!("the replicas' Lease cannot be read: {error}"));
     let (snapshot, now) = (facts::snapshot(cluster, draft.unwrap_or_else(|| installed.clone())).await?, unix_seconds());
     let (policy, from) = (&snapshot.rules.policy, now.saturating_sub(since.as_secs()));
 
@@ -108,13 +108,16 @@ async fn stored_pods(
             return;
         };
         let namespace = &*pod.metadata.namespace;
-        for (lapse, pool) in stored::lapses(snapshot, namespace, pod.pod()).into_iter().filter(|_| !pod.has_ended()) {
+        for (violation, pool) in
+            stored::violations(snapshot, namespace, pod.pod()).into_iter().filter(|_| !pod.has_ended())
+        {
             let tally = &mut tallies[pool.index];
             tally.strays.extend(
-                (lapse == Lapse::Stray)
+                (violation == Violation::Stray)
                     .then(|| format!("{namespace}/{} on {}", &*pod.metadata.name, &*pod.spec.node_name)),
             );
-            tally.uninjected_jobs += usize::from(lapse == Lapse::Uninjected && Action::Inject.is_taken_in(pool.mode));
+            tally.uninjected_jobs +=
+                usize::from(violation == Violation::Uninjected && Action::Inject.is_taken_in(pool.mode));
         }
         let Some(case) = evidence::of_pod(&snapshot.rules.policy, value) else { return };
         let labels = case.pod.as_ref().filter(|_| !case.is_job).map(|pod| pod["metadata"]["labels"].to_string());

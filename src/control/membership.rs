@@ -29,7 +29,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// Checksums of what one policy compiles to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Version {
+pub struct Checksums {
     pub filters: String,
     /// These two are empty while the replica is between two policies.
     pub backstop: String,
@@ -39,26 +39,26 @@ pub struct Version {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Replicas {
     /// Ours included.
-    pub versions: BTreeSet<Version>,
+    pub versions: BTreeSet<Checksums>,
     pub ids: BTreeSet<String>,
     pub are_we_oldest: bool,
 }
 
-pub struct Roster {
+pub struct Membership {
     cluster: Cluster,
     /// Sorts by age.
     pub key: String,
     /// Set while the ledger cannot be written, so that `report` knows that it is behind.
     pub is_behind: Cell<bool>,
-    book: Mutex<Book>,
+    lease_state: Mutex<LeaseState>,
     /// `None` while the Lease cannot be reached.
     pub replicas: watch::Sender<Option<Replicas>>,
 }
 
 #[derive(Default)]
-struct Book {
+struct LeaseState {
     /// `None` before the first announcement.
-    own: Option<Version>,
+    own: Option<Checksums>,
     beats: u64,
     /// Each annotation, and since when it has had that value.
     seen: BTreeMap<String, (String, Instant)>,
@@ -66,36 +66,36 @@ struct Book {
     dead: Vec<String>,
 }
 
-impl Roster {
+impl Membership {
     pub fn new(cluster: Cluster) -> Rc<Self> {
         let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         Rc::new(Self {
             cluster,
             key: format!("{PREFIX}{started:x}"),
             is_behind: Cell::default(),
-            book: Mutex::default(),
+            lease_state: Mutex::default(),
             replicas: watch::Sender::new(None),
         })
     }
 
     /// Says what we serve, and returns who is alive as of now.
-    pub async fn announce(&self, version: Version) -> anyhow::Result<Replicas> {
-        let mut book = self.book.lock().await;
-        book.own = Some(version);
-        self.call(&mut book).await
+    pub async fn announce(&self, version: Checksums) -> anyhow::Result<Replicas> {
+        let mut lease_state = self.lease_state.lock().await;
+        lease_state.own = Some(version);
+        self.call(&mut lease_state).await
     }
 
     /// Who is alive as of now.
     pub async fn refresh(&self) -> anyhow::Result<Replicas> {
-        self.call(&mut *self.book.lock().await).await
+        self.call(&mut *self.lease_state.lock().await).await
     }
 
     pub async fn keep_beating(self: Rc<Self>, mut retry: Retry) {
         loop {
             sleep(BEAT).await;
-            let mut book = self.book.lock().await;
-            if book.own.is_some() {
-                match self.call(&mut book).await {
+            let mut lease_state = self.lease_state.lock().await;
+            if lease_state.own.is_some() {
+                match self.call(&mut lease_state).await {
                     Ok(_) => retry.succeeded(),
                     Err(error) => retry.report(&error),
                 }
@@ -108,26 +108,26 @@ impl Roster {
         let _ = timeout(Duration::from_secs(1), self.annotate(json!({&self.key: null}))).await;
     }
 
-    async fn call(&self, book: &mut Book) -> anyhow::Result<Replicas> {
-        let called = timeout(CALL_TIMEOUT, self.exchange(book))
+    async fn call(&self, lease_state: &mut LeaseState) -> anyhow::Result<Replicas> {
+        let called = timeout(CALL_TIMEOUT, self.exchange(lease_state))
             .await
             .unwrap_or_else(|_| Err(anyhow!("the API server did not answer")));
         if called.is_err() {
             // Whatever kept us from the Lease may have kept the others from it.
-            book.seen.values_mut().for_each(|(_, since)| *since = Instant::now());
+            lease_state.seen.values_mut().for_each(|(_, since)| *since = Instant::now());
         }
         let replicas = called.as_ref().ok().cloned();
         self.replicas.send_if_modified(|known| std::mem::replace(known, replicas.clone()) != replicas);
         called.with_context(|| format!("cannot renew Lease {}", self.cluster.installation.name))
     }
 
-    async fn exchange(&self, book: &mut Book) -> anyhow::Result<Replicas> {
-        book.beats += 1;
+    async fn exchange(&self, lease_state: &mut LeaseState) -> anyhow::Result<Replicas> {
+        lease_state.beats += 1;
         let is_dead = |since: &Instant| since.elapsed() > DEAD_AFTER;
         // A replica that was only slow writes its annotation again.
-        let mut changes: Value = book.dead.drain(..).map(|key| (key, Value::Null)).collect();
-        let mut own = json!(book.own);
-        (own["beat"], own[BEHIND]) = (json!(book.beats), json!(self.is_behind.get()));
+        let mut changes: Value = lease_state.dead.drain(..).map(|key| (key, Value::Null)).collect();
+        let mut own = json!(lease_state.own);
+        (own["beat"], own[BEHIND]) = (json!(lease_state.beats), json!(self.is_behind.get()));
         changes[&self.key] = json!(own.to_string());
         let lease = match self.annotate(changes.clone()).await {
             Err(ApiError::Refused { code: 404, .. }) => {
@@ -137,12 +137,13 @@ impl Roster {
             lease => lease?,
         };
         let entries = lease.annotations().iter().filter(|(key, _)| key.starts_with(PREFIX)).map(|(key, value)| {
-            let unchanged = book.seen.get(key).filter(|(earlier, _)| earlier == value);
+            let unchanged = lease_state.seen.get(key).filter(|(earlier, _)| earlier == value);
             (key.clone(), (value.clone(), unchanged.map_or_else(Instant::now, |(_, since)| *since)))
         });
-        book.seen = entries.collect();
-        book.dead = book.seen.iter().filter(|(_, (_, since))| is_dead(since)).map(|(key, _)| key.clone()).collect();
-        let alive = || book.seen.iter().filter(|(_, (_, since))| !is_dead(since));
+        lease_state.seen = entries.collect();
+        lease_state.dead =
+            lease_state.seen.iter().filter(|(_, (_, since))| is_dead(since)).map(|(key, _)| key.clone()).collect();
+        let alive = || lease_state.seen.iter().filter(|(_, (_, since))| !is_dead(since));
         Ok(Replicas {
             versions: alive().map(|(_, (value, _))| serde_json::from_str(value).unwrap_or_default()).collect(),
             ids: alive().map(|(key, _)| key.clone()).collect(),

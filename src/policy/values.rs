@@ -1,23 +1,28 @@
 //! Checks of single values, and of lists and maps of them.
 
-use super::error::{Flaw, Invalid, Problem};
+use super::error::{Invalid, Problem, ValueError};
 use super::file::{self, At, Word};
 use super::syntax::{Label, Pattern, is_account_name, is_namespace};
 
 pub fn account(name: &str) -> Result<String, Invalid> {
-    valid("service account", name, is_account_name(name), Flaw::NotName)
+    valid("service account", name, is_account_name(name), ValueError::NotName)
 }
 
 pub fn account_pattern(text: &str) -> Result<Pattern, Invalid> {
-    pattern("service account", text, is_account_name, Flaw::NotName)
+    pattern("service account", text, is_account_name, ValueError::NotName)
 }
 
 pub fn namespace_pattern(text: &str) -> Result<Pattern, Invalid> {
-    pattern("namespace", text, is_namespace, Flaw::NotName)
+    pattern("namespace", text, is_namespace, ValueError::NotName)
 }
 
 pub fn user_pattern(text: &str) -> Result<Pattern, Invalid> {
-    pattern("user or group", text, |name| !name.is_empty() && !name.contains(char::is_control), Flaw::NotPrintable)
+    pattern(
+        "user or group",
+        text,
+        |name| !name.is_empty() && !name.contains(char::is_control),
+        ValueError::NotPrintable,
+    )
 }
 
 pub fn label_pattern(key: &str, value: &str) -> Result<(String, Pattern), Invalid> {
@@ -25,11 +30,11 @@ pub fn label_pattern(key: &str, value: &str) -> Result<(String, Pattern), Invali
     Ok((label.map_err(|flaw| Invalid::Bad("podLabels entry", key.into(), flaw))?.key, Pattern::new(value)))
 }
 
-fn pattern(what: &'static str, text: &str, is_valid: fn(&str) -> bool, flaw: Flaw) -> Result<Pattern, Invalid> {
+fn pattern(what: &'static str, text: &str, is_valid: fn(&str) -> bool, flaw: ValueError) -> Result<Pattern, Invalid> {
     valid(what, text, is_valid(&text.replace('*', "x")), flaw).map(|text| Pattern::new(&text))
 }
 
-pub fn valid(what: &'static str, text: &str, is_valid: bool, flaw: Flaw) -> Result<String, Invalid> {
+pub fn valid(what: &'static str, text: &str, is_valid: bool, flaw: ValueError) -> Result<String, Invalid> {
     if is_valid { Ok(text.into()) } else { Err(Invalid::Bad(what, text.into(), flaw)) }
 }
 

@@ -1,6 +1,6 @@
 //! Every rule of one policy.
 
-use super::action::Offence;
+use super::action::RejectionRule;
 use super::condition::{Condition, all, any};
 use super::confinement::{self, Confinement};
 use super::field::Field;
@@ -28,7 +28,7 @@ pub struct PoolRules {
     pub roles: Roles,
     pub injections: Vec<Injection>,
     pub nodes: Guard,
-    pub accounts: Vec<Offence>,
+    pub accounts: Vec<RejectionRule>,
     pub confinement: Confinement,
     /// Exceptions open the nodes, and never an account.
     pub is_excepted: Condition,
@@ -42,7 +42,7 @@ impl Rules {
         let gets_label: Vec<Condition> =
             confinements.iter().map(|each| all([each.may_host.clone(), is_confined.clone()])).collect();
         let guards = nodes::guards(&policy.pools, &identity, &roles, &gets_label);
-        let limits = guards.into_iter().zip(accounts::offences(&policy.pools, &roles)).zip(confinements);
+        let limits = guards.into_iter().zip(accounts::rejection_rules(&policy.pools, &roles)).zip(confinements);
 
         let runs_as = |pattern: &Pattern| Field::Account.is([pattern]);
         let exceptions: Vec<Condition> =

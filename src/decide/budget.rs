@@ -8,12 +8,12 @@ pub(super) const MAX_STEPS: usize = 250_000;
 
 /// Steps that are left. One takes about a tenth of a microsecond.
 #[derive(Debug)]
-pub struct Effort {
+pub struct StepBudget {
     left: Cell<usize>,
     has_run_out: Cell<bool>,
 }
 
-impl Effort {
+impl StepBudget {
     /// What may be spent on the thread that answers ordinary reviews.
     pub fn quick() -> Self {
         Self { left: Cell::new(10_000), has_run_out: Cell::new(false) }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::anyhow;
 use tokio::time::{Instant, sleep_until};
 
-use super::roster::{Replicas, Roster, Version};
-use crate::cluster::{ApiError, Cluster, Holdoff, Retry};
+use super::membership::{Checksums, Membership, Replicas};
+use crate::cluster::{ApiError, Cluster, Retry, WriteBackoff};
 use crate::rules::Rules;
 use crate::server::State;
 
@@ -22,7 +22,7 @@ pub(super) trait Native: Sized {
 
     fn compile(rules: &Rules) -> Self::Rules;
     fn checksum_of(rules: &Self::Rules) -> String;
-    fn in_version(version: &Version) -> &str;
+    fn in_checksums(version: &Checksums) -> &str;
     /// The inner error says why there can be none.
     async fn read(cluster: &Cluster) -> Result<Result<Self, &'static str>, ApiError>;
     fn checksum(&self) -> String;
@@ -39,7 +39,7 @@ pub(super) trait Native: Sized {
 pub struct Attempts {
     pub retry: Retry,
     /// For a write that the API server refused.
-    pub holdoff: Holdoff,
+    pub backoff: WriteBackoff,
     is_in_step: bool,
 }
 
@@ -48,22 +48,22 @@ pub(super) struct Compiled<N: Native> {
     pub checksum: String,
 }
 
-pub(super) struct Keeper<N: Native> {
+pub(super) struct Reconciler<N: Native> {
     pub compiled: Compiled<N>,
     pub attempts: Attempts,
     /// Until then the API server may still go by rules that were lifted.
     pub lifting_until: Instant,
     /// Spaces out the complaint that there is nowhere to put them.
-    complaints: Holdoff,
+    complaints: WriteBackoff,
 }
 
 impl Attempts {
     pub fn new(state: &State, task: &'static str) -> Self {
-        Self { retry: Retry::new(state, task), holdoff: Holdoff::default(), is_in_step: false }
+        Self { retry: Retry::new(state, task), backoff: WriteBackoff::default(), is_in_step: false }
     }
 
     pub fn start_over(&mut self) {
-        (self.holdoff, self.is_in_step) = (Holdoff::default(), false);
+        (self.backoff, self.is_in_step) = (WriteBackoff::default(), false);
     }
 
     pub fn note(&mut self, has_worked: bool) -> bool {
@@ -85,16 +85,16 @@ impl<N: Native> Compiled<N> {
     }
 }
 
-impl<N: Native> Keeper<N> {
+impl<N: Native> Reconciler<N> {
     pub fn new(state: &State, rules: &Rules) -> Self {
         let (compiled, attempts) = (Compiled::new(rules), Attempts::new(state, N::TASK));
-        Self { compiled, attempts, lifting_until: Instant::now(), complaints: Holdoff::default() }
+        Self { compiled, attempts, lifting_until: Instant::now(), complaints: WriteBackoff::default() }
     }
 
     /// Lifts any rules that are not this version's. It tries once: the old policy must not outlast an outage.
-    pub async fn make_way(&mut self, cluster: &Cluster, roster: &Roster, version: &Version) {
+    pub async fn lift_outdated(&mut self, cluster: &Cluster, membership: &Membership, version: &Checksums) {
         let lift = async {
-            let is_shared = agree::<N>(roster.announce(version.clone()).await.ok().as_ref(), version);
+            let is_shared = agree::<N>(membership.announce(version.clone()).await.ok().as_ref(), version);
             let Ok(mut installed) = N::read(cluster).await? else { return Ok(false) };
             let is_foreign = is_foreign(&installed, is_shared, version);
             if is_foreign {
@@ -109,11 +109,17 @@ impl<N: Native> Keeper<N> {
     }
 
     /// Returns whether all went well.
-    pub async fn keep(&mut self, cluster: &Cluster, state: &State, roster: &Roster, version: &Version) -> bool {
-        let (compiled, holdoff, mut is_in_place) = (&self.compiled, &mut self.attempts.holdoff, false);
-        let mut is_homeless = false;
+    pub async fn keep(
+        &mut self,
+        cluster: &Cluster,
+        state: &State,
+        membership: &Membership,
+        version: &Checksums,
+    ) -> bool {
+        let (compiled, backoff, mut is_in_place) = (&self.compiled, &mut self.attempts.backoff, false);
+        let mut is_unsupported = false;
         let publish = async {
-            // Read before the roster: a peer announces itself before it lifts, so we never undo its lift.
+            // Read before the membership: a peer announces itself before it lifts, so we never undo its lift.
             let mut installed = match N::read(cluster).await? {
                 Ok(installed) => installed,
                 Err(why) => {
@@ -122,21 +128,21 @@ impl<N: Native> Keeper<N> {
                     if is_news {
                         self.complaints.fail();
                     }
-                    is_homeless = !is_in_place;
+                    is_unsupported = !is_in_place;
                     return Ok(is_news.then(|| anyhow!("the policy asks for {}, but {why}", N::NAME)));
                 }
             };
-            let is_shared = agree::<N>(roster.announce(version.clone()).await.ok().as_ref(), version);
+            let is_shared = agree::<N>(membership.announce(version.clone()).await.ok().as_ref(), version);
             if is_foreign(&installed, is_shared, version) {
                 installed.lift(cluster).await?;
                 self.lifting_until = Instant::now() + LOAD_TIME;
                 tracing::warn!("lifted {}: it is not known to match the policy of every live replica", N::NAME);
             }
             let mut refusal = None;
-            if is_shared && installed.checksum() != compiled.checksum && holdoff.is_over() {
+            if is_shared && installed.checksum() != compiled.checksum && backoff.is_over() {
                 // The old rules would stay in force for as long as the new ones take to compile.
                 sleep_until(self.lifting_until).await;
-                refusal = holdoff.record(installed.write(cluster, &compiled.rules).await)?;
+                refusal = backoff.record(installed.write(cluster, &compiled.rules).await)?;
             }
             installed.tidy(cluster).await?;
             is_in_place = installed.checksum() == compiled.checksum;
@@ -145,17 +151,17 @@ impl<N: Native> Keeper<N> {
         let refusal = self.attempts.retry.attempt(publish).await;
         refusal.iter().flatten().for_each(|error| self.attempts.retry.report(error));
         state.telemetry.metrics.unpublished(N::TASK, !is_in_place);
-        is_homeless || self.attempts.note(refusal.is_some())
+        is_unsupported || self.attempts.note(refusal.is_some())
     }
 }
 
-fn is_foreign<N: Native>(installed: &N, is_shared: bool, version: &Version) -> bool {
-    let is_ours = is_shared && installed.checksum() == N::in_version(version);
+fn is_foreign<N: Native>(installed: &N, is_shared: bool, version: &Checksums) -> bool {
+    let is_ours = is_shared && installed.checksum() == N::in_checksums(version);
     !is_ours && !installed.is_lifted()
 }
 
 /// In doubt, they do not.
-fn agree<N: Native>(replicas: Option<&Replicas>, version: &Version) -> bool {
-    let own = N::in_version(version);
-    !own.is_empty() && replicas.is_some_and(|all| all.versions.iter().all(|each| N::in_version(each) == own))
+fn agree<N: Native>(replicas: Option<&Replicas>, version: &Checksums) -> bool {
+    let own = N::in_checksums(version);
+    !own.is_empty() && replicas.is_some_and(|all| all.versions.iter().all(|each| N::in_checksums(each) == own))
 }

@@ -8,10 +8,10 @@ use super::json::Text;
 use super::view::{Object, POOL_LABEL};
 
 pub const ANNOTATION: &str = "runner-gate/injected-natively";
-/// A longer receipt is not ours, and each entry costs a walk through the pod.
+/// A longer record is not ours, and each entry costs a walk through the pod.
 const MAX_ENTRIES: usize = 256;
 
-/// A receipt's entries are these words, each with a colon and any key.
+/// A record's entries are these words, each with a colon and any key.
 #[derive(Clone, Copy, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum Part {
@@ -23,12 +23,12 @@ pub enum Part {
     Account,
 }
 
-/// `None` if it has no receipt.
+/// `None` if it has no record.
 pub fn undo<'a>(injected: &Object<'a>) -> Option<Object<'a>> {
-    let receipt = injected.metadata.as_ref()?.annotations.get(ANNOTATION)?;
+    let record = injected.metadata.as_ref()?.annotations.get(ANNOTATION)?;
     let (mut metadata, mut spec) = (injected.metadata.clone()?, injected.spec.clone()?);
     metadata.annotations.remove(ANNOTATION);
-    let entries = receipt.split(' ').take(MAX_ENTRIES).filter_map(|entry| entry.split_once(':'));
+    let entries = record.split(' ').take(MAX_ENTRIES).filter_map(|entry| entry.split_once(':'));
     for (part, key) in entries.filter_map(|(part, key)| Some((part.parse().ok()?, key))) {
         let affinity = spec.affinity.as_mut().and_then(|affinity| affinity.node_affinity.as_mut());
         match (part, affinity) {
