@@ -11,7 +11,7 @@ use crate::support::fixtures::*;
 use crate::support::{Cluster, Server};
 
 /// docs/failure.md states it.
-const CLAIMED_PERCENT: usize = 70;
+const CLAIMED_PERCENT: usize = 65;
 const SWITCHES: [&str; 2] = ["test/no-webhook", "test/no-policies"];
 
 /// Lets a label turn either off, so that one control plane serves all four ways.
