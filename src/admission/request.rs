@@ -62,7 +62,7 @@ views! {
 pub enum Read {
     #[default]
     Whole,
-    /// It has more entries than one review may keep.
+    /// The request has more entries than one review may keep.
     Truncated,
     UidOnly(Fault),
 }

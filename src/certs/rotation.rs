@@ -21,7 +21,7 @@ pub enum Step {
         why: &'static str,
         keep: Bundle,
     },
-    /// Trust only these.
+    /// Drop every CA but those of this bundle.
     Prune(Bundle),
 }
 

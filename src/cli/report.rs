@@ -13,7 +13,7 @@ use crate::operator::report::{Offender, PoolReport, Report, Safety, Seen, report
 use crate::policy::Mode;
 use crate::text::{count, some_of};
 
-/// Of one list. JSON has them all.
+/// The most items of one list that are printed as text. JSON has them all.
 const MAX_ITEMS: usize = 100;
 
 #[derive(clap::Args)]

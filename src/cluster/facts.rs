@@ -153,7 +153,7 @@ pub async fn snapshot(cluster: &Cluster, policy: Policy) -> anyhow::Result<Snaps
     with_accounts(cluster, policy, accounts).await
 }
 
-/// The same, for a command that does not need the right to list accounts.
+/// A snapshot for a command that does not need the right to list accounts.
 pub async fn with_accounts(cluster: &Cluster, policy: Policy, accounts: KnownAccounts) -> anyhow::Result<Snapshot> {
     let mut snapshot = Snapshot::new(Arc::new(Rules::new(policy)), list(cluster).await?, accounts);
     snapshot.allow_lists = list(cluster).await.unwrap_or_default();

@@ -96,7 +96,7 @@ pub async fn has_endpoints(cluster: &Cluster, namespace: &str, name: &str) -> Re
         || endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false))
 }
 
-/// Empty before the first write.
+/// Reads the stored ledger, which is empty before the first write.
 pub async fn ledger(cluster: &Cluster) -> anyhow::Result<Ledger> {
     let (namespace, name) = (&cluster.installation.namespace, cluster.installation.child("ledger"));
     let read = async {

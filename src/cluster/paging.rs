@@ -55,7 +55,7 @@ impl Cluster {
         self.each_page::<K>(namespace, params, read).await
     }
 
-    /// For views that borrow from the page's text.
+    /// Hands over each page as text, for views that borrow from it.
     pub(super) async fn each_page<K>(
         &self,
         namespace: Option<&str>,

@@ -44,7 +44,7 @@ struct Job {
 
 struct JobWatcher<'a> {
     state: &'a State,
-    /// By uid.
+    /// The key is the pod's uid.
     jobs: HashMap<String, Job>,
     /// The jobs from before a new list. Those that it does not hold are gone.
     unlisted: HashMap<String, Job>,

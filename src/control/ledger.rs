@@ -43,7 +43,7 @@ struct Unwritten {
     rules: Option<Arc<Rules>>,
     replicas: BTreeSet<String>,
     marks: BTreeMap<String, u64>,
-    /// Those that were in force at any time since the last batch.
+    /// The exemptions that were in force at any time since the last batch.
     exemptions: BTreeSet<String>,
     has_changed: bool,
     is_last: bool,
@@ -70,7 +70,7 @@ impl LedgerWriter {
         }
     }
 
-    /// For the shutdown, once [`Self::keep_writing`] has been stopped.
+    /// Makes the last write at shutdown, once [`Self::keep_writing`] has been stopped.
     pub async fn flush(&self) {
         let news = &mut *self.news.lock().await;
         self.tick(news);

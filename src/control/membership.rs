@@ -31,14 +31,14 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 #[serde(default)]
 pub struct Checksums {
     pub filters: String,
-    /// These two are empty while the replica is between two policies.
+    /// `backstop` and `injection` are empty while the replica is between two policies.
     pub backstop: String,
     pub injection: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Replicas {
-    /// Ours included.
+    /// What each live replica serves, this one included.
     pub versions: BTreeSet<Checksums>,
     pub ids: BTreeSet<String>,
     pub are_we_oldest: bool,
@@ -46,7 +46,7 @@ pub struct Replicas {
 
 pub struct Membership {
     cluster: Cluster,
-    /// Sorts by age.
+    /// This replica's annotation. An older replica's key sorts first.
     pub key: String,
     /// Set while the ledger cannot be written, so that `report` knows that it is behind.
     pub is_behind: Cell<bool>,
@@ -62,7 +62,7 @@ struct LeaseState {
     beats: u64,
     /// Each annotation, and since when it has had that value.
     seen: BTreeMap<String, (String, Instant)>,
-    /// To be struck off at the next beat.
+    /// The annotations of dead replicas, which the next beat removes.
     dead: Vec<String>,
 }
 
@@ -161,7 +161,7 @@ impl Membership {
             .await?)
     }
 
-    /// It belongs to the registration, so that uninstalling removes it.
+    /// The Lease belongs to the webhook configuration, so that uninstalling removes it.
     async fn create(&self) -> anyhow::Result<()> {
         let (installation, owner) = (&self.cluster.installation, Registration::read(&self.cluster).await?.owner());
         let metadata = json!({"name": installation.name, "ownerReferences": [owner]});

@@ -27,7 +27,7 @@ pub struct Publisher {
     cluster: Cluster,
     state: Arc<State>,
     membership: Rc<Membership>,
-    /// As the file has them, before any suspension.
+    /// The rules as the policy file has them, before any suspension.
     rules: Arc<Rules>,
     suspension: Option<Suspension>,
     filters: Filters,

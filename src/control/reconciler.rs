@@ -16,7 +16,7 @@ const LOAD_TIME: Duration = Duration::from_secs(2);
 /// Such rules, as they were last read.
 pub(super) trait Native: Sized {
     const TASK: &'static str;
-    /// In a sentence.
+    /// What log messages call these rules.
     const NAME: &'static str;
     type Rules: Default;
 
@@ -38,7 +38,7 @@ pub(super) trait Native: Sized {
 
 pub struct Attempts {
     pub retry: Retry,
-    /// For a write that the API server refused.
+    /// Delays the next try of a write that the API server refused.
     pub backoff: WriteBackoff,
     is_in_step: bool,
 }
@@ -160,7 +160,7 @@ fn is_foreign<N: Native>(installed: &N, is_shared: bool, version: &Checksums) ->
     !is_ours && !installed.is_lifted()
 }
 
-/// In doubt, they do not.
+/// Whether every live replica serves the same rules. When that is unknown, the answer is no.
 fn agree<N: Native>(replicas: Option<&Replicas>, version: &Checksums) -> bool {
     let own = N::in_checksums(version);
     !own.is_empty() && replicas.is_some_and(|all| all.versions.iter().all(|each| N::in_checksums(each) == own))

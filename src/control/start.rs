@@ -37,7 +37,7 @@ pub enum Certificate {
     Files(TlsFiles),
 }
 
-/// Zero is never.
+/// How often each task runs. An interval of zero turns the task off.
 pub struct Schedule {
     pub self_check: Duration,
     pub scan: Duration,

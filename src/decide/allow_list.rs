@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::policy::Taint;
 
-/// Only the namespaces that have a list.
+/// The toleration allow list of each namespace that has one.
 #[derive(Clone, Debug, Default)]
 pub struct AllowLists(HashMap<String, Vec<Allowed>>);
 

@@ -12,7 +12,7 @@ use crate::rules::{Edit, Subject, mentions};
 pub struct Needs<'r> {
     pub os: Option<&'r str>,
     pub helper_arch: Option<&'static str>,
-    /// It has no placement of its own, so the policy's say is final.
+    /// The job has no placement of its own, so the policy decides alone.
     pub is_ours_to_place: bool,
 }
 

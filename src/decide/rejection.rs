@@ -14,7 +14,7 @@ use crate::rules::{Action, Reason, Requester, Subject, entries_for, gitlab_marke
 use crate::text::OneLine;
 
 const EXEMPTION: &str = "have the namespace added to exempt.namespaces in the runner-gate policy";
-/// In a suggested exception. With more, it is for all pools.
+/// A suggested exception names at most this many pools. Past that, it covers all pools.
 const MAX_POOLS_NAMED: usize = 8;
 
 pub fn of_creation<'p>(reservation: Reservation<'p, '_, '_>, reason: Reason, fields: &[String]) -> Decision<'p> {

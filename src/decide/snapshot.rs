@@ -15,9 +15,9 @@ pub struct Snapshot {
     pub nodes: Arc<Nodes>,
     pub accounts: KnownAccounts,
     pub allow_lists: Arc<AllowLists>,
-    /// So that asking for another OS costs nothing where there is none.
+    /// The nodes by OS and architecture, so that asking for a platform that no node has costs nothing.
     pub(super) platforms: Arc<[Platform]>,
-    /// By pool index, so that a decision never walks the whole cluster.
+    /// Each pool's tainted nodes, so that a decision never walks the whole cluster.
     tainted: Arc<[TaintedNodes]>,
 }
 

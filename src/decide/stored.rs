@@ -18,7 +18,7 @@ use crate::rules::{Action, Edit, Requester, Subject};
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Violation {
-    /// On the node of a pool that it may not use.
+    /// The pod is on a node of a pool that it may not use.
     Stray,
     /// A job pod that was never injected, or only in part.
     Uninjected,

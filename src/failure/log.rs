@@ -15,7 +15,7 @@ use crate::text::OneLine;
 const HEAD_BYTES: u64 = 1 << 20;
 const TAIL_BYTES: usize = 2 << 20;
 const MAX_LINE_BYTES: usize = 4096;
-/// Of the failed command's output, and of what the cluster said.
+/// How many last lines are kept of the failed command's output, and of what the cluster said.
 const MAX_LINES: usize = 40;
 const SCRIPT: &str = "step_script";
 const PREPARATION: &str = "prepare_script";
@@ -72,7 +72,7 @@ pub struct JobLog {
     is_other_executor: bool,
     /// Part of the log was passed over since the stage began.
     has_gap: bool,
-    /// Its lines say whether the runner or the pod wrote them.
+    /// Each line of the log says whether the runner or the pod wrote it.
     has_streams: bool,
 }
 

@@ -11,7 +11,7 @@ use crate::control::reload;
 use crate::policy::MAX_BYTES;
 use crate::text;
 
-/// For a file of objects, which may hold all that a cluster runs.
+/// The limit for a file of objects, which may hold all that a cluster runs.
 pub const MAX_INPUT_BYTES: usize = 64 << 20;
 
 /// In order of name, leaving out hidden ones. A glob excludes by a name, or by the path from the folder or from here.
@@ -48,7 +48,7 @@ pub fn read_input(path: &Path) -> anyhow::Result<(&Path, Vec<u8>)> {
     Ok((Path::new("stdin"), bytes))
 }
 
-/// For a small file that another refers to.
+/// Reads a small file that another refers to.
 pub fn read_text(path: &Path) -> Option<String> {
     let bytes = path.is_file().then(|| reload::read(path, MAX_BYTES).ok())?.filter(|bytes| bytes.len() <= MAX_BYTES)?;
     Some(text::yaml::with_plain_spaces(&text::decode(&bytes).ok()?).into_owned())

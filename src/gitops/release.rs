@@ -233,7 +233,7 @@ impl Release {
         self.files.extend(file);
     }
 
-    /// As `--set` does, for a plain dotted name.
+    /// Applies a parameter as Helm's `--set` does, if its name is a plain dotted path.
     fn set(&mut self, parameter: &Value) {
         let value = &parameter["value"];
         let typed =

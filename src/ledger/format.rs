@@ -9,7 +9,7 @@ use serde_json::json;
 use super::sample::{JOBS, Sample};
 use super::scope;
 
-/// In the ConfigMap.
+/// The ledger's key in its ConfigMap.
 pub const KEY: &str = "ledger.json";
 /// With nothing to record, a replica still says this often that it is watching.
 pub const HEARTBEAT_SECONDS: u64 = 300;
@@ -68,9 +68,9 @@ pub struct Line {
 pub enum Operation {
     #[default]
     Create,
-    /// It holds the pod before the update.
+    /// An update, with the pod as it was before.
     Update(Sample),
-    /// It holds the node's name.
+    /// A binding, with the node's name.
     Bind(String),
 }
 

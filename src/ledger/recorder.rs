@@ -12,11 +12,11 @@ use crate::pod::{Object, Pod, gitlab, parse_bounded};
 use crate::rules::{Action, Reason};
 use crate::text::clip;
 
-/// Of findings, and again of the rest. The ledger has room for fewer.
+/// A batch holds this many findings, and as many other lines. The ledger has room for fewer.
 const MAX_LINES: usize = 1000;
 const RECENT_JOBS: usize = 64;
 
-/// It records nothing before [`Self::start`].
+/// Gathers decisions between two writes of the ledger. Nothing is recorded before [`Self::start`].
 #[derive(Default)]
 pub struct Recorder(Mutex<Option<Pending>>);
 

@@ -29,7 +29,7 @@ struct Filter<'r> {
     max_list_bytes: usize,
 }
 
-/// By the first word of the webhook's name.
+/// Each webhook's filter, under the first word of the webhook's name.
 pub fn by_webhook(rules: &Rules) -> BTreeMap<&'static str, String> {
     let bindings =
         |filter: Filter<'_>| cel::all([filter.guards_nodes(), filter.unless(rules.identity.is_exempt.clone())]);

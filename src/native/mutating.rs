@@ -90,7 +90,7 @@ fn of_own_pool(scope: &mut Scope, rules: &Rules, lists: Vec<((&Pool, &PoolRules)
     Some(scope.join(lists.into_iter(), if_own, cel::concat)).filter(|list| list != "[]")
 }
 
-/// As [`Rules::injector`]: the pool's index, or -1.
+/// CEL for [`Rules::injector`]. It gives the pool's index, or -1.
 fn injector(scope: &mut Scope, rules: &Rules) -> String {
     let ranks = rules.pools().map(|(_, pool)| pool.roles.claims.len()).max().unwrap_or(0);
     let mut first = "-1".to_owned();

@@ -9,7 +9,7 @@ use crate::pod::{MAX_ANNOTATION_BYTES, POOL_LABEL};
 use crate::rules::Edit;
 use crate::rules::cel::{self, Scope, literal, string};
 
-/// In order, with what each is when empty.
+/// The fields that a patch may have to create first, outermost first, each with its empty value.
 const PARENTS: [(&str, &str); 8] = [
     ("metadata/labels", "{}"),
     ("metadata/annotations", "{}"),

@@ -46,7 +46,7 @@ pub fn has_too_many_projects(policy: &Policy) -> bool {
     policy.pools.iter().map(|pool| pool.jobs.projects.len()).sum::<usize>() > MAX_PROJECTS
 }
 
-/// In the order of the chart's bindings.
+/// The accounts to look up, in the order of the chart's bindings.
 pub fn account_lookups(policy: &Policy) -> Vec<AccountLookup<'_>> {
     let (mut seen, jobs) = (HashSet::new(), policy.pools.iter().map(|pool| &pool.jobs));
     let of_pools = jobs.clone().filter_map(|jobs| jobs.service_account.as_deref()).filter(|name| seen.insert(*name));
@@ -109,15 +109,15 @@ struct Planner<'a> {
     rules: &'a Rules,
     pool: &'a Pool,
     of_pool: &'a PoolRules,
-    /// It has no placement of its own.
+    /// The job has no placement of its own.
     is_open: Condition,
-    /// Its helper image names an architecture.
+    /// The job's helper image names an architecture.
     has_helper: Condition,
-    /// The API server itself confines it to this pool's nodes.
+    /// The API server itself confines the job to this pool's nodes.
     is_confined_here: Condition,
-    /// Only the pool's nodes are open to it, whatever else it asks for.
+    /// Only the pool's nodes are open to the job, whatever else it asks for.
     is_in_pool: Condition,
-    /// These keep it from getting any toleration or placement.
+    /// The cases in which a job gets no toleration or placement.
     unplaced: Vec<Gap>,
 }
 

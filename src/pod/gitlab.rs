@@ -7,7 +7,7 @@ pub const NAME_PREFIX: &str = "runner-";
 pub const BEFORE_PROJECT: &str = "-project-";
 /// The runner cuts names at 54 characters, which with the longest id leaves this much of "-concurrent-".
 pub const AFTER_PROJECT: &str = "-concurren";
-/// On every job pod from runner 17.9.
+/// Every job pod has this label from runner 17.9 on.
 pub const JOB_LABEL: &str = "job.runner.gitlab.com/pod";
 /// On every job pod. It repeats the name unless the job's author overwrites it.
 pub const NAME_LABEL: &str = "pod";

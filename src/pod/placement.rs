@@ -4,7 +4,7 @@ use super::json::{List, Text, views};
 use crate::policy::{Label, Taint};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
-/// On a namespace, the only tolerations that its pods may have.
+/// A namespace's annotation that lists the only tolerations that its pods may have.
 pub const ALLOW_LIST_ANNOTATION: &str = "scheduler.alpha.kubernetes.io/tolerationsWhitelist";
 
 views! {

@@ -10,7 +10,7 @@ use crate::policy::Taint;
 
 pub const POOL_LABEL: &str = "runner-gate/pool";
 pub const APPLICATION_LABELS: [&str; 2] = ["app.kubernetes.io/name", "app"];
-/// On a confined job. Its value is the pool whose nodes the job must stay on.
+/// A confined job's label, which names the pool whose nodes the job must stay on.
 pub const CONFINED_LABEL: &str = "runner-gate/confined";
 /// What Pod Security's baseline level lets a container add.
 pub const BASELINE_CAPABILITIES: [&str; 13] = [

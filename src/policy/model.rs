@@ -25,7 +25,7 @@ pub struct Policy {
 
 #[derive(Clone, Debug)]
 pub struct Pool {
-    /// Its position in [`Policy::pools`].
+    /// The pool's position in [`Policy::pools`].
     pub index: usize,
     pub name: String,
     pub mode: Mode,
@@ -45,7 +45,7 @@ pub struct Runner {
     pub name: Pattern,
     /// `None` means the manager's own namespace.
     pub job_namespaces: Option<Vec<Pattern>>,
-    /// Empty means GitLab's markers.
+    /// The labels that make a pod a job. With none, GitLab's own markers do.
     pub pod_labels: Vec<(String, Pattern)>,
 }
 
@@ -63,7 +63,7 @@ pub struct Jobs {
 
 #[derive(Clone, Debug)]
 pub struct Project {
-    /// In decimal, as a pod's name spells it.
+    /// The project's id in decimal, as a pod's name spells it.
     pub id: String,
     pub service_account: String,
 }
@@ -74,11 +74,11 @@ pub struct Exception {
     pub requester: Option<Pattern>,
     pub service_account: Option<Pattern>,
     pub pod_labels: Vec<(String, Pattern)>,
-    /// By index. `None` means all.
+    /// The indexes of the pools that it covers. `None` means all.
     pub pools: Option<Vec<usize>>,
     pub reason: String,
     pub expires: Option<Date>,
-    /// Set by [`Policy::on_day`].
+    /// [`Policy::on_day`] sets this.
     pub has_expired: bool,
 }
 

@@ -64,7 +64,7 @@ impl Taint {
 }
 
 impl Label {
-    /// For a key and a value that are known to be valid.
+    /// Makes a label of a key and a value that are known to be valid.
     pub fn of(key: &str, value: &str) -> Self {
         Self { key: key.into(), value: value.into() }
     }

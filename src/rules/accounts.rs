@@ -6,7 +6,7 @@ use super::field::Field;
 use super::identity::{Roles, runs_jobs_here, unmatched_jobs};
 use crate::policy::Pool;
 
-/// By pool.
+/// For each pool, the rules on which accounts its jobs may name.
 pub fn rejection_rules(pools: &[Pool], roles: &[Roles]) -> Vec<Vec<RejectionRule>> {
     let is_job = any(roles.iter().flat_map(|roles| [roles.job.clone(), roles.by_labelled_runner.clone()]));
     let is_its_own = any(pools.iter().filter(|pool| !pool.jobs.projects.is_empty()).map(|pool| {

@@ -26,9 +26,9 @@ pub struct Named {
 pub struct Scope {
     /// What it calls the pod.
     pub pod: &'static str,
-    /// Each comes after those that it uses. Match conditions have none.
+    /// The CEL variables, each after those that it uses. Match conditions cannot have any.
     pub variables: Option<Vec<Named>>,
-    /// It is never asked about an update.
+    /// The expression is never evaluated for an update.
     pub is_for_creations: bool,
     by_expression: HashMap<String, String>,
     by_id: HashMap<(&'static str, usize), String>,
@@ -36,7 +36,7 @@ pub struct Scope {
 
 /// How a field is read.
 pub(super) enum Source {
-    /// Empty where it is absent.
+    /// One string, which is empty where the field is absent.
     Text(String),
     /// A word for each item `x` of a list.
     Each { list: String, word: String },

@@ -18,7 +18,7 @@ pub enum Condition {
     Any(Vec<Self>),
     Not(Box<Self>),
     IsCreation,
-    /// It is an update, and this held for the old pod.
+    /// The request is an update, and this condition held for the old pod.
     Before(Box<Self>),
     /// Used in many places and worked out once. In a policy it becomes a variable of this name.
     Shared(&'static str, Arc<Self>),
@@ -125,7 +125,7 @@ impl Condition {
         }
     }
 
-    /// For a condition that reads nothing but tolerations.
+    /// Evaluates a condition that reads nothing but tolerations, on one of them alone.
     pub fn holds_for_toleration(&self, subject: &Subject<'_>, index: usize) -> bool {
         subject.focus.set(Some(index));
         let holds = self.holds(subject);

@@ -8,7 +8,7 @@ use super::subject::Subject;
 use super::users::account_of;
 use crate::pod::{Requirement, Toleration, gitlab};
 
-/// Each gives any number of words.
+/// A part of a request. Each gives any number of words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {
     Namespace,
@@ -16,7 +16,7 @@ pub enum Field {
     Group,
     /// The user. A stored pod's unknown creator matches any pattern.
     Creator,
-    /// The same, if it is a service account.
+    /// The creator, if that is a service account.
     CreatorAccount,
     OwnerKind,
     LabelKey,
@@ -29,9 +29,9 @@ pub enum Field {
     NodeName,
     /// The GitLab project's id, from the pod's name.
     Project,
-    /// The same from the `pod` label, which a job's author may be able to set.
+    /// The project's id from the `pod` label, which a job's author may be able to set.
     ProjectByLabel,
-    /// `project/account`.
+    /// The project's id and the pod's account, as `project/account`.
     Claim,
     TolerationKey,
     /// `key=value` for each toleration, whatever its effect. `Exists` has an empty value.
@@ -163,7 +163,7 @@ fn project_in(name: &str) -> String {
     format!(r#"({name}.startsWith({}) ? {name}.find({marker}).find("[0-9]+") : "")"#, string(gitlab::NAME_PREFIX))
 }
 
-/// Empty if the tag names none.
+/// CEL for the architecture in the helper image's tag. It gives an empty string if the tag names none.
 fn helper_arch(scope: &mut Scope) -> String {
     let pod = scope.pod;
     let named =

@@ -10,7 +10,7 @@ use super::placement::{is_constrained, names, requires, selects, selects_a_host,
 use crate::pod::POOL_LABEL;
 use crate::policy::{ARCH_LABEL, Label, OS_LABEL, Pattern, Pool, Taint};
 
-/// One pool's hold on its nodes.
+/// The conditions by which one pool keeps other pods off its nodes.
 #[derive(Debug)]
 pub struct Guard {
     /// Pools may share a taint or a label. Each is held only against pods of no pool that has it.

@@ -26,15 +26,15 @@ pub struct Executor {
     pub helper_image: Option<String>,
     /// What the runner takes without a `helper_image`, if not x86_64.
     pub default_helper_arch: Option<String>,
-    /// `helper_image_autoset_arch_and_os`.
+    /// Whether `helper_image_autoset_arch_and_os` is on.
     pub helper_follows_manager: bool,
     pub runtime_class: Option<String>,
     /// Whether the selector and the tolerations include those of the RuntimeClass.
     pub is_runtime_class_read: bool,
     pub selector: BTreeMap<String, String>,
-    /// From `key=value` or `key` to an effect, which may be empty.
+    /// Maps `key=value` or `key` to an effect, which may be empty.
     pub tolerations: BTreeMap<String, String>,
-    /// Of the required node affinity, as Kubernetes spells them.
+    /// The terms of the required node affinity, as Kubernetes spells them.
     pub terms: Vec<Vec<Value>>,
     pub labels: PodLabels,
     pub is_privileged: bool,

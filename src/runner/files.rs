@@ -17,7 +17,7 @@ use crate::text::json::text;
 use crate::text::{self, NotText, yaml};
 
 const USUAL_NAME: &str = "as the official chart would name it";
-/// Only a runner's own settings hold these.
+/// Words that only a runner's own settings hold.
 const SETTINGS: [&str; 4] = ["gitlabUrl", "[runners.kubernetes", "RUNNER_EXECUTOR", "apps.gitlab.com/"];
 
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +45,7 @@ pub enum Unreadable {
 /// A Deployment and its ConfigMap, or a release and its values, may be in different files.
 #[derive(Default)]
 pub struct Finder {
-    /// For managers whose files do not say where they run.
+    /// The namespace of managers whose files do not say where they run.
     namespace: Option<String>,
     documents: Vec<Document>,
     /// Files that may be kustomizations of the documents.
@@ -215,7 +215,7 @@ fn has_settings(text: &str) -> bool {
     SETTINGS.iter().any(|sign| text.contains(sign))
 }
 
-/// For a ConfigMap whose workload is not among the files.
+/// Describes a manager from a ConfigMap whose workload is not among the files.
 fn of_config_map(config_map: &Value, namespace: Option<&str>) -> Manager {
     let (metadata, data) = (&config_map["metadata"], &config_map["data"]);
     let (name, own_namespace) = (text(&metadata["name"]), metadata["namespace"].as_str().filter(|it| is_namespace(it)));

@@ -34,7 +34,7 @@ pub enum LabelSource {
 }
 
 impl PodLabels {
-    /// For a job that overrides nothing, as far as they can be known.
+    /// The labels of a job that overrides nothing, as far as they can be known.
     pub fn of_job(&self, pod_name: &str, runner_name: Option<&str>) -> BTreeMap<&str, String> {
         let project = gitlab::project_in(pod_name).unwrap_or_default();
         let built_in =

@@ -67,7 +67,7 @@ fn containers(pod: &Value) -> impl Iterator<Item = &Value> + Clone {
     items(&pod["initContainers"]).chain(items(&pod["containers"]))
 }
 
-/// Those that it mounts, or takes all its variables from.
+/// The ConfigMaps that a workload mounts, or takes all its variables from.
 pub(super) fn config_map_names(workload: &Value) -> BTreeSet<&str> {
     let volumes = items(&pod_of(workload)["volumes"]);
     let projected = volumes.clone().flat_map(|volume| items(&volume["projected"]["sources"]));

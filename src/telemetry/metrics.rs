@@ -172,7 +172,7 @@ impl Metrics {
         self.reachable.get_or_create(&[]).clone()
     }
 
-    /// With the self-check off, nothing says otherwise.
+    /// Whether the API server reaches the webhook. With the self-check off, it is taken to.
     pub fn is_reachable(&self) -> bool {
         self.reachable.get(&[]).is_none_or(|gauge| gauge.get() == 1)
     }
@@ -193,7 +193,7 @@ impl Metrics {
         self.scan_findings.get_or_create(&[("kind", violation.into())]).set(count.try_into().unwrap_or(i64::MAX));
     }
 
-    /// In the OpenMetrics text format.
+    /// Renders the metrics in the OpenMetrics text format.
     pub fn encode(&self) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-/// Empty for anything but a list.
+/// The items of a list. Any other value has none.
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
 }
 
-/// Empty for anything but a string.
+/// The text of a string. Any other value has none.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

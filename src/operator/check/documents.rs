@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use crate::gitops::folder::MAX_INPUT_BYTES;
 use crate::text::{self, NotText, yaml};
 
-/// In one object that is judged. A job with 700 variables has about 2,500.
+/// The most values in one object that is judged. A job with 700 variables has about 2,500.
 const MAX_VALUES: usize = 25_000;
 
 #[derive(Debug, thiserror::Error)]

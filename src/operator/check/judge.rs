@@ -20,7 +20,7 @@ pub enum Verdict {
     Steered,
     Injected,
     Rejected,
-    /// For a runner whose files do not say who it is.
+    /// A runner's files do not give its namespace or its account.
     Unknown,
 }
 
@@ -38,10 +38,10 @@ pub struct Judgement {
     pub unknowns: Vec<String>,
     pub patch: json_patch::Patch,
     pub diff: String,
-    /// For a runner: the pod that it would send.
+    /// The pod that a runner would send. Null for other kinds.
     #[serde(skip_serializing_if = "Value::is_null")]
     pub job: Value,
-    /// As it would be admitted.
+    /// The object as it would be admitted.
     #[serde(skip)]
     pub object: Value,
 }

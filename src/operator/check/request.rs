@@ -109,7 +109,7 @@ pub fn user_info(user: &str, groups: &[String]) -> Value {
     json!({"username": user, "groups": groups})
 }
 
-/// So that an error names the field by its place in the workload.
+/// Reads the workload once as a whole, so that an error names a field by its place in it.
 fn checked(workload: Value) -> anyhow::Result<Value> {
     read(&workload)?;
     Ok(workload)
@@ -154,7 +154,7 @@ fn read(object: &Value) -> anyhow::Result<Object<'_>> {
     serde_path_to_error::deserialize(object).map_err(|error| anyhow::anyhow!("{}", OneLine(&error.to_string())))
 }
 
-/// Empty for an ordinary user.
+/// The user that a pod seems to come from. Empty for an ordinary user.
 pub fn likely_creator(policy: &Policy, namespace: &str, pod: Pod<'_>, unknowns: &mut Vec<String>) -> String {
     let subject = Subject::stored(namespace, pod);
     let mut runners = policy.pools.iter().flat_map(|pool| &pool.runners);

@@ -30,7 +30,7 @@ struct Runner<'a> {
     injector: Injector,
     manager: &'a Manager,
     executor: &'a Executor,
-    /// Where its next job would run.
+    /// The namespace in which the runner's next job would run.
     namespace: &'a str,
     title: String,
 }

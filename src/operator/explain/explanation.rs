@@ -23,14 +23,14 @@ pub struct Explanation {
 pub struct Finding {
     /// A word from a fixed set.
     pub cause: &'static str,
-    /// The same, with a finer kind where there is one.
+    /// The cause's name, with a finer kind after a slash where there is one.
     pub id: &'static str,
     pub certainty: Certainty,
     pub message: String,
     pub details: Vec<String>,
     pub developer: Option<String>,
     pub operator: Option<String>,
-    /// Those two in one.
+    /// The advice for the developer and for the operator, joined.
     pub remedy: String,
     pub warnings: Vec<String>,
     /// YAML that is ready to apply.
@@ -77,7 +77,7 @@ impl From<Diagnosis> for Finding {
     }
 }
 
-/// The page docs/causes.md.
+/// Renders the page docs/causes.md.
 pub fn table_of_causes() -> String {
     let row = |cause: &Cause| {
         let [developer, operator] =

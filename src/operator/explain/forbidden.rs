@@ -127,7 +127,7 @@ impl Scope {
 }
 
 impl Right {
-    /// It changes nothing, and shows no Secret and no container's inside.
+    /// Whether the right changes nothing, and shows no Secret and no container's inside.
     fn only_reads(&self) -> bool {
         ["get", "list", "watch"].contains(&&*self.verb) && self.resource != "secrets" && !self.resource.contains('/')
     }

@@ -22,7 +22,7 @@ use crate::text::{OneLine, some_of};
 const READ_THE_LOG: &str = "The job's log says how its script ended: pass it with --log.";
 
 pub enum Job<'a> {
-    /// With no namespace, it is looked for in all.
+    /// A pod by name. With no namespace given, all are searched.
     Pod {
         namespace: Option<&'a str>,
         name: &'a str,

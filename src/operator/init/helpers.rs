@@ -11,7 +11,7 @@ use crate::decide::{Accounts, Snapshot};
 use crate::policy::Pattern;
 use crate::rules::{Subject, names_nodes};
 
-/// Their pods come and go, so they are known by the account that makes them.
+/// Add-ons whose pods come and go, and so are known by the account that makes them.
 const MAKERS: [(&str, &str); 5] = [
     ("*local-path-provisioner*", "local-path makes and removes a volume on its node"),
     ("*localpv-provisioner", "OpenEBS makes and removes a volume on its node"),

@@ -24,7 +24,7 @@ use crate::text::json::{items, text};
 #[derive(Default)]
 pub struct Case {
     pub namespace: String,
-    /// Empty for a running pod whose creator is not known.
+    /// Who sent the request. Empty for a running pod whose creator is not known.
     pub requester: String,
     pub groups: Vec<String>,
     pub workload: String,

@@ -17,7 +17,7 @@ pub struct Report {
     pub doubts: Vec<String>,
     pub pools: Vec<PoolReport>,
     pub unlisted_runners: Vec<String>,
-    /// By their `reason`.
+    /// The `reason` of each exception that no pod needed.
     pub unused_exceptions: Vec<String>,
     pub unknowns: Vec<String>,
 }
@@ -52,7 +52,7 @@ pub enum Safety {
 #[strum(serialize_all = "lowercase")]
 pub enum Impact {
     Rejected,
-    /// It has a node today, and would have none.
+    /// The pod has a node today, and would have none.
     Stranded,
     /// A confined job that can run elsewhere today, and would wait when its pool is full.
     Waits,
@@ -106,7 +106,7 @@ pub struct Offender {
 #[derive(Serialize)]
 pub struct Injection {
     pub runner: String,
-    /// It replaces `default`.
+    /// The account that replaces `default`.
     pub account: Option<String>,
     pub changes: String,
     pub warnings: Vec<String>,

@@ -20,7 +20,7 @@ use crate::policy::{Mode, Policy, Pool};
 use crate::rules::{Action, Edit, Reason, Rules, Subject};
 
 pub struct Simulator {
-    /// With stand-ins for the pools' nodes that have gone.
+    /// The cluster, with stand-ins for the pools' nodes that have gone.
     snapshot: Snapshot,
     live_nodes: Arc<Nodes>,
     volumes: Volumes,
@@ -222,7 +222,7 @@ impl Simulator {
 struct Change {
     has_node: bool,
     loses_nodes: bool,
-    /// Or the last that can mount one of its volumes.
+    /// The pod loses its last node, or the last that can mount one of its volumes.
     loses_last_node: bool,
 }
 
