@@ -14,7 +14,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -31,7 +31,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -41,7 +41,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 data:
   policy.yaml: |
     mode: enforce
@@ -67,7 +67,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, serviceaccounts]
@@ -103,7 +103,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: runner-gate}
 subjects:
   - {kind: ServiceAccount, name: runner-gate, namespace: "runner-gate"}
@@ -116,7 +116,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 # The server creates by server-side apply, which is what lets `create` be limited to one name.
 rules:
   # The self-check's dry run. The ConfigMap is never stored.
@@ -147,7 +147,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: runner-gate}
 subjects:
   - {kind: ServiceAccount, name: runner-gate, namespace: "runner-gate"}
@@ -160,7 +160,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   type: ClusterIP
   selector:
@@ -179,7 +179,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   selector:
@@ -196,7 +196,7 @@ spec:
       labels:
         app.kubernetes.io/name: runner-gate
         app.kubernetes.io/instance: "runner-gate"
-        app.kubernetes.io/version: "0.2.0"
+        app.kubernetes.io/version: "0.3.0"
       annotations:
         # The server reloads its policy by itself. Rolling too makes a bad policy fail the upgrade.
         runner-gate/policy-checksum: "7c24d8527ed278937ad92a99f33c6a48a72dd896c5dd3b0b892e183a23ca3565"
@@ -219,7 +219,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: runner-gate
-          image: "runner-gate:0.2.0"
+          image: "runner-gate:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -262,7 +262,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     admissions.enforcer/disabled: "true"
 webhooks:
@@ -314,7 +314,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     admissions.enforcer/disabled: "true"
 webhooks:
@@ -404,7 +404,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -429,7 +429,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: runner-gate-backstop
   validationActions: [Deny]

@@ -20,7 +20,7 @@ use report::Report;
 
 type Section = (&'static str, fn(&mut Report));
 
-const SECTIONS: [Section; 9] = [
+const SECTIONS: [Section; 11] = [
     ("injection", sections::injection::run),
     ("api-server", sections::api_server::run),
     ("native", sections::native::run),
@@ -29,6 +29,8 @@ const SECTIONS: [Section; 9] = [
     ("costly-pods", sections::costly_pods::run),
     ("scan", sections::scan::run),
     ("check", sections::check::run),
+    ("explain", sections::explain::run),
+    ("report", sections::report::run),
     ("endurance", sections::endurance::run),
 ];
 

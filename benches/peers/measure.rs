@@ -1,7 +1,8 @@
 //! A process's CPU time and memory, and the statistics of repeated readings.
 
 use std::fs;
-use std::time::Duration;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use crate::support::Process;
 
@@ -31,6 +32,20 @@ pub fn resident_mib(process: &Process) -> f64 {
 /// The resident part of its binary, which the kernel can share and reclaim.
 pub fn code_mib(process: &Process) -> f64 {
     mib(process, "RssFile")
+}
+
+/// Runs a command. Returns its seconds, and the last high-water mark of its memory that was seen, in MiB.
+pub fn run_to_end(command: &mut Command, exit_code: i32) -> (f64, f64) {
+    let (started, mut child, mut peak) = (Instant::now(), command.stdout(Stdio::null()).spawn().unwrap(), 0.0);
+    while child.try_wait().unwrap().is_none() {
+        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+        let kilobytes =
+            status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
+        peak = kilobytes.map_or(peak, |kilobytes| kilobytes / 1024.0);
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    assert_eq!(child.wait().unwrap().code(), Some(exit_code));
+    (started.elapsed().as_secs_f64(), peak)
 }
 
 fn mib(process: &Process, field: &str) -> f64 {

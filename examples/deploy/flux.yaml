@@ -7,7 +7,7 @@ spec:
   interval: 1h
   url: https://git.example.com/platform/runner-gate.git
   ref:
-    tag: v0.2.0
+    tag: v0.3.0
 ---
 apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease

@@ -142,7 +142,7 @@ impl LedgerWriter {
         let stored = match api.get_opt(&name).await.map_err(ApiError::from)? {
             Some(stored) => stored,
             None => {
-                // It belongs to the registration, so that uninstalling removes it.
+                // The ConfigMap belongs to the webhook configuration, so that uninstalling removes it.
                 let metadata =
                     json!({"name": name, "ownerReferences": [Registration::read(&self.cluster).await?.owner()]});
                 let empty = Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));

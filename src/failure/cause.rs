@@ -97,7 +97,7 @@ pub fn diagnose(source: Source, texts: &[impl AsRef<str>]) -> Option<Diagnosis> 
 }
 
 impl Diagnosis {
-    pub fn as_likely(self) -> Self {
+    pub fn into_likely(self) -> Self {
         Self { is_sure: false, ..self }
     }
 }

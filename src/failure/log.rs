@@ -43,7 +43,7 @@ const HEADINGS: [(&str, Option<&str>); 16] = [
 static PREFIX: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[0-9]{4}-[0-9-]{5}T[0-9:.]+Z ([0-9a-f]{2})[OE]([ +]|$)"));
 static SECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"section_(start|end):[0-9]+:[a-zA-Z0-9_.-]+(\[[^\]]*\])?"));
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?:ERROR|Error): (?:(?:Job|Build) failed(?: \(system failure\))?: ?|(Preparation failed))")
+    pattern(r"Job failed \(system failure\): ?|(?:ERROR|Error): (?:(?:Job|Build) failed(?: \(system failure\))?: ?|(Preparation failed))")
 });
 static WAITING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"Waiting for pod ([a-z0-9-]+)/([a-z0-9.-]+) to be running(?: on the node ([a-z0-9.-]+))?")
@@ -126,7 +126,7 @@ impl JobLog {
             match &mut self.error {
                 // A long error is wrapped where it is pasted, and a webhook's may have several lines.
                 Some(error) if follows_error && !is_pods => {
-                    *error = clipped(&format!("{error} {line}"));
+                    *error = clipped(&format!("{error} {}", line.trim_start_matches("> ")));
                     self.is_error_open = true;
                 }
                 _ if is_runners || self.is_stage_over => {}
@@ -192,6 +192,13 @@ impl JobLog {
                 self.output.clear();
             }
             None => {
+                // An excerpt may lack the heading of the stage that failed.
+                let is_helpers = |text: &str| !self.has_streams && line.contains(text);
+                if is_helpers("ERROR: Downloading artifacts") {
+                    self.stage = Some("download_artifacts");
+                } else if is_helpers("ERROR: Uploading artifacts") {
+                    self.stage = Some("upload_artifacts_on_success");
+                }
                 self.output.push_back(clipped(line));
                 self.output.drain(..self.output.len().saturating_sub(MAX_LINES));
             }
@@ -202,7 +209,7 @@ impl JobLog {
         let Some(error) = &self.error else {
             // The log ends before the job did.
             let in_output = self.in_output().filter(|found| found.cause.name() != "script_failed");
-            return self.in_cluster().or(in_output).map(Diagnosis::as_likely);
+            return self.in_cluster().or(in_output).map(Diagnosis::into_likely);
         };
         let exit_code =
             EXIT.captures(error).and_then(|found| found.iter().skip(1).flatten().next().map(|code| code.as_str()));
@@ -217,7 +224,7 @@ impl JobLog {
                 // With an error of another kind, what the cluster said may be beside the point.
                 let is_symptom = fallback.is_some()
                     || ["waiting for pod", "status is \"", "pod status"].iter().any(|it| error.contains(it));
-                let in_cluster = self.in_cluster().map(|found| if is_symptom { found } else { found.as_likely() });
+                let in_cluster = self.in_cluster().map(|found| if is_symptom { found } else { found.into_likely() });
                 in_cluster.or(fallback)
             }),
         }
@@ -236,7 +243,7 @@ impl JobLog {
         // An eviction or a cancellation also ends a command by a signal.
         let is_signal = code.parse().is_ok_and(|code: u32| (129..=159).contains(&code));
         let by_cluster = self.in_cluster().filter(|_| is_signal);
-        Some(by_cluster.unwrap_or(if is_signal || self.has_gap { found.as_likely() } else { found }))
+        Some(by_cluster.unwrap_or(if is_signal || self.has_gap || self.stage.is_none() { found.into_likely() } else { found }))
     }
 
     fn in_output(&self) -> Option<Diagnosis> {
@@ -250,7 +257,7 @@ impl JobLog {
             if is_script { Source::Script } else { Source::Transfer },
             &lines[lines.len().saturating_sub(4)..],
         );
-        Some(if near_end.is_some_and(|late| late.cause.id == found.cause.id) { found } else { found.as_likely() })
+        Some(if near_end.is_some_and(|late| late.cause.id == found.cause.id) { found } else { found.into_likely() })
     }
 
     /// What the runner recovered from is no cause, so only the pod's last phase counts.

@@ -59,7 +59,7 @@ pub fn of_status(stored: &StoredPod<'_>, nodes: &Nodes) -> Option<Diagnosis> {
         let node = OneLine(&stored.spec.node_name);
         found.details = vec![format!("its helper image is for {helper}, and node {node} is {}", OneLine(host))];
         // An emulator may yet run it.
-        Some(if stored.has_failed() { found } else { found.as_likely() })
+        Some(if stored.has_failed() { found } else { found.into_likely() })
     })
 }
 

@@ -42,7 +42,9 @@ impl Executor {
         match (&self.helper_image, &self.default_helper_arch) {
             (Some(image), _) => image.clone(),
             _ if !self.is_helper_known() => "helper".into(),
-            (None, arch) => format!("helper:{}{os}", arch.as_deref().unwrap_or("x86_64")),
+            (None, arch) => {
+                format!("helper:{}{os}", arch.as_deref().filter(|arch| *arch != "amd64").unwrap_or("x86_64"))
+            }
         }
     }
 

@@ -1,9 +1,9 @@
 //! The time and memory of `runner-gate check`, on inputs that are built to need the most of both.
 
 use std::fs;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
 
+use crate::measure::run_to_end;
 use crate::report::{Bound, Report, table};
 use crate::support::{Scratch, binary, fixtures};
 
@@ -24,8 +24,10 @@ pub fn run(report: &mut Report) {
     let mut compare = |name: &str, flag: &[&str], inputs: [String; 2]| {
         let [small, large] = inputs.map(|text| {
             fs::write(&path, &text).unwrap();
-            let (mib, (seconds, peak)) =
-                (text.len() as f64 / MIB as f64, measure(Command::new(binary()).arg("check").args(flag).arg(&path)));
+            let (mib, (seconds, peak)) = (
+                text.len() as f64 / MIB as f64,
+                run_to_end(Command::new(binary()).arg("check").args(flag).arg(&path), 0),
+            );
             worst_memory = worst_memory.max(peak / (10.0 * mib).max(64.0));
             rows.push([name.into(), format!("{mib:.2}"), format!("{seconds:.2}"), format!("{peak:.0}")]);
             seconds / mib
@@ -43,18 +45,4 @@ pub fn run(report: &mut Report) {
     table(["Input", "MiB", "Seconds", "Peak memory, MiB"], rows);
     report.target("check: peak memory ÷ the larger of ten times the file and 64 MiB", worst_memory, Bound::AtMost(1.0));
     report.target("check: time for each byte, at ten times the size ÷ before", worst_growth, Bound::AtMost(1.5));
-}
-
-/// Seconds, and the last high-water mark that was seen before it ended.
-fn measure(command: &mut Command) -> (f64, f64) {
-    let (started, mut child, mut peak) = (Instant::now(), command.stdout(Stdio::null()).spawn().unwrap(), 0.0);
-    while child.try_wait().unwrap().is_none() {
-        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
-        let kilobytes =
-            status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
-        peak = kilobytes.map_or(peak, |kilobytes| kilobytes / 1024.0);
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    assert!(child.wait().unwrap().success());
-    (started.elapsed().as_secs_f64(), peak)
 }

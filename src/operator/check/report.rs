@@ -131,7 +131,7 @@ impl<Tell: FnMut(Judgement)> Checker<'_, Tell> {
                 Ok::<Vec<Judgement>, _>(judgements) => {
                     judgements.into_iter().for_each(|judgement| self.record(judgement))
                 }
-                // It has been reported, or skipped, as a file of objects.
+                // Invalid YAML has already been reported, or skipped, as a file of objects.
                 Err(error) if matches!(error.downcast_ref(), Some(files::Unreadable::Yaml(_))) => {}
                 Err(error) => self.summary.failed(error.context(source)),
             }

@@ -47,7 +47,7 @@ impl Simulator {
     pub fn new(live: &Snapshot, installed: &Policy, recorded: &[Case], volumes: Volumes) -> Self {
         let mut policy = live.rules.policy.clone();
         policy.pools.iter_mut().for_each(|pool| pool.mode = Mode::Enforce);
-        // So that mutation rejects, too.
+        // With the backstop on, the mutating route rejects too, so one review gives every decision.
         policy.backstop = true;
         let mut nodes = Nodes::clone(&live.nodes);
         for case in recorded {
