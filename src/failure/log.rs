@@ -43,7 +43,9 @@ const HEADINGS: [(&str, Option<&str>); 16] = [
 static PREFIX: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[0-9]{4}-[0-9-]{5}T[0-9:.]+Z ([0-9a-f]{2})[OE]([ +]|$)"));
 static SECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"section_(start|end):[0-9]+:[a-zA-Z0-9_.-]+(\[[^\]]*\])?"));
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"Job failed \(system failure\): ?|(?:ERROR|Error): (?:(?:Job|Build) failed(?: \(system failure\))?: ?|(Preparation failed))")
+    pattern(
+        r"Job failed \(system failure\): ?|(?:ERROR|Error): (?:(?:[Jj]ob|Build) failed(?: \(system failure\))?: ?|(Preparation failed))",
+    )
 });
 static WAITING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"Waiting for pod ([a-z0-9-]+)/([a-z0-9.-]+) to be running(?: on the node ([a-z0-9.-]+))?")
@@ -120,7 +122,10 @@ impl JobLog {
             let part = strip_str(&SECTION.replace_all(part, "")).to_string();
             let line = part.trim_matches([' ', '\t', '\u{a0}']);
             let follows_error = std::mem::take(&mut self.is_error_open);
-            if line.is_empty() || (!is_pods && self.add_runners(line)) {
+            // Copied from the job's page, a line starts with its number.
+            let unnumbered =
+                if self.has_streams { line } else { line.trim_start_matches(|each: char| each.is_ascii_digit()) };
+            if line.is_empty() || (!is_pods && self.add_runners(unnumbered.trim_start())) {
                 continue;
             }
             match &mut self.error {
@@ -243,7 +248,11 @@ impl JobLog {
         // An eviction or a cancellation also ends a command by a signal.
         let is_signal = code.parse().is_ok_and(|code: u32| (129..=159).contains(&code));
         let by_cluster = self.in_cluster().filter(|_| is_signal);
-        Some(by_cluster.unwrap_or(if is_signal || self.has_gap || self.stage.is_none() { found.into_likely() } else { found }))
+        Some(by_cluster.unwrap_or(if is_signal || self.has_gap || self.stage.is_none() {
+            found.into_likely()
+        } else {
+            found
+        }))
     }
 
     fn in_output(&self) -> Option<Diagnosis> {

@@ -1,20 +1,31 @@
 //! Gives a job the account that is the policy's parameter. The API server looks that up, so it exists.
 
-use serde_json::json;
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
 
 use super::patch::addition;
 use super::plan::Step;
 use crate::decide::Account;
 use crate::pod::native_record::Part;
 use crate::pod::{TOKEN_PATH, TOKEN_VOLUME};
+use crate::policy::{Policy, Pool};
 use crate::rules::cel::{self, Scope, literal, string};
-use crate::rules::{Edit, Field};
+use crate::rules::{Edit, Field, not};
 
 const NAME: &str = "params.metadata.name";
 
 /// The match condition: a cheap test that the job may be due the policy's parameter.
-pub fn may_be_due() -> String {
-    Field::Account.is(["default"]).to_cel(&mut Scope::inline("object"))
+/// Even an empty patch costs the API server a good part of a pod's creation, so a project's job skips the pools' accounts.
+pub fn may_be_due(policy: &Policy) -> String {
+    let mut scope = Scope::inline("object");
+    let with_account: Vec<&Pool> = policy.pools.iter().filter(|pool| pool.jobs.service_account.is_some()).collect();
+    let ids = |pool: &&Pool| pool.jobs.projects.iter().map(|project| project.id.clone()).collect::<BTreeSet<_>>();
+    let in_every_pool = with_account.iter().map(ids).reduce(|common, own| &common & &own).unwrap_or_default();
+    let names: Value = with_account.iter().map(|pool| pool.jobs.service_account.as_deref()).collect();
+    let has_no_project = not(Field::Project.is(&in_every_pool)).to_cel(&mut scope);
+    let is_for_it = cel::any([has_no_project, format!("!({NAME} in {})", literal(&names))]);
+    cel::all([Field::Account.is(["default"]).to_cel(&mut scope), is_for_it])
 }
 
 pub fn is_due(scope: &mut Scope, steps: &[Step]) -> String {

@@ -69,8 +69,13 @@ fn account(rules: &Rules) -> Option<Value> {
         plans.iter().map(|(pool, steps)| (*pool, cel::only_if(account::is_due(&mut scope, steps), additions.clone())));
     let lists = lists.collect();
     let (additions, removals) = (of_own_pool(&mut scope, rules, lists)?, account::removals(&mut scope));
-    let mut spec =
-        spec(rules, scope, additions, &removals, cel::all([account::may_be_due(), filter::candidates(rules)]));
+    let mut spec = spec(
+        rules,
+        scope,
+        additions,
+        &removals,
+        cel::all([account::may_be_due(&rules.policy), filter::candidates(rules)]),
+    );
     spec["paramKind"] = json!({"apiVersion": "v1", "kind": "ServiceAccount"});
     Some(spec)
 }

@@ -15,13 +15,14 @@ use crate::decide::stored::Violation;
 use crate::rules::Action;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
+type Histograms<L> = Family<L, Histogram, fn() -> Histogram>;
 
 pub struct Metrics {
     registry: Registry,
     reviews: Family<Labels<2>, Counter>,
-    durations: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    durations: Histograms<Labels<1>>,
     decisions: Family<DecisionLabels, Counter>,
-    job_waits: Family<[(&'static str, String); 1], Histogram, fn() -> Histogram>,
+    job_waits: Histograms<[(&'static str, String); 1]>,
     job_failures: Family<[(&'static str, String); 2], Counter>,
     failed_open: Family<Labels<1>, Counter>,
     refused: Family<Labels<1>, Counter>,

@@ -183,3 +183,37 @@ fn the_page_of_causes_is_current() {
     let page = std::fs::read_to_string(repository().join("docs/causes.md")).unwrap();
     assert_eq!(run_in(repository(), &["explain", "--list"], b"").stdout, page);
 }
+
+#[test]
+fn an_excerpt_is_never_surer_than_its_words() {
+    let exit = "ERROR: Job failed: command terminated with exit code 1";
+    let timeout = "ERROR: Job failed (system failure): prepare environment: waiting for pod running: timed out waiting for pod to start";
+    for (log, id, certainty) in [
+        (
+            "ERROR: Job failed (system failure): resolving secrets: Get https://vault: x509: unknown authority".into(),
+            "external_secret",
+            "sure",
+        ),
+        (
+            format!("ERROR: Uploading artifacts to coordinator... too large archive\n{exit}"),
+            "artifacts_too_large",
+            "sure",
+        ),
+        (format!("some output\n{exit}"), "script_failed", "likely"),
+        (
+            "Job failed (system failure): prepare environment: etcdserver: request timed out".into(),
+            "api_unreachable",
+            "sure",
+        ),
+        ("> ERROR: Job failed (system failure): pods\n> \"runner-a\" not found".into(), "pod_deleted", "likely"),
+        (
+            format!("13\tUnschedulable: \"0/1 nodes are available: 1 Too many pods.\"\n14{timeout}"),
+            "unschedulable/pod_limit",
+            "sure",
+        ),
+    ] {
+        let args = ["explain", "--log=-", "--output=json"];
+        let cause = run_in(&repository(), &args, log.as_bytes()).json()["causes"][0].take();
+        assert_eq!([&cause["id"], &cause["certainty"]], [id, certainty], "{log}");
+    }
+}

@@ -8,6 +8,8 @@ use crate::support::{Ran, run_in};
 const TOLERATING: &str =
     "[[runners]]\n[runners.kubernetes]\nnamespace = 'jobs'\nnode_tolerations = {'dedicated=ci' = 'NoSchedule'}\n";
 
+type Files<'a> = &'a [(&'a str, &'a str)];
+
 fn run(files: &[(&str, &str)], args: &[&str]) -> Ran {
     run_in(folder(files).path(), args, b"")
 }
@@ -108,7 +110,7 @@ fn references_to_files_nearby_are_followed() {
         .replace("\"chart\":{", "\"targetNamespace\":\"gitlab-runner-production-and-staging-clusters\",\"chart\":{");
     let operator = "apiVersion: apps.gitlab.com/v1beta2\nkind: Runner\nmetadata: {name: a, namespace: ci}\nspec: {serviceaccount: m, config: c}";
     let config = config_map("c", json!({"config.toml": TOLERATING}));
-    let cases: [(&[(&str, &str)], &str); 9] = [
+    let cases: [(Files<'_>, &str); 9] = [
         (&[("r.json", &plain), ("kustomization.yaml", "namespace: a\nresources: [r.json]")], "a gitlab-runner - amd64"),
         (&[("runner/r.json", &plain), ("clusters/prod.yaml", flux)], "b gitlab-runner - amd64"),
         (&[("apps/a.yaml", argo), ("runner/values.yaml", values)], "ci a-gitlab-runner - arm64"),
@@ -144,7 +146,7 @@ fn what_was_not_read_is_named_and_neither_drafted_nor_passed() {
     ];
     let from_secret = base.replace("\"values\":", "\"valuesFrom\":[{\"kind\":\"Secret\",\"name\":\"v\"}],\"values\":");
     let no_account = deployment("", "");
-    let cases: [(&[(&str, &str)], &str, &str); 4] = [
+    let cases: [(Files<'_>, &str, &str); 4] = [
         (&overlay, "ci gitlab-runner - -", "`kustomize build ./prod`"),
         (&[("r.json", &from_secret)], "ci gitlab-runner - -", "valuesFrom Secret v, which was not read"),
         (&[("r.json", &patch)], "ci gitlab-runner - amd64", "default, which it would then use, is open to any pod"),

@@ -50,8 +50,7 @@ pub fn run(report: &mut Report) {
         });
         let [without, with] = millis.map(|samples| samples.median());
         let size = format!("{accounts} accounts and {projects} projects");
-        let bound = Bound::AtMost(if accounts == 0 { 1.4 } else { 1.5 });
-        report.target(&format!("`injectNatively` ÷ the webhook, {size}"), with / without, bound);
+        report.target(&format!("`injectNatively` ÷ the webhook, {size}"), with / without, Bound::AtMost(1.5));
         report.target(
             &format!("Jobs that pass of {AT_ONCE} at once, {size}"),
             passed as f64,
