@@ -1,4 +1,4 @@
-# Publishes the image, the chart and install.yaml for a tag. docs/releasing.md lists the settings.
+# Publishes the image, the chart and install.yaml for a tag. docs/development.md lists the settings.
 name: Release
 
 on:

@@ -1,4 +1,4 @@
-//! The path in docs/adoption.md, on a cluster that is already in use.
+//! The path in docs/getting-started.md, on a cluster that is already in use.
 
 use serde_json::{Value, json};
 

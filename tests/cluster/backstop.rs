@@ -12,8 +12,8 @@ use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, eventually, free_port, metric};
 
-/// docs/failure.md says so.
-const CLAIMED_PERCENT: usize = 80;
+/// docs/native.md says so.
+const CLAIMED_PERCENT: usize = 75;
 const BY_BACKSTOP: &str = "ValidatingAdmissionPolicy 'runner-gate-backstop'";
 
 pub fn with_backstop(policy: Value) -> Value {

@@ -10,7 +10,7 @@ use crate::native::{NATIVE_RECORD, bare_cluster, install};
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server};
 
-/// docs/failure.md states it.
+/// docs/native.md states it.
 const CLAIMED_PERCENT: usize = 65;
 const SWITCHES: [&str; 2] = ["test/no-webhook", "test/no-policies"];
 

@@ -119,7 +119,7 @@ fn a_draft_is_edited_until_it_is_clean_without_waiting_again() {
         .expect(1, &["## Pool ` ci `", "- ` rejected: CronJob nightly"])
         .stdout;
     let line = markdown.lines().find(|line| line.contains("@all")).unwrap();
-    assert!(line.starts_with("  - `` ") && line.ends_with(" ``") && !markdown.contains('\u{202e}'), "{line}");
+    assert!(line.starts_with("- `` ") && line.ends_with(" ``") && !markdown.contains('\u{202e}'), "{line}");
 
     let last_seen = now();
     eventually("a later second", || now() > last_seen);

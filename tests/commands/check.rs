@@ -241,7 +241,8 @@ fn ordinary_yaml_meets_no_limit_of_the_parser() {
 fn only_an_object_that_is_judged_has_a_limit_on_its_values() {
     let padding = json!({"status": {"conditions": vec![json!({"type": "a"}); 20_000]}});
     check(&[], nginx().with(padding.clone()).to_string()).expect(2, &["over 25000 values"]);
-    check(&[], padding.with(json!({"kind": "Report"})).to_string()).expect(0, &["Ignored 1"]);
+    check(&[], padding.with(json!({"apiVersion": "example.com/v1", "kind": "Report"})).to_string())
+        .expect(0, &["Ignored 1"]);
     let script = json!({"metadata": {"annotations": {"script": "\\\"{[,".repeat(20_000)}}});
     check(&[], nginx().with(script).to_string()).expect(0, &["admitted"]);
 }

@@ -100,7 +100,7 @@ pub fn owned_by(kind: &str) -> Value {
 /// The name and the text of each file that the live suite has recorded.
 pub fn recordings(extension: &str) -> Vec<(String, String)> {
     let paths = std::fs::read_dir(repository().join("tests/recordings")).unwrap().map(|entry| entry.unwrap().path());
-    let wanted = paths.filter(|path| path.extension().unwrap() == extension);
+    let wanted = paths.filter(|path| path.extension().is_some_and(|found| found == extension));
     wanted
         .map(|path| (path.file_stem().unwrap().to_str().unwrap().into(), std::fs::read_to_string(&path).unwrap()))
         .collect()

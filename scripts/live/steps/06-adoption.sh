@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # Sourced by run.sh.
-# docs/adoption.md from draft to enforce, explain on a job that waits, and the helmfile example.
+# docs/getting-started.md from draft to enforce, explain on a job that waits, and the helmfile example.
 
 remove_gate
 install_runner gitlab-runner 'node_selector = {dedicated = "gitlab-runner"}
