@@ -12,9 +12,9 @@ done &
 cargo test --locked --no-run "$@"
 wait "$!"
 "$(scripts/tool.sh kube-apiserver)" --version
-# A cluster test waits about half of its time. Many more at once would starve each other.
+# A cluster test waits most of its time. Many more at once would starve each other.
 cores=$(nproc)
-export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((cores < 3 ? cores * 2 : 6))}
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((cores < 3 ? cores * 3 : 6))}
 # The control plane's programs then spend less of their time collecting garbage.
 export GOGC=${GOGC:-300}
 exec cargo test --locked --no-fail-fast "$@"

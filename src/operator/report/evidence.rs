@@ -60,7 +60,8 @@ pub fn recorded(lines: &[Line], from: u64) -> Vec<Case> {
             namespace: most_seen.namespace.clone(),
             requester: most_seen.requester.clone(),
             groups: most_seen.sample.iter().flat_map(|sample| sample.groups.clone()).collect(),
-            workload: most_seen.workload.clone(),
+            // The ledger keeps a runner's name, which changes with each of its manager's pods.
+            workload: if most_seen.workload.starts_with(JOBS) { JOBS.into() } else { most_seen.workload.clone() },
             project: most_seen.project.clone(),
             is_job: most_seen.workload.starts_with(JOBS),
             seen: Tally { last: lines.iter().map(|line| line.seen.last).max()?, ..most_seen.seen },
