@@ -3,10 +3,11 @@
 
 gate_image=registry.example.com/runner-gate
 
-# settled NAMESPACE DEPLOYMENT: its new pods are ready, and no pod there is on its way out.
+# settled NAMESPACE DEPLOYMENT: its new pods are ready, and no pod there but a job's is on its way out.
 settled() {
   kubectl --namespace "$1" rollout status "deployment/$2" --timeout 5s &&
-    kubectl --namespace "$1" get pods --output json | jq --exit-status 'all(.items[]; .metadata.deletionTimestamp == null)'
+    kubectl --namespace "$1" get pods --selector '!job.runner.gitlab.com/pod' --output json |
+    jq --exit-status 'all(.items[]; .metadata.deletionTimestamp == null)'
 }
 
 # install_gate [HELM_FLAG...]: by the README's command, with one replica that stops at once.
@@ -35,6 +36,7 @@ use_pool() {
   use_policy "$state/pool.yaml" "${@:2}"
 }
 
+# shellcheck disable=SC2034 # The other files of the suite use it.
 dedicated_nodes='taints: ["dedicated=gitlab-runner:NoExecute"], label: dedicated=gitlab-runner'
 
 remove_gate() { helm uninstall runner-gate --namespace runner-gate --ignore-not-found --wait >/dev/null; }

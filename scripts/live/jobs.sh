@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # cluster.sh sets state and node_ip.
 # Hands jobs to a runner, and reads their logs.
 
+# shellcheck disable=SC2034 # The other files of the suite use it.
 gitlab_url=http://$node_ip:8929/
 gitlab=$state/gitlab
 job=9000

@@ -3,6 +3,7 @@
 
 example_values=$PWD/examples/deploy/gitlab-runner-values.yaml
 runner_version=$(<"$images/runner-version")
+# shellcheck disable=SC2034 # The other files of the suite use it.
 chart_version=$(helm show chart "$chart" | awk '$1 == "version:" { print $2 }')
 runner_image=$(helm show values "$chart" | awk '/^  (registry|image): / && n++ < 2 { print $2 }' | paste -sd/)
 helper_image=$runner_image/gitlab-runner-helper

@@ -101,6 +101,8 @@ impl JobLog {
 
     fn add_text(&mut self, text: &str) {
         let (mut line, mut stream) = (String::new(), None);
+        // A log that was copied from a web page has no-break spaces.
+        let text = text.replace('\u{a0}', " ");
         for raw in text.lines() {
             let prefix = PREFIX.captures(raw);
             let (own, goes_on) =
@@ -120,7 +122,7 @@ impl JobLog {
         let is_runners = stream == Some("00");
         for part in raw.split('\r').filter(|part| !part.is_empty()) {
             let part = strip_str(&SECTION.replace_all(part, "")).to_string();
-            let line = part.trim_matches([' ', '\t', '\u{a0}']);
+            let line = part.trim_matches([' ', '\t']);
             let follows_error = std::mem::take(&mut self.is_error_open);
             // Copied from the job's page, a line starts with its number.
             let unnumbered =
