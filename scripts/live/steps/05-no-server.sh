@@ -9,15 +9,17 @@ kubectl --namespace runner-gate wait pods --all --for delete --timeout 60s >/dev
 job_passes "with injectNatively and no replica, a job is injected" "node ci-job" script='kubectl get pods'
 doctor_foresaw gitlab-runner
 remove_gate
-
-# The draft leaves it to the reader to send jobs to the nodes, and to inject at all.
-runner-gate init | sed 's/^mode: audit/mode: warn/; s/placement: manual/placement: prefer/' >"$state/policy.yaml"
-export_policy() { runner-gate export --policy "$state/policy.yaml" --api-version v1beta1; }
-export_policy | kubectl apply --server-side -f - >/dev/null
 is_injected() {
   kubectl --namespace gitlab-runner --as system:serviceaccount:gitlab-runner:gitlab-runner \
     run runner-a-project-1-concurrent-0 --image alpine:3 --dry-run=server --output json | grep runner-gate/pool
 }
+is_left_alone() { ! is_injected; }
+wait_for 30 "once it is uninstalled, nothing injects" is_left_alone
+
+# The draft leaves it to the reader to send jobs to the nodes, and to inject at all.
+runner-gate init | sed 's/^mode: audit/mode: warn/; s/placement: manual/placement: prefer/' >"$state/policy.yaml"
+export_policy() { runner-gate export --policy "$state/policy.yaml"; }
+export_policy | kubectl apply --server-side -f - >/dev/null
 wait_for 30 "the export is in force" is_injected
 job_passes "with an export of init's draft, a job reaches the tainted node" "node default"
 doctor_foresaw gitlab-runner --policy "$state/policy.yaml"
