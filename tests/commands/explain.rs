@@ -213,7 +213,7 @@ fn an_excerpt_is_never_surer_than_its_words() {
         ),
     ] {
         let args = ["explain", "--log=-", "--output=json"];
-        let cause = run_in(&repository(), &args, log.as_bytes()).json()["causes"][0].take();
+        let cause = run_in(repository(), &args, log.as_bytes()).json()["causes"][0].take();
         assert_eq!([&cause["id"], &cause["certainty"]], [id, certainty], "{log}");
     }
 }
