@@ -78,7 +78,9 @@ fn a_hundred_thousand_offenders_are_all_counted_and_the_report_says_that_some_ar
     let ledger = stored(&cluster);
     assert_eq!(total(&ledger, "reject") + ledger["dropped"]["findings"]["count"].as_u64().unwrap(), 100_000);
     assert!(ledger.to_string().len() < 600 << 10 && total(&ledger, "reject") > 500);
-    cluster.runner_gate(&["report"]).expect(1, &["not safe", "other decisions are missing", "more; see -o json"]);
+    cluster
+        .runner_gate(&["report"])
+        .expect(1, &["pods are harmed", "other decisions are missing", "more; see -o json"]);
 }
 
 #[test]

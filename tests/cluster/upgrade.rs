@@ -57,7 +57,11 @@ fn release_0_1_0_carries_over_its_policy_secret_and_chart_with_no_pod_missed() {
 fn release_0_2_0_carries_over_its_ledger_too() {
     let mut written = Value::Null;
     let cluster = upgrade_from("0.2.0", &[QUICKLY], |cluster| {
-        cluster.api.acting_as(RUNNER).create_pod("gitlab-runner", &job()).ok();
+        cluster
+            .api
+            .acting_as(RUNNER)
+            .create_pod("gitlab-runner", &job().named("runner-a-project-158-concurrent-0-x"))
+            .ok();
         cluster.api.acting_as(DEVELOPER).create_pod("apps", &intruder()).assert_rejected("names its taint");
         eventually("both lines", || stored(cluster)["lines"][1].is_object());
         written = stored(cluster);
