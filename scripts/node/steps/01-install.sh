@@ -6,7 +6,7 @@
   kubectl taint node node dedicated=gitlab-runner:NoExecute
   kubectl create namespace gitlab-runner
   kubectl apply --filename examples/deploy/job-account.yaml --filename scripts/node/runner.yaml
-  kubectl --namespace gitlab-runner create role runner --verb create,get,delete --resource pods,pods/exec,secrets
+  kubectl --namespace gitlab-runner create role runner --verb create,get,update,delete --resource pods,pods/attach,pods/exec,secrets
   kubectl --namespace gitlab-runner create rolebinding runner --role runner --user "$runner"
   kubectl create namespace "$namespace"
   kubectl label namespace "$namespace" pod-security.kubernetes.io/enforce=restricted
