@@ -52,7 +52,7 @@ fn main() -> ExitCode {
 
     heading("The report, from the ledger that the server keeps");
     eventually("the ledger", || cluster.api.get(Cluster::LEDGER).body.to_string().contains("nginx-audited"));
-    println!("$ runner-gate report\n{}", cluster.runner_gate(&["report"]).expect(1, &["not safe"]).stdout);
+    println!("$ runner-gate report\n{}", cluster.runner_gate(&["report"]).expect(1, &["pods are harmed"]).stdout);
 
     heading("The webhook hangs (SIGSTOP)");
     server.process.signal("STOP");
