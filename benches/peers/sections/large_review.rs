@@ -7,7 +7,7 @@ use crate::webhooks::RunnerGate;
 use crate::workload::{self, Review, USUAL_VARIABLES};
 
 /// Enough to make the review ten times the usual size.
-const MANY_VARIABLES: usize = 740;
+const MANY_VARIABLES: usize = 950;
 
 pub fn run(report: &mut Report) {
     let cluster = fixtures::cluster();
