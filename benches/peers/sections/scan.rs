@@ -26,8 +26,9 @@ pub fn run(report: &mut Report) {
 
     let mut seconds = [Samples::default(), Samples::default()];
     for _ in 0..ROUNDS {
-        seconds[0].push(round(&cluster, &released, 2));
-        seconds[1].push(round(&cluster, &binary(), 1));
+        seconds[0].push(round(&cluster, &released, 2, &[]));
+        // The watch of jobs lists these pods too, once, which is no part of a scan.
+        seconds[1].push(round(&cluster, &binary(), 1, &["--job-events=false"]));
     }
     println!("\nTwo replicas and {PODS} pods.");
     table(
@@ -42,7 +43,7 @@ pub fn run(report: &mut Report) {
 }
 
 /// Each replica scans as it starts, if it scans at all.
-fn round(cluster: &Cluster, binary: &Path, scanners: usize) -> f64 {
+fn round(cluster: &Cluster, binary: &Path, scanners: usize, flags: &[&str]) -> f64 {
     let lists = || {
         metric(&cluster.api.metrics(), "apiserver_request_total", &[r#"resource="pods""#, r#"verb="LIST""#]).unwrap()
     };
@@ -53,7 +54,7 @@ fn round(cluster: &Cluster, binary: &Path, scanners: usize) -> f64 {
             cluster,
             &shipped_policy(),
             free_port(),
-            &["--self-check-interval=0s", "--shutdown-delay=0s"],
+            &[flags, &["--self-check-interval=0s", "--shutdown-delay=0s"]].concat(),
             None,
         );
         replica.wait_until_ready();
