@@ -2,7 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::error::{Invalid, PolicyError, Problem, ValueError};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use strum::VariantArray;
+
+use super::error::{LABEL_WORD, Problem, bad, contradiction};
 use super::file::{self, At, Word};
 use super::model::{
     ARCH_LABELS, ARCHITECTURES, Confine, Exception, Exempt, Jobs, Mode, Placement, Policy, Pool, Project, Runner,
@@ -14,17 +17,17 @@ use super::values::{
 use super::{extras, overlap, shadowing};
 
 /// Reads a policy file. `source` names it in errors; `own_namespace` is where runner-gate runs.
-pub fn parse(bytes: &[u8], source: &str, own_namespace: &str) -> Result<Policy, PolicyError> {
-    let mut policy = file::read(bytes)
-        .and_then(policy)
-        .map_err(|problem| PolicyError { file: source.into(), problem: problem.into() })?;
+pub fn parse(bytes: &[u8], source: &str, own_namespace: &str) -> Result<Policy> {
+    let read = file::read(bytes).and_then(policy);
+    let mut policy = read.map_err(|Problem { line, cause }| anyhow!("{source}:{}: {cause:#}", line.max(1)))?;
     policy.exempt.namespaces.extend(["kube-system", own_namespace].map(Pattern::new));
     Ok(policy)
 }
 
 fn policy(file: file::Policy) -> Result<Policy, Problem> {
     if file.version.value != 1 {
-        return Err(file.version.problem(Invalid::Version(file.version.value)));
+        let cause = anyhow!("version {} is not supported; this release reads version 1", file.version.value);
+        return Err(file.version.problem(cause));
     }
     let default_mode = optional(&file.mode, mode)?.unwrap_or(Mode::Enforce);
     let written = non_empty(&file.pools, "pools")?;
@@ -49,30 +52,24 @@ fn pool(index: usize, file: &file::Pool, default_mode: Mode, identifying: &HashS
     let no_nodes = file::Nodes::default();
     let nodes = file.nodes.as_ref().unwrap_or(&no_nodes);
     let label = optional(&nodes.label, Label::parse)?;
-    let placement = optional(&nodes.placement, |text| {
-        let options = [
-            ("allow", Placement::Allow),
-            ("prefer", Placement::Prefer),
-            ("require", Placement::Require),
-            ("manual", Placement::Manual),
-        ];
-        match choice("placement", text, &options)? {
-            Placement::Require if label.is_none() => Err(Invalid::RequireWithoutLabel),
-            placement => Ok(placement),
+    let placement = optional(&nodes.placement, |text| match choice("placement", text, Placement::VARIANTS)? {
+        Placement::Require if label.is_none() => {
+            bail!("placement \"require\" needs nodes.label to select the nodes by")
         }
-    })?
-    .unwrap_or(Placement::Prefer);
-    let confine = optional(&nodes.confine, |text| {
-        let options = [("none", Confine::None), ("privileged", Confine::Privileged), ("all", Confine::All)];
-        match choice("confine value", text, &options)? {
-            Confine::Privileged | Confine::All if label.is_none() => Err(Invalid::ConfineWithoutLabel),
-            confine => Ok(confine),
-        }
+        placement => Ok(placement),
     })?;
+    let confine = optional(&nodes.confine, |text| {
+        let confine = choice("confine value", text, Confine::VARIANTS)?;
+        ensure!(confine == Confine::None || label.is_some(), "nodes.confine needs nodes.label to select the nodes by");
+        Ok(confine)
+    })?;
+    let placement = placement.unwrap_or(Placement::Prefer);
     let sought = label.as_ref().filter(|_| matches!(placement, Placement::Prefer | Placement::Require));
     Ok(Pool {
         index,
-        name: file.name.parse(|name| valid("pool name", name, is_label_word(name), ValueError::NotLabelWord))?,
+        name: file
+            .name
+            .parse(|name| valid("pool name", name, is_label_word(name), &format!("it must be {LABEL_WORD}")))?,
         mode: optional(&file.mode, mode)?.unwrap_or(default_mode),
         runners: non_empty(&file.runners, "runners")?.iter().map(runner).collect::<Result<_, _>>()?,
         taints: each(&nodes.taints, dedicating_taint)?,
@@ -88,7 +85,11 @@ fn runner(written: &At<file::Runner>) -> Result<Runner, Problem> {
     let name = match (&file.namespace, &file.service_account, &file.user) {
         (Some(_), Some(account), None) => account.parse(account_pattern)?,
         (None, None, Some(user)) if file.job_namespaces.is_some() => user.parse(user_pattern)?,
-        _ => return Err(written.problem(Invalid::RunnerForm)),
+        _ => {
+            return Err(
+                written.problem(anyhow!("a runner needs namespace and serviceAccount, or else user and jobNamespaces"))
+            );
+        }
     };
     let job_namespaces = file
         .job_namespaces
@@ -104,12 +105,14 @@ fn runner(written: &At<file::Runner>) -> Result<Runner, Problem> {
 
 fn jobs(file: &file::Jobs, sought: Option<&Label>, identifying: &HashSet<&str>) -> Result<Jobs, Problem> {
     let node_selector = entries(&file.node_selector, |key, value| {
-        let entry = Label::new(key, value).map_err(|flaw| Invalid::Bad("nodeSelector entry", key.into(), flaw))?;
+        let entry = Label::new(key, value).with_context(|| bad("nodeSelector entry", key))?;
+        let key = entry.key.as_str();
+        ensure!(
+            !ARCH_LABELS.contains(&key),
+            "use jobs.arch instead of a selector on {key}: it follows the helper image"
+        );
         match sought {
-            _ if ARCH_LABELS.contains(&entry.key.as_str()) => Err(Invalid::ArchSelector(entry.key)),
-            Some(label) if label.key == entry.key && label.value != entry.value => {
-                Err(Invalid::Contradiction { selector: entry.to_string(), label: label.to_string() })
-            }
+            Some(label) if label.key == key && label.value != entry.value => Err(contradiction(&entry, label)),
             _ => Ok(entry),
         }
     })?;
@@ -133,21 +136,24 @@ fn jobs(file: &file::Jobs, sought: Option<&Label>, identifying: &HashSet<&str>) 
 }
 
 fn project(file: &file::Project) -> Result<Project, Problem> {
-    let id: u64 =
-        file.id.parse(|id| id.parse().map_err(|_| Invalid::Bad("project id", id.into(), ValueError::NotProjectId)))?;
-    let service_account = file
-        .service_account
-        .parse(|name| if name == "default" { Err(Invalid::DefaultReserved) } else { account(name) })?;
+    let id: u64 = file.id.parse(|id| {
+        id.parse().map_err(|_| anyhow!("{}: use the number from the project's page", bad("project id", id)))
+    })?;
+    let service_account = file.service_account.parse(|name| {
+        ensure!(name != "default", "the account \"default\" cannot be reserved for a project");
+        account(name)
+    })?;
     Ok(Project { id: id.to_string(), service_account })
 }
 
 fn exception(written: &At<file::Exception>, pools: &[Pool]) -> Result<Exception, Problem> {
     let file = &written.value;
     if file.namespace.is_none() && file.requester.is_none() {
-        return Err(written.problem(Invalid::OpenException));
+        let cause = "an exception needs a namespace or a requester, since anyone can write labels and name an account";
+        return Err(written.problem(anyhow!(cause)));
     }
     let index = |name: &str| {
-        let unknown = || Invalid::Bad("pool", name.into(), ValueError::Form("the name of one of the policy's pools"));
+        let unknown = || anyhow!("{}: write the name of one of the policy's pools", bad("pool", name));
         pools.iter().position(|pool| pool.name == name).ok_or_else(unknown)
     };
     let indexes =
@@ -160,9 +166,9 @@ fn exception(written: &At<file::Exception>, pools: &[Pool]) -> Result<Exception,
         pools: indexes.transpose()?,
         reason: file
             .reason
-            .parse(|text| valid("reason", text, !text.is_empty(), ValueError::Form("why the pod needs the nodes")))?,
+            .parse(|text| valid("reason", text, !text.is_empty(), "write why the pod needs the nodes"))?,
         expires: optional(&file.expires, |text| {
-            text.parse().map_err(|_| Invalid::Bad("date", text.into(), ValueError::Form("a day such as 2027-03-31")))
+            text.parse().map_err(|_| anyhow!("{}: write a day such as 2027-03-31", bad("date", text)))
         })?,
         has_expired: false,
     })
@@ -180,27 +186,28 @@ fn exempt(file: file::Exempt) -> Result<Exempt, Problem> {
     })
 }
 
-fn mode(text: &str) -> Result<Mode, Invalid> {
-    choice("mode", text, &[Mode::Audit, Mode::Warn, Mode::Enforce].map(|mode| (mode.into(), mode)))
+fn mode(text: &str) -> Result<Mode> {
+    choice("mode", text, Mode::VARIANTS)
 }
 
-fn arch(text: &str) -> Result<&'static str, Invalid> {
+fn arch(text: &str) -> Result<&'static str> {
     let uname = [("x86_64", "amd64"), ("aarch64", "arm64")];
-    choice("architecture", text, &uname)
-        .or_else(|_| choice("architecture", text, &ARCHITECTURES.map(|arch| (arch, arch))))
+    let by_uname = uname.into_iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+    choice("architecture", by_uname.map_or(text, |(_, arch)| arch), &ARCHITECTURES)
 }
 
-fn dedicating_taint(text: &str) -> Result<Taint, Invalid> {
+fn dedicating_taint(text: &str) -> Result<Taint> {
     let taint = Taint::parse(text)?;
     // Every pod is given tolerations for some of these, so reserving one would reject them all.
-    valid("taint", text, !taint.key.starts_with("node.kubernetes.io/"), ValueError::BuiltInTaint).map(|_| taint)
+    let is_built_in = taint.key.starts_with("node.kubernetes.io/");
+    valid("taint", text, !is_built_in, "Kubernetes manages node.kubernetes.io taints itself").map(|_| taint)
 }
 
 fn distinct<'f>(named: impl Iterator<Item = (String, &'f Word)>) -> Result<(), Problem> {
     let mut lines = HashMap::new();
     for (name, word) in named {
         if let Some(first) = lines.insert(name.clone(), word.line) {
-            return Err(word.problem(Invalid::Duplicate(name, first)));
+            return Err(word.problem(anyhow!("duplicate {name}; the first is on line {first}")));
         }
     }
     Ok(())

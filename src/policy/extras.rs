@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::error::{Invalid, ValueError};
+use anyhow::{Context, Result, ensure};
+
+use super::error::bad;
 use super::file;
 use super::syntax::Label;
 
@@ -29,23 +31,19 @@ pub fn identifying_labels(file: &file::Policy) -> HashSet<&str> {
         .collect()
 }
 
-pub fn label(key: &str, value: &str, identifying: &HashSet<&str>) -> Result<Label, Invalid> {
-    let label = Label::new(key, value).and_then(|label| {
-        match identifying.contains(&*label.key) || is_ours_or_gitlabs(&label.key) {
-            true => Err(ValueError::Identifying),
-            false => Ok(label),
-        }
-    });
-    label.map_err(|flaw| Invalid::Bad("label", key.into(), flaw))
+pub fn label(key: &str, value: &str, identifying: &HashSet<&str>) -> Result<Label> {
+    let bad = bad("label", key);
+    let label = Label::new(key, value).context(bad.clone())?;
+    ensure!(!identifying.contains(&*label.key) && !is_ours_or_gitlabs(&label.key), "{bad}: who a pod is depends on it");
+    Ok(label)
 }
 
-pub fn annotation(key: &str, value: &str) -> Result<Label, Invalid> {
-    let annotation = Label::new(key, "").and_then(|Label { key, .. }| match &*key {
-        key if key == "kubernetes.io/config.mirror" || is_ours_or_gitlabs(key) => Err(ValueError::Identifying),
-        key if CHECKED.iter().any(|start| key.starts_with(start)) => Err(ValueError::Checked),
-        key => Ok(Label::of(key, value)),
-    });
-    annotation.map_err(|flaw| Invalid::Bad("annotation", key.into(), flaw))
+pub fn annotation(key: &str, value: &str) -> Result<Label> {
+    let bad = bad("annotation", key);
+    let key = Label::new(key, "").context(bad.clone())?.key;
+    ensure!(key != "kubernetes.io/config.mirror" && !is_ours_or_gitlabs(&key), "{bad}: who a pod is depends on it");
+    ensure!(!CHECKED.iter().any(|start| key.starts_with(start)), "{bad}: the API server may refuse a pod for it");
+    Ok(Label::of(&key, value))
 }
 
 fn is_ours_or_gitlabs(key: &str) -> bool {

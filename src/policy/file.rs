@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use anyhow::anyhow;
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer};
 use serde_json::json;
 use serde_saphyr::{Error, Spanned};
 
-use super::error::{Invalid, Problem};
+use super::error::{Problem, unknown};
 use super::model::ARCHITECTURES;
 use crate::text::yaml;
 
@@ -162,14 +163,14 @@ pub type Word = At<String>;
 pub type Entries = BTreeMap<String, Word>;
 
 impl<T> At<T> {
-    pub fn problem(&self, cause: Invalid) -> Problem {
+    pub fn problem(&self, cause: anyhow::Error) -> Problem {
         Problem { line: self.line, cause }
     }
 }
 
 impl Word {
     /// Parses the value without the spaces that come with pasted text.
-    pub fn parse<T>(&self, parser: impl FnOnce(&str) -> Result<T, Invalid>) -> Result<T, Problem> {
+    pub fn parse<T>(&self, parser: impl FnOnce(&str) -> anyhow::Result<T>) -> Result<T, Problem> {
         parser(self.value.trim()).map_err(|cause| self.problem(cause))
     }
 }
@@ -216,14 +217,14 @@ pub fn schema() -> Schema {
 
 pub fn read(bytes: &[u8]) -> Result<Policy, Problem> {
     if bytes.len() > MAX_BYTES {
-        return Err(Problem { line: 1, cause: Invalid::TooLarge });
+        return Err(Problem { line: 1, cause: anyhow!("the policy is larger than the limit of 1 MiB") });
     }
     let mut documents: Vec<Policy> =
         serde_saphyr::from_multiple_with_options(&decode(bytes)?, yaml::options()).map_err(|error| explain(&error))?;
     match documents.len() {
-        0 => Err(Problem { line: 1, cause: Invalid::Empty }),
+        0 => Err(Problem { line: 1, cause: anyhow!("the policy is empty; it needs version and pools") }),
         1 => Ok(documents.remove(0)),
-        _ => Err(documents[1].version.problem(Invalid::SecondDocument)),
+        _ => Err(documents[1].version.problem(anyhow!("a second YAML document; list every pool in one policy"))),
     }
 }
 
@@ -237,23 +238,26 @@ fn decode(bytes: &[u8]) -> Result<String, Problem> {
     let (text, _, is_malformed) = unmarked.decode(bytes);
     if is_malformed {
         let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
-        return Err(Problem { line: before.split('\n').count() as u64, cause: Invalid::NotText });
+        return Err(Problem {
+            line: before.split('\n').count() as u64,
+            cause: anyhow!("the policy is not UTF-8 or UTF-16 text; save it as UTF-8"),
+        });
     }
     Ok(text.replace('\u{a0}', " "))
 }
 
 fn explain(error: &Error) -> Problem {
     let cause = match error.without_snippet() {
-        Error::SerdeUnknownField { field, .. } if field == "apiVersion" || field == "kind" => Invalid::KubernetesObject,
-        Error::SerdeUnknownField { field, expected, .. } => {
-            Invalid::Unknown { what: "key", found: field.clone(), known: expected.clone() }
+        Error::SerdeUnknownField { field, .. } if field == "apiVersion" || field == "kind" => {
+            anyhow!("this is a Kubernetes object, not a policy; use the policy.yaml that it holds")
         }
-        Error::SerdeMissingField { field, .. } => Invalid::Missing(field),
+        Error::SerdeUnknownField { field, expected, .. } => unknown("key", field, expected),
+        Error::SerdeMissingField { field, .. } => anyhow!("missing key \"{field}\""),
         // YAML reads an unquoted wildcard as an alias.
         other if matches!(other, Error::UnknownAnchor { .. }) || yaml::cause(other).contains("alias") => {
-            Invalid::Alias(yaml::cause(other))
+            anyhow!("{}; quote a value that starts with *", yaml::cause(other))
         }
-        other => Invalid::Yaml(yaml::cause(other)),
+        other => anyhow!(yaml::cause(other)),
     };
     Problem { line: error.location().map_or(1, |location| location.line()), cause }
 }

@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 use serde::Serialize;
-use strum::{AsRefStr, IntoStaticStr};
+use strum::{AsRefStr, IntoStaticStr, VariantArray};
 
 use super::syntax::{Label, Pattern, Taint};
 use crate::text::{OneLine, count};
@@ -90,7 +90,7 @@ pub struct Exempt {
     pub daemon_set_namespaces: Vec<Pattern>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, AsRefStr, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, AsRefStr, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Mode {
@@ -99,7 +99,8 @@ pub enum Mode {
     Enforce,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Placement {
     Allow,
     Prefer,
@@ -108,7 +109,8 @@ pub enum Placement {
 }
 
 /// Which of a pool's jobs must stay on its nodes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Confine {
     None,
     Privileged,

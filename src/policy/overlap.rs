@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::error::Invalid;
+use anyhow::{Error, anyhow};
+
 use super::model::{ARCH_LABEL, Pool, Runner};
 use super::syntax::{Pattern, Taint};
 
@@ -10,7 +11,7 @@ use super::syntax::{Pattern, Taint};
 type Owners<'p> = HashMap<(&'p str, &'p str), Vec<&'p Pool>>;
 
 /// The index of the injecting pool, and the cause.
-pub fn find(pools: &[Pool]) -> Option<(usize, Invalid)> {
+pub fn find(pools: &[Pool]) -> Option<(usize, Error)> {
     let (mut accounts, mut taints, mut labels) = (HashMap::new(), Owners::new(), Owners::new());
     for pool in pools {
         for project in &pool.jobs.projects {
@@ -22,7 +23,7 @@ pub fn find(pools: &[Pool]) -> Option<(usize, Invalid)> {
     pools.iter().find_map(|pool| {
         let reserved_account = pool.jobs.service_account.clone().and_then(|account| {
             let (owner, id) = *accounts.get(&account)?;
-            Some(Invalid::ReservedAccount { pool: pool.name.clone(), account, owner: owner.clone(), id: id.clone() })
+            Some(anyhow!("pool \"{}\" gives every job the account \"{account}\", which pool \"{owner}\" reserves for project {id}", pool.name))
         });
         Some((pool.index, reserved_account.or_else(|| reserved_nodes(pool, &taints, &labels))?))
     })
@@ -33,7 +34,7 @@ fn label_key<'p>(key: &'p str, value: &'p str) -> (&'p str, &'p str) {
     (key, if key == ARCH_LABEL { "" } else { value })
 }
 
-fn reserved_nodes(pool: &Pool, taints: &Owners<'_>, labels: &Owners<'_>) -> Option<Invalid> {
+fn reserved_nodes(pool: &Pool, taints: &Owners<'_>, labels: &Owners<'_>) -> Option<Error> {
     let distrusts = |other: &Pool| !pool.runners.iter().all(|own| other.runners.iter().any(|wider| covers(wider, own)));
     let by_taint = pool.jobs.tolerations.iter().find_map(|taint| {
         let owners =
@@ -46,7 +47,11 @@ fn reserved_nodes(pool: &Pool, taints: &Owners<'_>, labels: &Owners<'_>) -> Opti
         Some((owner.label.as_ref()?.to_string(), owner))
     });
     let (mark, owner) = by_taint.or(by_label)?;
-    Some(Invalid::ReservedNodes { pool: pool.name.clone(), mark, owner: owner.name.clone() })
+    let (pool, owner) = (&pool.name, &owner.name);
+    Some(anyhow!(
+        "the jobs of pool \"{pool}\" would get {mark}, which pool \"{owner}\" reserves; list the same runners in \
+        that pool too"
+    ))
 }
 
 /// A `*` in the narrower pattern can only be matched by a `*`, so matching its text is enough.

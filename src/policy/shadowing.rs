@@ -1,6 +1,8 @@
 //! Pools that could each take the same pod, though only one injects it.
 
-use super::error::Invalid;
+use anyhow::{Error, anyhow};
+
+use super::error::contradiction;
 use super::model::{Mode, Placement, Policy, Pool, Runner};
 use super::syntax::Pattern;
 
@@ -30,16 +32,19 @@ impl Policy {
 }
 
 /// The index of a pool whose jobs could not be confined as it, or another of their pools, asks.
-pub(super) fn against_confinement(pools: &[Pool]) -> Option<(usize, Invalid)> {
+pub(super) fn against_confinement(pools: &[Pool]) -> Option<(usize, Error)> {
     let confining = pools.iter().filter(|pool| pool.confines());
     confining.flat_map(|pool| pools.iter().map(move |other| (pool, other))).find_map(|(pool, other)| {
-        let label = pool.label.as_ref()?;
+        let label = pool.label.as_ref().filter(|_| pool.shares_jobs_with(other))?;
         let cause = match other.jobs.node_selector.iter().find(|each| each.key == label.key && *each != label) {
-            Some(selector) => Invalid::Contradiction { selector: selector.to_string(), label: label.to_string() },
-            None if other.has_nodes() && other.label.is_none() => Invalid::SharesConfinedJobs(pool.name.clone()),
+            Some(selector) => contradiction(selector, label),
+            None if other.has_nodes() && other.label.is_none() => anyhow!(
+                "pool \"{}\" confines jobs that may also use this pool's nodes, so this pool needs a nodes.label",
+                pool.name
+            ),
             None => return None,
         };
-        pool.shares_jobs_with(other).then_some((other.index, cause))
+        Some((other.index, cause))
     })
 }
 

@@ -3,11 +3,13 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use strum::{AsRefStr, IntoStaticStr};
+use strum::{AsRefStr, IntoStaticStr, VariantArray};
 use wildmatch::WildMatchPattern;
 
-use super::error::{Invalid, ValueError};
+use super::error::{LABEL_WORD, bad, unknown};
+use crate::text::OneLine;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Taint {
@@ -16,45 +18,44 @@ pub struct Taint {
     pub effect: Effect,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, AsRefStr, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, AsRefStr, IntoStaticStr, VariantArray)]
 pub enum Effect {
     NoSchedule,
     PreferNoSchedule,
     NoExecute,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[display("{key}={value}")]
 pub struct Label {
     pub key: String,
     pub value: String,
 }
 
 /// Text in which `*` stands for any run of characters.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::AsRef)]
 pub struct Pattern {
+    #[as_ref(str)]
     text: Arc<str>,
     // NUL takes the place of `?`, which is an ordinary character in a user's name.
     wildcard: Option<Arc<WildMatchPattern<'*', '\0'>>>,
 }
 
 impl Effect {
-    pub fn parse(text: &str) -> Result<Self, Invalid> {
-        choice(
-            "effect",
-            text,
-            &[Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute].map(|each| (each.into(), each)),
-        )
+    pub fn parse(text: &str) -> Result<Self> {
+        choice("effect", text, Self::VARIANTS)
     }
 }
 
 impl Taint {
-    pub fn parse(text: &str) -> Result<Self, Invalid> {
-        let bad = |flaw: ValueError| Invalid::Bad("taint", text.into(), flaw);
-        let (pair, effect) =
-            text.rsplit_once(':').ok_or_else(|| bad(ValueError::Form("key=value:Effect or key:Effect")))?;
-        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        let Label { key, value } = Label::new(key, value).map_err(bad)?;
-        Ok(Self { key, value, effect: Effect::parse(effect.trim()).map_err(|why| bad(ValueError::Part(why.into())))? })
+    pub fn parse(text: &str) -> Result<Self> {
+        let parts = || {
+            let (pair, effect) = text.rsplit_once(':').context("write key=value:Effect or key:Effect")?;
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            anyhow::Ok((Label::new(key, value)?, Effect::parse(effect.trim())?))
+        };
+        let (Label { key, value }, effect) = parts().with_context(|| bad("taint", text))?;
+        Ok(Self { key, value, effect })
     }
 
     /// What a pool reserves: the key and the value, whatever the effect.
@@ -69,24 +70,19 @@ impl Label {
         Self { key: key.into(), value: value.into() }
     }
 
-    pub fn parse(text: &str) -> Result<Self, Invalid> {
-        let parsed =
-            text.split_once('=').ok_or(ValueError::Form("key=value")).and_then(|(key, value)| Self::new(key, value));
-        parsed.map_err(|flaw| Invalid::Bad("label", text.into(), flaw))
+    pub fn parse(text: &str) -> Result<Self> {
+        let pair = text.split_once('=').context("write key=value");
+        pair.and_then(|(key, value)| Self::new(key, value)).with_context(|| bad("label", text))
     }
 
-    pub fn new(key: &str, value: &str) -> Result<Self, ValueError> {
+    pub fn new(key: &str, value: &str) -> Result<Self> {
         let (key, value) = (key.trim(), value.trim());
         let key_is_valid = match key.split_once('/') {
             Some((prefix, name)) => is_account_name(prefix) && is_label_word(name),
             None => is_label_word(key),
         };
-        if !key_is_valid {
-            return Err(ValueError::Key(key.into()));
-        }
-        if !value.is_empty() && !is_label_word(value) {
-            return Err(ValueError::Value(value.into()));
-        }
+        ensure!(key_is_valid, "the key \"{}\" must be an optional domain and /, then {LABEL_WORD}", OneLine(key));
+        ensure!(value.is_empty() || is_label_word(value), "the value \"{}\" must be {LABEL_WORD}", OneLine(value));
         Ok(Self::of(key, value))
     }
 }
@@ -125,12 +121,6 @@ impl Pattern {
     }
 }
 
-impl AsRef<str> for Pattern {
-    fn as_ref(&self) -> &str {
-        &self.text
-    }
-}
-
 impl Display for Taint {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };
@@ -138,20 +128,10 @@ impl Display for Taint {
     }
 }
 
-impl Display for Label {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}={}", self.key, self.value)
-    }
-}
-
 /// Picks one of a closed set of words, in any letter case.
-pub fn choice<T: Copy>(what: &'static str, text: &str, options: &[(&'static str, T)]) -> Result<T, Invalid> {
-    let found = options.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|(_, value)| *value);
-    found.ok_or_else(|| Invalid::Unknown {
-        what,
-        found: text.into(),
-        known: options.iter().map(|each| each.0).collect(),
-    })
+pub fn choice<T: Copy + Into<&'static str>>(what: &str, text: &str, options: &[T]) -> Result<T> {
+    let found = options.iter().copied().find(|option| (*option).into().eq_ignore_ascii_case(text));
+    found.ok_or_else(|| unknown(what, text, &Vec::from_iter(options.iter().map(|option| (*option).into()))))
 }
 
 pub fn is_label_word(text: &str) -> bool {
