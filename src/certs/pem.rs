@@ -3,22 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use anyhow::Context;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
 use x509_parser::prelude::{FromDer, X509Certificate};
-
-#[derive(Debug, thiserror::Error)]
-pub enum Unusable {
-    #[error("the certificate is not valid PEM")]
-    NotPem,
-    #[error("no X.509 certificate found")]
-    NoCertificate,
-    #[error("no unencrypted PEM private key found")]
-    NoKey,
-    #[error("the key does not belong to the certificate")]
-    Mismatch,
-}
 
 /// A certificate chain and the key that matches it.
 #[derive(Clone, Debug)]
@@ -33,16 +22,17 @@ pub struct Pair {
 pub struct Bundle(Vec<CertificateDer<'static>>);
 
 impl Pair {
-    pub fn from_pem(certificate: &[u8], key: &[u8]) -> Result<Self, Unusable> {
+    pub fn from_pem(certificate: &[u8], key: &[u8]) -> anyhow::Result<Self> {
         // The parser's own errors could quote a line of the key.
-        let chain = certificates(certificate).map_err(|_| Unusable::NotPem)?;
-        let (not_before, not_after) = chain.first().and_then(validity).ok_or(Unusable::NoCertificate)?;
+        let chain = certificates(certificate).ok().context("the certificate is not valid PEM")?;
+        let (not_before, not_after) = chain.first().and_then(validity).context("no X.509 certificate found")?;
         let mut blocks =
             pem::parse_many(key).into_iter().flatten().filter(|block| block.tag().ends_with("PRIVATE KEY"));
-        let key =
-            blocks.find_map(|block| PrivateKeyDer::try_from(block.into_contents()).ok()).ok_or(Unusable::NoKey)?;
+        let key = blocks.find_map(|block| PrivateKeyDer::try_from(block.into_contents()).ok());
+        let key = key.context("no unencrypted PEM private key found")?;
         let provider = rustls::crypto::aws_lc_rs::default_provider();
-        let key = CertifiedKey::from_der(chain, key, &provider).map_err(|_| Unusable::Mismatch)?;
+        let key =
+            CertifiedKey::from_der(chain, key, &provider).ok().context("the key does not belong to the certificate")?;
         Ok(Self { key: Arc::new(key), not_before, not_after })
     }
 
@@ -51,12 +41,9 @@ impl Pair {
     }
 
     pub fn covers(&self, name: &str) -> bool {
-        let (Some(leaf), Ok(name)) = (self.leaf(), ServerName::try_from(name)) else { return false };
+        let leaf = self.key.cert.first().map(ParsedCertificate::try_from);
+        let (Some(Ok(leaf)), Ok(name)) = (leaf, ServerName::try_from(name)) else { return false };
         rustls::client::verify_server_name(&leaf, &name).is_ok()
-    }
-
-    fn leaf(&self) -> Option<ParsedCertificate<'_>> {
-        ParsedCertificate::try_from(self.key.cert.first()?).ok()
     }
 }
 

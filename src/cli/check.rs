@@ -1,10 +1,9 @@
 //! `runner-gate check`: the server's engine on files, with no cluster.
 
-use std::io::{self, StdoutLock, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anstream::AutoStream;
 use anyhow::ensure;
 use serde_json::json;
 
@@ -70,65 +69,34 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     }
 
     let defaults = Defaults { namespace: args.namespace.clone(), user: args.user.clone(), groups: args.groups.clone() };
-    let mut printer = Printer::start(args.output.is_json(), &source)?;
-    let mut printed = Ok(());
-    let summary = check(rules, &args.inputs, &args.excluded, &defaults, |judgement| {
-        if printed.is_ok() && (judgement.offends || !args.quiet) {
-            printed = printer.judgement(&judgement);
+    let (mut out, mut separator) = (anstream::stdout().lock(), "\n");
+    let mut printed =
+        if args.output.is_json() { write!(out, "{{\"policy\": {}, \"results\": [", json!(source)) } else { Ok(()) };
+    // Each is printed as it is made, since keeping them would take more memory than the input.
+    let summary = check(rules, &args.inputs, &args.excluded, &defaults, |each| {
+        if printed.is_ok() && (each.offends || !args.quiet) {
+            printed = match args.output.is_json() {
+                true => write!(out, "{}", std::mem::replace(&mut separator, ",\n"))
+                    .and_then(|()| write!(out, "{}", serde_json::to_string_pretty(&each)?)),
+                false => out.write_all(as_text(&each).as_bytes()),
+            };
         }
     });
-    printed.and_then(|()| printer.end(&summary, &source, args.quiet))?;
+    printed?;
+    let Summary { judged, offenders, ignored, skipped, errors } = &summary;
+    if args.output.is_json() {
+        writeln!(out, "\n], \"ignored\": {ignored}, \"skipped\": {skipped}, \"errors\": {}}}", json!(errors))?;
+    } else if !args.quiet {
+        let files = format!(" Skipped {} (values, templates, patches and encrypted files).", count(*skipped, "file"));
+        let (checked, skipped) = (count(*judged, "object"), if *skipped > 0 { &files } else { "" });
+        writeln!(
+            out,
+            "Checked {checked} against {source}: {offenders} would be rejected in enforce mode, not injected, or could \
+             not be judged. Ignored {ignored} of other kinds.{skipped}"
+        )?;
+    }
     summary.errors.iter().try_for_each(|error| writeln!(io::stderr(), "error: {error}"))?;
     Ok(if summary.errors.is_empty() { Exit::findings_if(summary.offenders > 0) } else { Exit::CouldNotRun })
-}
-
-/// Prints each judgement as it is made.
-struct Printer {
-    out: AutoStream<StdoutLock<'static>>,
-    is_json: bool,
-    separator: &'static str,
-}
-
-impl Printer {
-    fn start(is_json: bool, policy: &str) -> io::Result<Self> {
-        let mut out = anstream::stdout().lock();
-        if is_json {
-            write!(out, "{{\"policy\": {}, \"results\": [", json!(policy))?;
-        }
-        Ok(Self { out, is_json, separator: "\n" })
-    }
-
-    fn judgement(&mut self, each: &Judgement) -> io::Result<()> {
-        let text = match self.is_json {
-            true => std::mem::replace(&mut self.separator, ",\n").to_owned() + &serde_json::to_string_pretty(each)?,
-            false => as_text(each),
-        };
-        self.out.write_all(text.as_bytes())
-    }
-
-    fn end(mut self, summary: &Summary, policy: &str, is_quiet: bool) -> io::Result<()> {
-        let Summary { judged, offenders, ignored, skipped, errors } = summary;
-        if self.is_json {
-            return writeln!(
-                self.out,
-                "\n], \"ignored\": {ignored}, \"skipped\": {skipped}, \"errors\": {}}}",
-                json!(errors)
-            );
-        }
-        if is_quiet {
-            return Ok(());
-        }
-        let skipped = match skipped {
-            0 => String::new(),
-            _ => format!(" Skipped {} (values, templates, patches and encrypted files).", count(*skipped, "file")),
-        };
-        let checked = count(*judged, "object");
-        writeln!(
-            self.out,
-            "Checked {checked} against {policy}: {offenders} would be rejected in enforce mode, not injected, or could not be judged. \
-             Ignored {ignored} of other kinds.{skipped}"
-        )
-    }
 }
 
 fn as_text(each: &Judgement) -> String {

@@ -86,7 +86,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
 fn block_on(command: impl Future<Output = anyhow::Result<Exit>>) -> anyhow::Result<Exit> {
     // One worker answers more reviews than an API server can send, and a second makes each cost a third more.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let result = tokio::task::LocalSet::new().block_on(&runtime, command);
+    let result = runtime.block_on(command);
     runtime.shutdown_background();
     result
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use super::options::Target;
-use super::output::{BAD, Exit, GOOD, NOTABLE, Output, Progress, painted};
+use super::output::{BAD, Exit, GOOD, NOTABLE, Output, painted};
 use crate::native::export::EXEMPT_NAMESPACE;
 use crate::operator::doctor::{Checklist, Line, Status, examine};
 use crate::text::count;
@@ -24,8 +24,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (cluster, is_installed) = args.target.connect().await?;
     let own_namespace = if is_installed { &cluster.installation.namespace } else { EXEMPT_NAMESPACE };
     let preview = args.target.preview(own_namespace)?;
-    let progress = Progress::new();
-    let list = examine(&cluster, is_installed, preview, args.since, move |pods| progress.show(pods)).await;
+    let list = examine(&cluster, is_installed, preview, args.since).await;
     args.output.print(&list, as_text)?;
     Ok(match (list.count(Status::Fail), list.count(Status::Unknown)) {
         (0, 1..) => Exit::CouldNotRun,
@@ -45,9 +44,8 @@ fn as_text(out: &mut dyn Write, list: &Checklist) -> io::Result<()> {
         item.remedy.iter().try_for_each(|remedy| writeln!(out, "        -> {remedy}"))?;
     }
     let (failures, unknown) = (count(list.count(Status::Fail), "failure"), list.count(Status::Unknown));
-    writeln!(
-        out,
-        "\n{failures}{}.",
-        if unknown > 0 { format!("; {} could not be made", count(unknown, "check")) } else { String::new() }
-    )
+    match unknown {
+        0 => writeln!(out, "\n{failures}."),
+        _ => writeln!(out, "\n{failures}; {} could not be made.", count(unknown, "check")),
+    }
 }

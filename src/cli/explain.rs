@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::options::{self, Target};
 use super::output::{Exit, Output};
-use crate::cluster::{Installation, installed};
+use crate::cluster::installed;
 use crate::failure::log::JobLog;
 use crate::failure::pod;
 use crate::operator::explain::{self, Certainty, Explanation, Job, Status};
@@ -46,10 +46,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let explanation = match (&args.log, args.job.as_deref().unwrap_or_default()) {
         (Some(path), _) => of_log(&args, path).await?,
         (None, url) if url.contains("://") => of_job(&args, Job::Url(url)).await?,
-        (None, name) => {
-            of_job(&args, Job::Pod { namespace: args.namespace.as_deref(), name: name.trim_start_matches("pod/") })
-                .await?
-        }
+        (None, name) => of_job(&args, Job::Pod(args.namespace.as_deref(), name.trim_start_matches("pod/"))).await?,
     };
     args.output.print(&explanation, as_text)?;
     // A pipe to `kubectl apply` would swallow them.
@@ -69,7 +66,7 @@ async fn of_log(args: &Args, path: &Path) -> anyhow::Result<Explanation> {
     let log = log.with_context(|| format!("cannot read {}", path.display()))?;
     let by_events = async {
         let (namespace, name) = log.pod.as_ref().filter(|_| log.needs_events())?;
-        let cluster = args.target.locator.connection.connect(Installation::default()).await.ok()?;
+        let cluster = args.target.locator.connection.connect().await.ok()?;
         pod::of_events(&explain::events(&cluster, Some(namespace), name).await.ok()?)
     };
     Ok(explain::of_log(&log, timeout(EVENTS_TIMEOUT, by_events).await.ok().flatten()))

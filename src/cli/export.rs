@@ -7,7 +7,7 @@ use anyhow::Context;
 
 use super::options::Connection;
 use super::output::Exit;
-use crate::cluster::Installation;
+
 use crate::cluster::policies::NOT_SERVED;
 use crate::gitops;
 use crate::native::export;
@@ -45,7 +45,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
 
 /// `kubectl apply` would take the objects that a cluster knows and leave the rest, so such a cluster gets none.
 async fn served_version(connection: &Connection) -> anyhow::Result<&'static str> {
-    let ask = async { anyhow::Ok(connection.connect(Installation::default()).await?.mutating_version().await?) };
+    let ask = async { anyhow::Ok(connection.connect().await?.mutating_version().await?) };
     match ask.await {
         Ok(version) => version.with_context(|| format!("{NOT_SERVED}. For another cluster, pass --api-version")),
         Err(_) => {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::options::{self, Connection};
 use super::output::{self, Exit};
-use crate::cluster::Installation;
+
 use crate::operator::init;
 use crate::text::OneLine;
 
@@ -40,7 +40,7 @@ enum Format {
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let namespace = args.namespace.as_deref();
     let drafted = match args.from.is_empty() {
-        true => init::from_cluster(&args.connection.connect(Installation::default()).await?, namespace).await?,
+        true => init::from_cluster(&args.connection.connect().await?, namespace).await?,
         false => init::from_files(&args.from, namespace)?,
     };
     let text = drafted.text;

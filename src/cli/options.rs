@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::cluster::{ApiError, Cluster, DEFAULT_NAME, Installation, installed};
+use crate::cluster::{ApiError, Cluster, installed};
 use crate::gitops;
 use crate::policy::{Policy, is_namespace};
 
@@ -38,8 +38,8 @@ pub struct InstallationArgs {
 }
 
 impl Connection {
-    pub async fn connect(&self, installation: Installation) -> anyhow::Result<Cluster> {
-        Cluster::connect(self.kubeconfig.clone(), self.context.clone(), installation).await
+    pub async fn connect(&self) -> anyhow::Result<Cluster> {
+        Cluster::connect(self.kubeconfig.clone(), self.context.clone()).await
     }
 }
 
@@ -59,16 +59,15 @@ impl Target {
 impl InstallationArgs {
     /// Also says whether an installation was found.
     pub async fn find(&self, may_be_forbidden: bool) -> anyhow::Result<(Cluster, bool)> {
-        let mut cluster = self.connection.connect(Installation::default()).await?;
+        let mut cluster = self.connection.connect().await?;
         let found = match installed::find(&cluster, self.name.as_deref()).await {
             Err(error) if may_be_forbidden && error.downcast_ref().is_some_and(ApiError::is_forbidden) => None,
             found => found?,
         };
         let is_installed = found.is_some();
-        cluster.installation = found.unwrap_or_else(|| Installation {
-            name: self.name.clone().unwrap_or_else(|| DEFAULT_NAME.into()),
-            ..Installation::default()
-        });
+        cluster.progress = super::output::progress;
+        cluster.installation.name = self.name.clone().unwrap_or(cluster.installation.name);
+        cluster.installation = found.unwrap_or(cluster.installation);
         Ok((cluster, is_installed))
     }
 }

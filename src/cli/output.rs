@@ -6,8 +6,6 @@ use std::io::{self, IsTerminal, Write};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::text::count;
-
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
@@ -65,27 +63,9 @@ pub fn painted(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
-/// A line on a terminal that counts pods as they are read, and is wiped when dropped.
-pub struct Progress {
-    is_shown: bool,
-}
-
-impl Progress {
-    pub fn new() -> Self {
-        Self { is_shown: io::stderr().is_terminal() }
-    }
-
-    pub fn show(&self, pods: usize) {
-        if self.is_shown {
-            eprint!("\rRead {}", count(pods, "pod"));
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if self.is_shown {
-            eprint!("\r\x1b[K");
-        }
+/// Shows the text on a terminal, where the next output overwrites it.
+pub fn progress(text: &str) {
+    if io::stderr().is_terminal() {
+        eprint!("\x1b[K{text}\r");
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::ensure;
 
 use super::options::Target;
-use super::output::{self, Exit, Progress};
+use super::output::{self, Exit};
 use crate::operator::report::{Offender, PoolReport, Report, Safety, Seen, report};
 use crate::policy::Mode;
 use crate::text::{count, some_of};
@@ -44,8 +44,8 @@ struct Page<W> {
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (cluster, is_installed) = args.target.connect().await?;
     ensure!(is_installed, "runner-gate is not installed here; `runner-gate scan --policy FILE` previews a policy");
-    let (draft, progress) = (args.target.preview(&cluster.installation.namespace)?, Progress::new());
-    let report = report(&cluster, draft, args.since, move |pods| progress.show(pods)).await?;
+    let draft = args.target.preview(&cluster.installation.namespace)?;
+    let report = report(&cluster, draft, args.since).await?;
     match args.output {
         Format::Json => output::print_json(&report)?,
         format => Page { out: io::stdout().lock(), is_markdown: format == Format::Markdown }.report(&report)?,

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::Context;
 
 use super::options::Target;
-use super::output::{BAD, Exit, GOOD, Output, Progress, painted};
+use super::output::{BAD, Exit, GOOD, Output, painted};
 use crate::cluster::scan::{Report, scan};
 use crate::cluster::{facts, installed};
 use crate::decide::KnownAccounts;
@@ -24,16 +24,13 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (cluster, is_installed) = args.target.connect().await?;
     let policy = match args.target.preview(&cluster.installation.namespace).context("no policy to scan with")? {
         Some(policy) => policy,
-        None if is_installed => installed::policy(&cluster).await.context("no policy to scan with")?,
-        None => installed::policy(&cluster)
-            .await
-            .context("runner-gate is not installed here; pass --policy FILE to preview a policy")?,
+        None => installed::policy(&cluster).await.context(match is_installed {
+            true => "no policy to scan with",
+            false => "runner-gate is not installed here; pass --policy FILE to preview a policy",
+        })?,
     };
     let snapshot = facts::with_accounts(&cluster, policy, KnownAccounts::Assumed).await?;
-    let report = {
-        let progress = Progress::new();
-        scan(&cluster, &snapshot, |pods| progress.show(pods)).await?
-    };
+    let report = scan(&cluster, &snapshot).await?;
     args.output.print(&report, as_text)?;
     Ok(Exit::findings_if(!report.findings.is_empty()))
 }
@@ -41,11 +38,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
 fn as_text(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let scanned = count(report.scanned, "pod");
     if report.findings.is_empty() {
-        return writeln!(
-            out,
-            "{}",
-            painted(GOOD, format!("Scanned {scanned}: no strays, and every job was injected."))
-        );
+        return writeln!(out, "{GOOD}Scanned {scanned}: no strays, and every job was injected.{GOOD:#}");
     }
     // Audit mode leaves every job so, and they would bury the strays.
     let (expected, notable): (Vec<_>, Vec<_>) = report.findings.iter().partition(|each| each.is_expected());
@@ -61,11 +54,8 @@ fn as_text(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         writeln!(out, "{}", line.trim_end())?;
     }
     if !expected.is_empty() {
-        writeln!(
-            out,
-            "In audit mode, {} not injected.",
-            if expected.len() == 1 { "1 job was".into() } else { format!("{} jobs were", expected.len()) }
-        )?;
+        let verb = if expected.len() == 1 { "was" } else { "were" };
+        writeln!(out, "In audit mode, {} {verb} not injected.", count(expected.len(), "job"))?;
     }
     let found = |kind: Violation| report.findings.iter().filter(|finding| finding.kind == kind).count();
     let (strays, jobs, unconfined) =

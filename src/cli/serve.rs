@@ -1,28 +1,29 @@
 //! `runner-gate serve`: starts the listeners and the background tasks, and stops them in order.
 
 use std::io;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
+use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::options::{self, Connection};
 use super::output::Exit;
 use crate::cluster::{Cluster, DEFAULT_NAME, Installation};
-use crate::control::reload::{self, Poller, TlsFiles};
-use crate::control::{self, Certificate, Schedule, Tasks};
+use crate::control::reload::{PolicyFile, TlsFiles};
+use crate::control::{self, Settings};
 use crate::decide::{KnownAccounts, Snapshot};
 use crate::rules::Rules;
 use crate::server::{self, Address, FetchPod, Listener, State};
 use crate::telemetry::Telemetry;
 
-const MAX_CONNECTIONS: usize = 512;
-const MAX_ADMIN_CONNECTIONS: usize = 64;
+const MAX_CONNECTIONS: NonZeroUsize = NonZeroUsize::new(512).unwrap();
+const MAX_ADMIN_CONNECTIONS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -77,72 +78,58 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let in_pod = || Some(std::fs::read_to_string(POD_NAMESPACE_FILE).ok()?.trim().to_owned());
     let namespace = args.namespace.clone().or_else(in_pod).unwrap_or_else(|| DEFAULT_NAME.to_owned());
-    let policy_poller = Poller::new(vec![args.policy.clone()]);
-    let policy = reload::load_policy(&args.policy, &namespace)?;
-    let cluster =
-        args.connection.connect(Installation { name: args.name.clone(), namespace: namespace.clone() }).await?;
+    let (file, policy) = PolicyFile::open(args.policy.clone(), namespace.clone())?;
+    let mut cluster = args.connection.connect().await?;
+    cluster.installation = Installation { name: args.name.clone(), namespace };
     let snapshot = Snapshot::new(Arc::new(Rules::new(policy)), Arc::default(), KnownAccounts::NotYet);
     let state = Arc::new(State::new(snapshot, Telemetry::new(io::stdout(), io::stderr())?.install()?));
-
-    let (mut tasks, (proposer, proposals)) = (Tasks::default(), watch::channel(Arc::clone(&state.snapshot().rules)));
-    tasks.spawn(
-        "policy",
-        reload::reload_policy(args.policy.clone(), policy_poller, namespace, Arc::clone(&state), proposer),
-    );
-    let result = serve(&args, &cluster, &state, tasks, proposals).await;
+    let pair = args.tls_cert.clone().zip(args.tls_key.clone());
+    let settings = Settings {
+        policy: file,
+        tls_files: pair.map(|(certificate, key)| TlsFiles { certificate, key, ca: args.tls_ca.clone() }),
+        cert_lifetime: args.cert_lifetime,
+        self_check: args.self_check_interval,
+        scan: args.scan_interval,
+        ledger: args.ledger_interval,
+        job_events: args.job_events,
+    };
+    // A replica that cannot listen must not announce itself, or publish its rules.
+    let sockets = (args.listen.bind().await?, args.admin_listen.bind().await?);
+    let result = control::run(&cluster, &state, settings, serve(&args, sockets, cluster.clone(), &state)).await;
     state.telemetry.flush();
     result.map(|()| Exit::Fine)
 }
 
 async fn serve(
     args: &Args,
-    cluster: &Cluster,
+    (reviews, admin): (TcpListener, TcpListener),
+    cluster: Cluster,
     state: &Arc<State>,
-    mut tasks: Tasks,
-    proposals: watch::Receiver<Arc<Rules>>,
 ) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), webhook = %reviews.local_addr()?, admin = %admin.local_addr()?, "listening");
     let stop = CancellationToken::new();
-    let lookups = cluster.clone();
-    let fetch_pod: FetchPod = Box::new(move |namespace, name| Box::pin(lookups.clone().pod_json(namespace, name)));
+    let fetch_pod: FetchPod = Box::new(move |namespace, name| Box::pin(cluster.clone().pod_json(namespace, name)));
     let (router, tls) = (server::review_router(Arc::clone(state), fetch_pod), server::tls_acceptor(Arc::clone(state))?);
-    let reviews = Listener::bind(&args.listen, Arc::clone(state), router, Some(tls), stop.clone()).await?;
+    let listener = Listener { state: Arc::clone(state), router, tls: Some(tls), stop: stop.clone() };
+    let mut reviews = tokio::spawn(listener.serve(reviews, MAX_CONNECTIONS));
     let router = server::admin_router(Arc::clone(state));
-    let admin = Listener::bind(&args.admin_listen, Arc::clone(state), router, None, CancellationToken::new()).await?;
-
-    let certificate = match args.tls_cert.clone().zip(args.tls_key.clone()) {
-        Some((certificate, key)) => Certificate::Files(TlsFiles { certificate, key, ca: args.tls_ca.clone() }),
-        None => Certificate::Issued { lifetime: args.cert_lifetime },
-    };
-    let schedule = Schedule {
-        self_check: args.self_check_interval,
-        scan: args.scan_interval,
-        ledger: args.ledger_interval,
-        job_events: args.job_events,
-    };
-    let shutdown = control::start(cluster, state, &mut tasks, certificate, schedule, proposals)?;
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), webhook = %reviews.address()?, admin = %admin.address()?, "listening");
-    tasks.spawn("admin", admin.serve(MAX_ADMIN_CONNECTIONS));
-    let mut reviews = tokio::spawn(reviews.serve(MAX_CONNECTIONS));
+    let listener = Listener { state: Arc::clone(state), router, tls: None, stop: CancellationToken::new() };
+    let admin = tokio::spawn(listener.serve(admin, MAX_ADMIN_CONNECTIONS));
 
     let delay = tokio::select! {
         _ = terminate.recv() => args.shutdown_delay,
         _ = interrupt.recv() => Duration::ZERO,
-        name = tasks.first_to_end() => bail!("the {name} task died"),
         _ = &mut reviews => bail!("the webhook listener died"),
+        _ = admin => bail!("the admin listener died"),
     };
     // Endpoints are removed some time after SIGTERM, and until then reviews keep coming.
     state.set_draining();
     tracing::info!("shutting down");
-    tokio::select! {
-        () = sleep(delay) => {}
-        _ = interrupt.recv() => {}
-    }
+    let _ = timeout(delay, interrupt.recv()).await;
     stop.cancel();
     if timeout(DRAIN_DEADLINE, reviews).await.is_err() {
         tracing::warn!("some requests were still open at the deadline");
     }
-    drop(tasks);
-    shutdown.say().await;
     Ok(())
 }

@@ -14,6 +14,8 @@ pub struct Cluster {
     pub client: Client,
     pub(super) config: Config,
     pub installation: Installation,
+    /// Is told how far a long list has got, and gets an empty text when it is over.
+    pub progress: fn(&str),
 }
 
 /// Where runner-gate is installed. Every object's name follows from these two.
@@ -25,31 +27,20 @@ pub struct Installation {
 
 impl Cluster {
     /// Finds the cluster as kubectl does, or else from inside a pod.
-    pub async fn connect(
-        kubeconfig: Option<PathBuf>,
-        context: Option<String>,
-        installation: Installation,
-    ) -> anyhow::Result<Self> {
+    pub async fn connect(kubeconfig: Option<PathBuf>, context: Option<String>) -> anyhow::Result<Self> {
         let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-        let config = match kubeconfig {
-            Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options)
-                .await
-                .map_err(anyhow::Error::from),
-            None if options.context.is_some() => Config::from_kubeconfig(&options).await.map_err(anyhow::Error::from),
-            None => Config::infer().await.map_err(|error| anyhow!("{error}")),
+        let config = async {
+            anyhow::Ok(match kubeconfig {
+                Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+                None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
+                None => Config::infer().await.map_err(|error| anyhow!("{error}"))?,
+            })
         };
-        let mut config = config.context("no cluster found; set KUBECONFIG or pass --kubeconfig")?;
+        let mut config = config.await.context("no cluster found; set KUBECONFIG or pass --kubeconfig")?;
         config.read_timeout = Some(Duration::from_secs(90));
         config.connect_timeout = Some(Duration::from_secs(5));
-        Ok(Self {
-            client: Client::try_from(config.clone()).context("the kubeconfig is not usable")?,
-            config,
-            installation,
-        })
-    }
-
-    pub fn all<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
-        Api::all(self.client.clone())
+        let client = Client::try_from(config.clone()).context("the kubeconfig is not usable")?;
+        Ok(Self { client, config, installation: Installation::default(), progress: |_| {} })
     }
 
     pub fn within<K>(&self, namespace: &str) -> Api<K>
@@ -61,10 +52,6 @@ impl Cluster {
 }
 
 impl Installation {
-    pub fn mutating_configuration(&self) -> String {
-        format!("00-{}", self.name)
-    }
-
     pub fn child(&self, suffix: &str) -> String {
         format!("{}-{suffix}", self.name)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
-use kube::api::{ApiResource, ListParams};
+use kube::api::ApiResource;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Resource, ResourceExt};
 
@@ -30,7 +30,7 @@ pub trait Facts: Clone + Default + 'static {
     /// Applies a change in place, and says whether anything that we read changed.
     fn put(this: &mut Arc<Self>, object: &Projection) -> bool;
     fn delete(&mut self, object: &Projection);
-    fn publish(this: Arc<Self>, state: &State);
+    fn added_to(self: Arc<Self>, old: &Snapshot) -> Snapshot;
 }
 
 impl Facts for Nodes {
@@ -55,8 +55,8 @@ impl Facts for Nodes {
         self.remove(&object.name_any());
     }
 
-    fn publish(this: Arc<Self>, state: &State) {
-        state.set_nodes(this);
+    fn added_to(self: Arc<Self>, old: &Snapshot) -> Snapshot {
+        old.with(Arc::clone(&old.rules), self)
     }
 }
 
@@ -68,14 +68,9 @@ impl Facts for Accounts {
     fn put(this: &mut Arc<Self>, object: &Projection) -> bool {
         let (name, namespace) = (&object.name_any(), &object.namespace().unwrap_or_default());
         let (limit, spellings) = Account::LIMITS_SECRETS;
+        let secrets = object.image_pull_secrets.iter().map(|secret| &secret.name).filter(|name| !name.is_empty());
         let account = Account {
-            pull_secrets: object
-                .image_pull_secrets
-                .iter()
-                .map(|secret| secret.name.clone())
-                .filter(|name| !name.is_empty())
-                .take(Account::MAX_PULL_SECRETS)
-                .collect(),
+            pull_secrets: secrets.take(Account::MAX_PULL_SECRETS).cloned().collect(),
             withholds_token: object.automount_service_account_token == Some(false),
             limits_secrets: object.annotations().get(limit).is_some_and(|value| spellings.contains(&value.as_str())),
         };
@@ -90,8 +85,8 @@ impl Facts for Accounts {
         self.remove(&object.namespace().unwrap_or_default(), &object.name_any());
     }
 
-    fn publish(this: Arc<Self>, state: &State) {
-        state.set_accounts(this);
+    fn added_to(self: Arc<Self>, old: &Snapshot) -> Snapshot {
+        Snapshot { accounts: KnownAccounts::Listed(self), ..old.clone() }
     }
 }
 
@@ -108,12 +103,12 @@ impl Facts for AllowLists {
         self.set(&object.name_any(), None);
     }
 
-    fn publish(this: Arc<Self>, state: &State) {
-        state.set_allow_lists(this);
+    fn added_to(self: Arc<Self>, old: &Snapshot) -> Snapshot {
+        Snapshot { allow_lists: self, ..old.clone() }
     }
 }
 
-pub async fn watch<F: Facts>(cluster: Cluster, state: Arc<State>) {
+pub async fn watch<F: Facts>(cluster: &Cluster, state: &State) {
     // A new list is built aside, and the old facts serve until it is whole.
     let (mut facts, mut is_listing) = (Arc::<F>::default(), true);
     let apply = |news: Vec<Event<Projection>>| {
@@ -131,19 +126,19 @@ pub async fn watch<F: Facts>(cluster: Cluster, state: Arc<State>) {
         }
         if !is_listing {
             if has_changed {
-                F::publish(Arc::clone(&facts), &state);
+                state.update(|old| Arc::clone(&facts).added_to(old));
             }
             state.confirm(F::TASK);
         }
     };
     let config = Config::default().timeout(WATCH_SECONDS).page_size(F::PAGE_SIZE);
-    follow(&cluster, ApiResource::erase::<F::Source>(&()), None, config, Retry::new(&state, F::TASK), apply).await;
+    follow(cluster, ApiResource::erase::<F::Source>(&()), None, config, Retry::new(state, F::TASK), apply).await;
 }
 
 /// Reads the facts once.
 pub async fn list<F: Facts>(cluster: &Cluster) -> anyhow::Result<Arc<F>> {
     let mut facts = Arc::default();
-    cluster.each::<F::Source, Projection>(ListParams::default(), |object| _ = F::put(&mut facts, &object)).await?;
+    cluster.each::<F::Source, Projection>(|object| _ = F::put(&mut facts, &object)).await?;
     Ok(facts)
 }
 

@@ -1,30 +1,30 @@
 //! Finds an installation from outside, whatever its name and namespace, and reads what it is made of.
 
 use anyhow::{Context, bail};
-use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+
+use itertools::Itertools;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::ResourceExt;
 use kube::api::ListParams;
 
 use super::client::{Cluster, Installation};
 use super::clock::today;
 use super::error::ApiError;
-use super::registration::{Configuration, Registration};
+use super::registration::{Configuration, KINDS, MUTATING_PREFIX, PROBE_WEBHOOK, Registration};
 use crate::ledger::{self, Ledger};
 use crate::policy::{self, Policy};
 
 /// Every webhook configuration in the cluster, ours or not.
 pub async fn configurations(cluster: &Cluster) -> anyhow::Result<Vec<Configuration>> {
     let mut all = Vec::new();
-    cluster
-        .each::<MutatingWebhookConfiguration, _>(ListParams::default(), |each| all.push(Configuration::Mutating(each)))
-        .await?;
-    cluster
-        .each::<ValidatingWebhookConfiguration, _>(ListParams::default(), |each| {
-            all.push(Configuration::Validating(each))
-        })
-        .await?;
+    for kind in KINDS {
+        let objects = cluster.policies("v1", kind).list(&ListParams::default()).await.map_err(ApiError::from);
+        for object in objects.context("cannot list webhook configurations")? {
+            all.push(Configuration::new(kind, object)?);
+        }
+    }
     Ok(all)
 }
 
@@ -34,22 +34,23 @@ pub async fn find(cluster: &Cluster, name: Option<&str>) -> anyhow::Result<Optio
     found.sort_by(|a, b| a.name.cmp(&b.name));
     found.dedup_by(|a, b| a.name == b.name);
     if found.len() > 1 {
-        let names: Vec<&str> = found.iter().map(|installation| installation.name.as_str()).collect();
-        bail!("there are several installations ({}); choose one with --name", names.join(", "));
+        bail!(
+            "there are several installations ({}); choose one with --name",
+            found.iter().map(|it| &it.name).join(", ")
+        );
     }
     Ok(found.pop())
 }
 
 /// The probe webhook selects the installation's namespace, also where the registration is by URL.
 fn installation_of(configuration: &Configuration) -> Option<Installation> {
-    let webhooks = configuration.webhooks();
-    let selector = webhooks.iter().find(|webhook| webhook.is_probe())?.namespaces?;
-    let namespace = selector.match_labels.as_ref()?.get("kubernetes.io/metadata.name")?;
-    let name = match configuration {
-        Configuration::Mutating(_) => configuration.name().strip_prefix("00-")?,
-        Configuration::Validating(_) => configuration.name(),
-    };
-    Some(Installation { name: name.to_owned(), namespace: namespace.clone() })
+    let probe = configuration.webhooks.iter().find(|webhook| webhook.name == PROBE_WEBHOOK)?;
+    let namespace = probe.namespace_selector.as_ref()?.match_labels.as_ref()?.get("kubernetes.io/metadata.name")?;
+    let prefix = if configuration.kind == KINDS[0] { MUTATING_PREFIX } else { "" };
+    Some(Installation {
+        name: configuration.object.name_any().strip_prefix(prefix)?.to_owned(),
+        namespace: namespace.clone(),
+    })
 }
 
 pub async fn policy(cluster: &Cluster) -> anyhow::Result<Policy> {
@@ -63,11 +64,8 @@ pub async fn policy(cluster: &Cluster) -> anyhow::Result<Policy> {
 
 /// The namespaces whose pods are not sent to the webhook, or would not be once it is installed.
 pub async fn uncalled_namespaces(cluster: &Cluster) -> Vec<String> {
-    let registration = Registration::read(cluster).await.ok();
-    let selectors = registration
-        .iter()
-        .flat_map(Registration::webhooks)
-        .filter_map(|webhook| webhook.namespaces?.match_expressions.clone());
+    let registration = Registration::read(cluster).await.unwrap_or(Registration(Vec::new()));
+    let selectors = registration.webhooks().filter_map(|it| it.namespace_selector.clone()?.match_expressions);
     let by_name =
         selectors.flatten().filter(|each| each.key == "kubernetes.io/metadata.name" && each.operator == "NotIn");
     by_name

@@ -1,5 +1,6 @@
 //! Reads the cluster.
 
+mod access;
 mod client;
 mod clock;
 mod error;
@@ -18,4 +19,4 @@ pub use client::{Cluster, DEFAULT_NAME, Installation};
 pub use clock::{today, unix_seconds};
 pub use error::ApiError;
 pub use projection::Projection;
-pub use retry::{Retry, WriteBackoff};
+pub use retry::{Retry, WriteBackoff, within};

@@ -29,24 +29,19 @@ pub struct Position {
 
 impl Cluster {
     /// Visits every object of kind `K`, in all namespaces.
-    pub async fn each<K, T>(&self, params: ListParams, visit: impl FnMut(T)) -> anyhow::Result<()>
-    where
-        K: Resource<DynamicType = ()>,
-        T: DeserializeOwned,
-    {
-        self.each_in::<K, T>(None, params, visit).await
+    pub async fn each<K: Resource<DynamicType = ()>, T: DeserializeOwned>(
+        &self,
+        visit: impl FnMut(T),
+    ) -> anyhow::Result<()> {
+        self.each_in::<K, T>(None, ListParams::default(), visit).await
     }
 
-    pub async fn each_in<K, T>(
+    pub async fn each_in<K: Resource<DynamicType = ()>, T: DeserializeOwned>(
         &self,
         namespace: Option<&str>,
         params: ListParams,
         mut visit: impl FnMut(T),
-    ) -> anyhow::Result<()>
-    where
-        K: Resource<DynamicType = ()>,
-        T: DeserializeOwned,
-    {
+    ) -> anyhow::Result<()> {
         let read = |json: &[u8]| {
             let page: Page<T> = serde_json::from_slice(json)?;
             page.items.into_iter().for_each(&mut visit);
@@ -56,27 +51,20 @@ impl Cluster {
     }
 
     /// Hands over each page as text, for views that borrow from it.
-    pub(super) async fn each_page<K>(
+    pub(super) async fn each_page<K: Resource<DynamicType = ()>>(
         &self,
         namespace: Option<&str>,
         mut params: ListParams,
         mut read: impl FnMut(&[u8]) -> serde_json::Result<Position>,
-    ) -> anyhow::Result<()>
-    where
-        K: Resource<DynamicType = ()>,
-    {
-        let (plural, mut size) = (K::plural(&()), PAGE_SIZE);
+    ) -> anyhow::Result<()> {
+        let (plural, mut size, mut count) = (K::plural(&()), PAGE_SIZE, 0);
         // Growing would hold two buffers at once, and the part that is never written takes no memory.
         let mut json = Vec::with_capacity(MAX_PAGE_BYTES as usize);
         loop {
             params.limit = Some(size);
             let request = Request::new(K::url_path(&(), namespace)).list(&params)?;
-            let body = self
-                .client
-                .request_stream(request)
-                .await
-                .map_err(ApiError::from)
-                .with_context(|| format!("cannot list {plural}"))?;
+            let body = self.client.request_stream(request).await.map_err(ApiError::from);
+            let body = body.with_context(|| format!("cannot list {plural}"))?;
             // One object is bounded by what etcd will store.
             let cap = if size == 1 { u64::MAX } else { MAX_PAGE_BYTES };
             json.clear();
@@ -88,6 +76,7 @@ impl Cluster {
                 size = size.div_ceil(8);
                 continue;
             }
+            count += size;
             if bytes < MAX_PAGE_BYTES / 4 {
                 size = (size * 2).min(PAGE_SIZE);
             }
@@ -95,8 +84,10 @@ impl Cluster {
             let position = read(&json).map_err(|_| anyhow!("the list of {plural} could not be read"))?;
             params.continue_token = position.next.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
+                (self.progress)("");
                 return Ok(());
             }
+            (self.progress)(&format!("Read {count} {plural}"));
         }
     }
 }

@@ -96,30 +96,13 @@ impl Cluster {
         Ok(self.client.request_text(request).await.map_err(ApiError::from)?)
     }
 
-    /// Visits every pod while holding one page, and returns how many there were.
-    pub async fn each_pod(
-        &self,
-        visit: impl FnMut(&StoredPod<'_>),
-        progress: impl FnMut(usize),
-    ) -> anyhow::Result<usize> {
-        self.each_pod_that(ListParams::default(), visit, progress).await
-    }
-
-    pub async fn each_pod_that(
-        &self,
-        matches: ListParams,
-        mut visit: impl FnMut(&StoredPod<'_>),
-        mut progress: impl FnMut(usize),
-    ) -> anyhow::Result<usize> {
-        let mut count = 0;
+    /// Visits every such pod while holding one page.
+    pub async fn each_pod(&self, matches: ListParams, mut visit: impl FnMut(&StoredPod<'_>)) -> anyhow::Result<()> {
         let read = |json: &[u8]| {
             let page: Page<StoredPod<'_>> = serde_json::from_slice(json)?;
             page.items.iter().for_each(&mut visit);
-            count += page.items.len();
-            progress(count);
             Ok(page.metadata)
         };
-        self.each_page::<core::Pod>(None, matches, read).await?;
-        Ok(count)
+        self.each_page::<core::Pod>(None, matches, read).await
     }
 }

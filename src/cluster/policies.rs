@@ -7,6 +7,8 @@ use super::client::Cluster;
 use super::error::ApiError;
 
 const GROUP: &str = "admissionregistration.k8s.io";
+pub const VALIDATING: &str = "ValidatingAdmissionPolicy";
+pub const VALIDATING_BINDING: &str = "ValidatingAdmissionPolicyBinding";
 pub const MUTATING: &str = "MutatingAdmissionPolicy";
 pub const MUTATING_BINDING: &str = "MutatingAdmissionPolicyBinding";
 pub const NOT_SERVED: &str = "this API server does not serve MutatingAdmissionPolicy, which takes Kubernetes 1.36, or \

@@ -2,47 +2,45 @@
 
 use anyhow::{Context, ensure};
 use axum::http::Uri;
-use k8s_openapi::api::admissionregistration::v1::{
-    MatchCondition, MutatingWebhookConfiguration, RuleWithOperations, ValidatingWebhookConfiguration,
-    WebhookClientConfig,
-};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
-use kube::Resource;
+use itertools::Itertools;
+/// A mutating webhook has all of these fields too.
+pub use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook as Webhook;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
 
-use super::client::Cluster;
+use super::client::{Cluster, Installation};
 use super::error::ApiError;
 use crate::certs::Bundle;
 
 pub const PROBE_WEBHOOK: &str = "probe.runner-gate.internal";
+pub const KINDS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
+/// Mutating configurations run in the order of their names.
+pub const MUTATING_PREFIX: &str = "00-";
 
 /// A configuration of either kind, as last read.
-#[derive(Clone, Debug)]
-pub enum Configuration {
-    Mutating(MutatingWebhookConfiguration),
-    Validating(ValidatingWebhookConfiguration),
-}
-
-/// What the two kinds of webhook have in common.
-pub struct Webhook<'c> {
-    pub name: &'c str,
-    pub client: &'c WebhookClientConfig,
-    pub conditions: &'c [MatchCondition],
-    pub rules: &'c [RuleWithOperations],
-    pub namespaces: Option<&'c LabelSelector>,
-    pub fails_open: bool,
+pub struct Configuration {
+    pub kind: &'static str,
+    pub object: DynamicObject,
+    pub webhooks: Vec<Webhook>,
 }
 
 /// The configurations that exist: one or both.
 pub struct Registration(pub Vec<Configuration>);
 
+/// The kind and the name of each of an installation's configurations.
+pub fn objects(Installation { name, .. }: &Installation) -> [(&'static str, String); 2] {
+    [(KINDS[0], format!("{MUTATING_PREFIX}{name}")), (KINDS[1], name.clone())]
+}
+
 impl Registration {
     pub async fn read(cluster: &Cluster) -> anyhow::Result<Self> {
-        let (mutating, validating) = (cluster.installation.mutating_configuration(), &cluster.installation.name);
-        let found = [
-            cluster.all().get_opt(&mutating).await.map_err(ApiError::from)?.map(Configuration::Mutating),
-            cluster.all().get_opt(validating).await.map_err(ApiError::from)?.map(Configuration::Validating),
-        ];
-        let found: Vec<Configuration> = found.into_iter().flatten().collect();
+        let (mut found, objects) = (Vec::new(), objects(&cluster.installation));
+        for (kind, name) in &objects {
+            let object = cluster.policies("v1", kind).get_opt(name).await.map_err(ApiError::from)?;
+            found.extend(object.map(|object| Configuration::new(kind, object)).transpose()?);
+        }
+        let [(_, mutating), (_, validating)] = objects;
         ensure!(
             !found.is_empty(),
             "the webhook configurations {mutating} and {validating} do not exist; apply the manifests"
@@ -50,76 +48,50 @@ impl Registration {
         Ok(Self(found))
     }
 
-    pub fn webhooks(&self) -> impl Iterator<Item = Webhook<'_>> {
-        self.0.iter().flat_map(Configuration::webhooks)
+    pub fn webhooks(&self) -> impl Iterator<Item = &Webhook> {
+        self.0.iter().flat_map(|configuration| &configuration.webhooks)
     }
 
     /// The names that the API server expects in the serving certificate.
     pub fn hosts(&self) -> anyhow::Result<Vec<String>> {
-        let mut hosts = self.webhooks().map(|webhook| webhook.host()).collect::<anyhow::Result<Vec<_>>>()?;
-        hosts.sort();
-        hosts.dedup();
-        Ok(hosts)
+        self.webhooks().map(host).process_results(|hosts| hosts.sorted().dedup().collect())
     }
 
     pub fn bundles(&self) -> Vec<Bundle> {
-        self.webhooks().map(|webhook| webhook.bundle()).collect()
+        self.webhooks().map(bundle).collect()
     }
 
-    /// What the certificate Secret belongs to, so that uninstalling removes it even with the pods down.
-    pub fn owner(&self) -> Option<OwnerReference> {
-        match self.0.last()? {
-            Configuration::Mutating(configuration) => configuration.owner_ref(&()),
-            Configuration::Validating(configuration) => configuration.owner_ref(&()),
-        }
+    /// What the server's own objects belong to, so that uninstalling removes them even with the pods down.
+    pub fn owner(&self) -> Option<Value> {
+        let Configuration { kind, object, .. } = self.0.last()?;
+        Some(
+            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "name": object.name_any(), "uid": object.uid()}),
+        )
     }
 }
 
 impl Configuration {
-    pub fn name(&self) -> &str {
-        let metadata = match self {
-            Self::Mutating(configuration) => &configuration.metadata,
-            Self::Validating(configuration) => &configuration.metadata,
-        };
-        metadata.name.as_deref().unwrap_or_default()
-    }
-
-    pub fn webhooks(&self) -> Vec<Webhook<'_>> {
-        macro_rules! view {
-            ($configuration:expr) => {
-                $configuration.webhooks.iter().flatten().map(|webhook| Webhook {
-                    name: &webhook.name,
-                    client: &webhook.client_config,
-                    conditions: webhook.match_conditions.as_deref().unwrap_or_default(),
-                    rules: webhook.rules.as_deref().unwrap_or_default(),
-                    namespaces: webhook.namespace_selector.as_ref(),
-                    fails_open: webhook.failure_policy.as_deref() == Some("Ignore"),
-                })
-            };
-        }
-        match self {
-            Self::Mutating(configuration) => view!(configuration).collect(),
-            Self::Validating(configuration) => view!(configuration).collect(),
-        }
+    pub fn new(kind: &'static str, mut object: DynamicObject) -> Result<Self, ApiError> {
+        let webhooks: Option<_> =
+            serde_json::from_value(object.data["webhooks"].take()).map_err(kube::Error::SerdeError)?;
+        Ok(Self { kind, object, webhooks: webhooks.unwrap_or_default() })
     }
 }
 
-impl Webhook<'_> {
-    pub fn is_probe(&self) -> bool {
-        self.name == PROBE_WEBHOOK
-    }
+pub fn bundle(webhook: &Webhook) -> Bundle {
+    Bundle::from_pem(webhook.client_config.ca_bundle.as_ref().map_or(&[], |bytes| &bytes.0))
+}
 
-    pub fn bundle(&self) -> Bundle {
-        Bundle::from_pem(self.client.ca_bundle.as_ref().map_or(&[], |bytes| &bytes.0))
-    }
+pub fn fails_open(webhook: &Webhook) -> bool {
+    webhook.failure_policy.as_deref() == Some("Ignore")
+}
 
-    fn host(&self) -> anyhow::Result<String> {
-        if let Some(service) = &self.client.service {
-            return Ok(format!("{}.{}.svc", service.name, service.namespace));
-        }
-        let url: Option<Uri> = self.client.url.as_ref().and_then(|url| url.parse().ok());
-        let host =
-            url.as_ref().and_then(Uri::host).with_context(|| format!("webhook {} has no usable address", self.name))?;
-        Ok(host.trim_matches(['[', ']']).to_owned())
+fn host(webhook: &Webhook) -> anyhow::Result<String> {
+    if let Some(service) = &webhook.client_config.service {
+        return Ok(format!("{}.{}.svc", service.name, service.namespace));
     }
+    let url: Option<Uri> = webhook.client_config.url.as_ref().and_then(|url| url.parse().ok());
+    let host =
+        url.as_ref().and_then(Uri::host).with_context(|| format!("webhook {} has no usable address", webhook.name))?;
+    Ok(host.trim_matches(['[', ']']).to_owned())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::Context;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::watch;
@@ -39,10 +39,7 @@ impl Retry {
 
     /// Runs one attempt. After a failure, waits before it returns `None`.
     pub async fn attempt<T>(&mut self, attempt: impl Future<Output = anyhow::Result<T>>) -> Option<T> {
-        let result = timeout(ATTEMPT_TIMEOUT, attempt)
-            .await
-            .unwrap_or_else(|_| Err(anyhow!("the API server did not answer in time")));
-        match result {
+        match within(ATTEMPT_TIMEOUT, attempt).await {
             Ok(value) => {
                 self.succeeded();
                 sleep(PAUSE).await;
@@ -106,4 +103,8 @@ impl WriteBackoff {
 
 fn delays(first: Duration, longest: Duration) -> ExponentialBackoff {
     ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times().build()
+}
+
+pub async fn within<T>(limit: Duration, calls: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    timeout(limit, calls).await.ok().context("the API server did not answer in time")?
 }

@@ -34,9 +34,10 @@ impl Finding {
     }
 }
 
-pub async fn scan(cluster: &Cluster, snapshot: &Snapshot, progress: impl FnMut(usize)) -> anyhow::Result<Report> {
-    let mut findings = Vec::new();
+pub async fn scan(cluster: &Cluster, snapshot: &Snapshot) -> anyhow::Result<Report> {
+    let (mut scanned, mut findings) = (0, Vec::new());
     let visit = |stored: &StoredPod<'_>| {
+        scanned += 1;
         let metadata = &stored.metadata;
         let violations = if stored.has_ended() {
             Vec::new()
@@ -53,6 +54,6 @@ pub async fn scan(cluster: &Cluster, snapshot: &Snapshot, progress: impl FnMut(u
             uid: metadata.uid.to_string(),
         }));
     };
-    let scanned = cluster.each_pod(visit, progress).await?;
+    cluster.each_pod(Default::default(), visit).await?;
     Ok(Report { scanned, findings })
 }

@@ -1,40 +1,48 @@
-//! Writes the few fields that the server owns in objects that the manifests own.
+//! Writes the server's own objects, and the few fields that it owns in objects that the manifests own.
 
 use std::fmt::Debug;
 
+use anyhow::Context;
+
 use kube::api::{Patch, PatchParams};
-use kube::{Api, Resource};
+use kube::{Api, Resource, ResourceExt};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::cluster::registration::Configuration;
+use crate::cluster::registration::{Configuration, Registration};
 use crate::cluster::{ApiError, Cluster};
 
 /// Owns exactly `fields` of `read`, if it has not changed since. So it can neither create an object
 /// nor undo a replica that was faster.
 pub async fn apply<K>(api: &Api<K>, read: &K, manager: &str, mut fields: Value) -> Result<K, ApiError>
 where
+    K: Resource + Clone + Serialize + DeserializeOwned + Debug,
+{
+    let mut whole = json!(read);
+    (fields["apiVersion"], fields["kind"]) = (whole["apiVersion"].take(), whole["kind"].take());
+    for key in ["name", "uid", "resourceVersion"].into_iter().filter(|key| !whole["metadata"][key].is_null()) {
+        fields["metadata"][key] = whole["metadata"][key].clone();
+    }
+    Ok(api.patch(&read.name_any(), &PatchParams::apply(manager).force(), &Patch::Apply(fields)).await?)
+}
+
+/// Creating it empty is safe to race. Filling it is then decided by `resourceVersion`.
+pub async fn create_empty<K>(cluster: &Cluster, api: &Api<K>, name: &str) -> anyhow::Result<K>
+where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
 {
-    let name = read.meta().name.clone().unwrap_or_default();
-    fields["apiVersion"] = json!(K::api_version(&()));
-    fields["kind"] = json!(K::kind(&()));
-    fields["metadata"]["name"] = json!(name);
-    fields["metadata"]["uid"] = json!(read.meta().uid);
-    if let Some(version) = &read.meta().resource_version {
-        fields["metadata"]["resourceVersion"] = json!(version);
-    }
-    Ok(api.patch(&name, &PatchParams::apply(manager).force(), &Patch::Apply(fields)).await?)
+    let metadata = json!({"name": name, "ownerReferences": [Registration::read(cluster).await?.owner()]});
+    let empty = Patch::Apply(json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "metadata": metadata}));
+    let created = api.patch(name, &PatchParams::apply("runner-gate").force(), &empty).await;
+    created.map_err(ApiError::from).with_context(|| format!("cannot create {} {name}", K::kind(&())))
 }
 
 impl Configuration {
     /// Takes ownership of the given fields of each webhook, and reads the result back.
     pub(super) async fn own(&mut self, cluster: &Cluster, manager: &str, webhooks: Vec<Value>) -> Result<(), ApiError> {
-        let fields = json!({"webhooks": webhooks});
-        match self {
-            Self::Mutating(read) => *read = apply(&cluster.all(), read, manager, fields).await?,
-            Self::Validating(read) => *read = apply(&cluster.all(), read, manager, fields).await?,
-        }
+        let (api, fields) = (cluster.policies("v1", self.kind), json!({"webhooks": webhooks}));
+        *self = Self::new(self.kind, apply(&api, &self.object, manager, fields).await?)?;
         Ok(())
     }
 }

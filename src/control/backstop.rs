@@ -1,17 +1,19 @@
 //! The ValidatingAdmissionPolicy that the manifests own, and its binding.
 
-use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
+use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::apply::apply;
 use super::membership::Checksums;
 use super::reconciler::{Compiled, Native};
 use super::suspension;
+use crate::cluster::policies::{VALIDATING, VALIDATING_BINDING};
 use crate::cluster::{ApiError, Cluster};
 use crate::native::backstop::{Backstop, compile};
 use crate::rules::Rules;
 use crate::text::checksum;
 
+pub const SUFFIX: &str = "backstop";
 const MANAGER: &str = "runner-gate-backstop";
 /// Release 0.1.0 leaves a backstop with this annotation alone, so it does not fight us during an upgrade.
 const CHECKSUM: &str = "runner-gate/checksum";
@@ -20,14 +22,15 @@ const OFF_LABEL: &str = "runner-gate/backstop-is-off";
 
 /// The backstop's two objects, as last read.
 pub struct Installed {
-    policy: ValidatingAdmissionPolicy,
-    binding: ValidatingAdmissionPolicyBinding,
+    policy: DynamicObject,
+    binding: DynamicObject,
 }
 
 impl Installed {
     pub async fn find(cluster: &Cluster) -> Result<Option<Self>, ApiError> {
-        let name = cluster.installation.child("backstop");
-        let (policy, binding) = (cluster.all().get_opt(&name).await?, cluster.all().get_opt(&name).await?);
+        let name = cluster.installation.child(SUFFIX);
+        let policy = cluster.policies("v1", VALIDATING).get_opt(&name).await?;
+        let binding = cluster.policies("v1", VALIDATING_BINDING).get_opt(&name).await?;
         Ok(policy.zip(binding).map(|(policy, binding)| Self { policy, binding }))
     }
 
@@ -41,15 +44,11 @@ impl Installed {
     }
 
     fn has_validations(&self) -> bool {
-        self.policy
-            .spec
-            .as_ref()
-            .and_then(|spec| spec.validations.as_ref())
-            .is_some_and(|validations| !validations.is_empty())
+        self.policy.data["spec"]["validations"].get(0).is_some()
     }
 
     fn is_binding_off(&self) -> bool {
-        !json!(self.binding.spec)["matchResources"]["objectSelector"]["matchLabels"][OFF_LABEL].is_null()
+        !self.binding.data["spec"]["matchResources"]["objectSelector"]["matchLabels"][OFF_LABEL].is_null()
     }
 }
 
@@ -75,7 +74,7 @@ impl Native for Installed {
     }
 
     fn checksum(&self) -> String {
-        checksum_of(&suspension::ignored(json!(self.policy.spec)))
+        checksum_of(&suspension::ignored(self.policy.data["spec"].clone()))
     }
 
     /// This is right whatever was written since the read, so it cannot conflict.
@@ -87,13 +86,13 @@ impl Native for Installed {
     async fn write(&mut self, cluster: &Cluster, backstop: &Backstop) -> Result<(), ApiError> {
         let spec = json!(backstop);
         let fields = json!({"metadata": {"annotations": {CHECKSUM: checksum_of(&spec)}}, "spec": spec});
-        self.policy = apply(&cluster.all(), &self.policy, MANAGER, fields).await?;
+        self.policy = apply(&cluster.policies("v1", VALIDATING), &self.policy, MANAGER, fields).await?;
         Ok(())
     }
 
     /// Switches the binding on or off with the policy.
     async fn tidy(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
-        let has_own_scope = !json!(self.binding.spec)["matchResources"].is_null();
+        let has_own_scope = !self.binding.data["spec"]["matchResources"].is_null();
         let fields = match self.has_validations() {
             true if self.is_binding_off() => json!({}),
             false if !has_own_scope => {
@@ -101,7 +100,7 @@ impl Native for Installed {
             }
             _ => return Ok(()),
         };
-        apply(&cluster.all(), &self.binding, MANAGER, fields).await.map(drop)
+        apply(&cluster.policies("v1", VALIDATING_BINDING), &self.binding, MANAGER, fields).await.map(drop)
     }
 }
 

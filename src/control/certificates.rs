@@ -2,20 +2,19 @@
 //!
 //! There is no leader. Every write names the `resourceVersion` that it read, so one replica wins each race.
 
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, ensure};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{Patch, PatchParams};
+
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::apply::apply;
+use super::apply::{apply, create_empty};
 use crate::certs::rotation::{Rollover, Step, Stored, patience};
 use crate::certs::{Bundle, issue};
-use crate::cluster::registration::Registration;
+use crate::cluster::registration::{Registration, bundle as bundle_of};
 use crate::cluster::{ApiError, Cluster, Retry};
 use crate::server::State;
 
@@ -28,15 +27,15 @@ pub enum Source {
     Files(watch::Receiver<Stored>),
 }
 
-struct Rotator {
-    cluster: Cluster,
-    state: Arc<State>,
+struct Rotator<'a> {
+    cluster: &'a Cluster,
+    state: &'a State,
     source: Source,
     rollover: Rollover,
 }
 
-pub async fn maintain(cluster: Cluster, state: Arc<State>, source: Source, mut changes: watch::Receiver<()>) {
-    let mut retry = Retry::new(&state, "certificate");
+pub async fn maintain(cluster: &Cluster, state: &State, source: Source, mut changes: watch::Receiver<()>) {
+    let mut retry = Retry::new(state, "certificate");
     let mut rotator = Rotator { cluster, state, source, rollover: Rollover::default() };
     loop {
         let Some(patience) = retry.attempt(rotator.reconcile()).await else { continue };
@@ -54,18 +53,15 @@ pub async fn maintain(cluster: Cluster, state: Arc<State>, source: Source, mut c
     }
 }
 
-impl Rotator {
+impl Rotator<'_> {
     /// Returns how long it may wait if nothing changes.
     async fn reconcile(&mut self) -> anyhow::Result<Duration> {
         // Read before the Secret: if a peer publishes a newer bundle meanwhile, our write then conflicts.
-        let mut registration = Registration::read(&self.cluster).await?;
+        let mut registration = Registration::read(self.cluster).await?;
         let now = SystemTime::now();
-        let stored = match &mut self.source {
-            Source::Secret { lifetime } => {
-                let lifetime = *lifetime;
-                self.advance_secret(&registration, now, lifetime).await?
-            }
-            Source::Files(files) => keeping_published(files.borrow_and_update().clone(), &registration, now),
+        let stored = match self.source {
+            Source::Secret { lifetime } => self.advance_secret(&registration, now, lifetime).await?,
+            Source::Files(ref mut files) => keeping_published(files.borrow_and_update().clone(), &registration, now),
         };
         self.publish(&mut registration, &stored.bundle).await.context("cannot publish caBundle")?;
 
@@ -88,16 +84,7 @@ impl Rotator {
         let secrets = self.cluster.within::<Secret>(&self.cluster.installation.namespace);
         let mut secret = match secrets.get_opt(&name).await.map_err(ApiError::from)? {
             Some(secret) => secret,
-            // Creating it empty is safe to race; filling it is then decided by resourceVersion.
-            None => {
-                let empty = json!({
-                    "apiVersion": "v1", "kind": "Secret",
-                    "metadata": {"name": name, "ownerReferences": [registration.owner()]},
-                });
-                let created =
-                    secrets.patch(&name, &PatchParams::apply("runner-gate").force(), &Patch::Apply(empty)).await;
-                created.map_err(ApiError::from).with_context(|| format!("cannot create Secret {name}"))?
-            }
+            None => create_empty(self.cluster, &secrets, &name).await?,
         };
         let (stored, published) = (parse(&secret), registration.bundles());
         let [ca_crt, tls_crt, tls_key] = match self.rollover.step(stored.as_ref(), &hosts, &published, now) {
@@ -127,13 +114,11 @@ impl Rotator {
         };
         let pem = ByteString(bundle.to_pem().into_bytes());
         for configuration in &mut registration.0 {
-            let webhooks = configuration.webhooks();
-            if !webhooks.iter().all(|webhook| is_in_place(&webhook.bundle())) {
-                let fields = webhooks
-                    .iter()
-                    .map(|webhook| json!({"name": webhook.name, "clientConfig": {"caBundle": pem}}))
-                    .collect();
-                configuration.own(&self.cluster, MANAGER, fields).await?;
+            let webhooks = &configuration.webhooks;
+            if !webhooks.iter().all(|webhook| is_in_place(&bundle_of(webhook))) {
+                let entry = |name: &String| json!({"name": name, "clientConfig": {"caBundle": pem}});
+                let fields = webhooks.iter().map(|webhook| entry(&webhook.name)).collect();
+                configuration.own(self.cluster, MANAGER, fields).await?;
             }
         }
         Ok(())

@@ -27,7 +27,7 @@ impl Filters {
         Self { checksum: checksum(&json!(by_webhook).to_string()), by_webhook }
     }
 
-    pub fn are_in(&self, webhook: &Webhook<'_>) -> bool {
+    pub fn are_in(&self, webhook: &Webhook) -> bool {
         self.own_line(webhook).is_none_or(|own| lines(webhook).get(&*self.checksum) == Some(&own))
     }
 
@@ -49,7 +49,7 @@ impl Filters {
         }
         // The last policy's filter could hide this one's pods. No filter only costs time.
         for configuration in configurations.iter_mut().filter(|_| backoff.has_failed()) {
-            if !configuration.webhooks().iter().all(|webhook| self.are_in(webhook)) {
+            if !configuration.webhooks.iter().all(|webhook| self.are_in(webhook)) {
                 self.write(cluster, configuration, live.as_ref(), Some(EVERYTHING)).await?;
             }
         }
@@ -64,20 +64,20 @@ impl Filters {
         instead: Option<&str>,
     ) -> Result<(), ApiError> {
         let (mut entries, mut is_due) = (Vec::new(), false);
-        for webhook in configuration.webhooks() {
-            let Some(own) = self.own_line(&webhook) else { continue };
-            let found = lines(&webhook);
+        for webhook in &configuration.webhooks {
+            let Some(own) = self.own_line(webhook) else { continue };
+            let found = lines(webhook);
             let mut wanted = found.clone();
             wanted.retain(|policy, _| *policy != self.checksum && live.is_none_or(|live| live.contains(*policy)));
             let fits = wanted.values().map(|line| line.len()).sum::<usize>() + own.len() <= 2 * MAX_BYTES;
             wanted.insert(&self.checksum, instead.unwrap_or(if fits { own } else { EVERYTHING }));
             is_due |= wanted != found;
-            entries.push(entry(webhook.name, &wanted));
+            entries.push(entry(&webhook.name, &wanted));
         }
         if is_due { configuration.own(cluster, MANAGER, entries).await } else { Ok(()) }
     }
 
-    fn own_line(&self, webhook: &Webhook<'_>) -> Option<&str> {
+    fn own_line(&self, webhook: &Webhook) -> Option<&str> {
         self.by_webhook.get(webhook.name.split('.').next()?).map(String::as_str)
     }
 }
@@ -89,8 +89,8 @@ fn entry(webhook: &str, lines: &BTreeMap<&str, &str>) -> Value {
 }
 
 /// The lines in place, by policy. An entry that was edited by hand has none.
-fn lines<'c>(webhook: &Webhook<'c>) -> BTreeMap<&'c str, &'c str> {
-    let entry = webhook.conditions.iter().find(|condition| condition.name == ENTRY);
+fn lines(webhook: &Webhook) -> BTreeMap<&str, &str> {
+    let entry = webhook.match_conditions.iter().flatten().find(|condition| condition.name == ENTRY);
     let signed = entry.and_then(|entry| entry.expression.strip_prefix(HEADER)?.split_once('\n'));
     let lines = signed
         .filter(|(claimed, expression)| *claimed == checksum(expression))

@@ -4,14 +4,14 @@
 
 use std::collections::BTreeMap;
 
-use kube::ResourceExt;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams};
+use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::membership::Checksums;
 use super::reconciler::{Compiled, Native};
 use super::suspension;
-use crate::cluster::policies::{MUTATING, MUTATING_BINDING, NOT_SERVED};
+use crate::cluster::policies::{MUTATING, MUTATING_BINDING, NOT_SERVED, resource};
 use crate::cluster::{ApiError, Cluster};
 use crate::native::mutating::{self, ACCOUNT, PLACEMENT};
 use crate::rules::Rules;
@@ -108,20 +108,13 @@ impl Native for Installed {
 
     async fn write(&mut self, cluster: &Cluster, specs: &Specs) -> Result<(), ApiError> {
         // They belong to a binding, so that a rollback to a release without it removes them.
-        let binding = self
-            .binding(cluster, PLACEMENT)
-            .await?
-            .ok_or(ApiError::Refused { code: 404, message: NO_BINDING.into() })?;
-        let owner = binding.types.as_ref().map(|types| {
-            json!({"apiVersion": types.api_version, "kind": types.kind, "name": binding.name_any(), "uid": binding.uid()})
-        });
+        let binding = self.binding(cluster, PLACEMENT).await?;
+        let binding = binding.ok_or(ApiError::Refused { code: 404, message: NO_BINDING.into() })?;
+        let owner = binding.owner_ref(&resource(self.version, MUTATING_BINDING));
         for (suffix, spec) in specs {
-            let (name, version) =
-                (cluster.installation.child(suffix), format!("admissionregistration.k8s.io/{}", self.version));
-            let policy = json!({
-                "apiVersion": version, "kind": MUTATING, "metadata": {"name": name, "ownerReferences": [owner]},
-                "spec": spec,
-            });
+            let name = cluster.installation.child(suffix);
+            let mut policy = DynamicObject::new(&name, &resource(self.version, MUTATING)).data(json!({"spec": spec}));
+            policy.owner_references_mut().extend(owner.clone());
             let (api, params) = (cluster.policies(self.version, MUTATING), PatchParams::apply("runner-gate").force());
             if let Err(error) = api.patch(&name, &params, &Patch::Apply(policy)).await {
                 self.lift(cluster).await?;

@@ -1,18 +1,16 @@
 //! Watches job pods, and tells each why it cannot start or was killed. The runner prints that Event in the job's log.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
-use k8s_openapi::api::core::v1::{ObjectReference, Pod};
-use kube::api::{ApiResource, PostParams};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ApiResource;
 use kube::runtime::watcher::{Config, Event};
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, watch};
 
-use super::events::{Notice, reference};
+use super::events::{self, Notice};
 use super::membership::Replicas;
 use crate::cluster::follow::follow;
 use crate::cluster::pods::StoredPod;
@@ -51,10 +49,10 @@ struct JobWatcher<'a> {
     outbox: mpsc::Sender<Notice>,
 }
 
-pub async fn run(cluster: Cluster, state: Arc<State>, mut replicas: watch::Receiver<Option<Replicas>>) {
-    let mut retry = Retry::new(&state, TASK);
+pub async fn run(cluster: &Cluster, state: &State, mut replicas: watch::Receiver<Option<Replicas>>) {
+    let mut retry = Retry::new(state, TASK);
     let missing = loop {
-        if let Some(missing) = retry.attempt(missing_right(&cluster)).await {
+        if let Some(missing) = retry.attempt(missing_right(cluster)).await {
             break missing;
         }
     };
@@ -66,17 +64,14 @@ pub async fn run(cluster: Cluster, state: Arc<State>, mut replicas: watch::Recei
         let _ = replicas.wait_for(|replicas| replicas.as_ref().is_some_and(|it| it.are_we_oldest)).await;
         tokio::select! {
             _ = replicas.wait_for(|replicas| replicas.as_ref().is_some_and(|it| !it.are_we_oldest)) => {}
-            () = watch_jobs(&cluster, &state) => {}
+            () = watch_jobs(cluster, state) => {}
         }
     }
 }
 
 async fn missing_right(cluster: &Cluster) -> anyhow::Result<Option<String>> {
     for (verb, resource) in [("list", "pods"), ("watch", "pods"), ("create", "events")] {
-        let review =
-            serde_json::from_value(json!({"spec": {"resourceAttributes": {"verb": verb, "resource": resource}}}))?;
-        let answer = cluster.all::<SelfSubjectAccessReview>().create(&PostParams::default(), &review).await;
-        if !answer.map_err(ApiError::from)?.status.is_some_and(|status| status.allowed) {
+        if !cluster.is_allowed(None, verb, resource, "").await? {
             return Ok(Some(format!("{verb} {resource}")));
         }
     }
@@ -92,14 +87,10 @@ async fn watch_jobs(cluster: &Cluster, state: &State) {
     let errors = Retry::new(state, TASK);
     let send =
         stream::poll_fn(|context| queued.poll_recv(context)).for_each_concurrent(CONCURRENT_WRITES, async |notice| {
-            // A namespace that is being deleted takes no Events.
-            if let Some(error) = cluster
-                .notify(notice)
-                .await
-                .err()
-                .filter(|error| !matches!(error, ApiError::Refused { code: 403 | 404, .. }))
-            {
-                errors.report(&error.into());
+            match cluster.notify(notice).await {
+                // A namespace that is being deleted takes no Events.
+                Ok(()) | Err(ApiError::Refused { code: 403 | 404, .. }) => {}
+                Err(error) => errors.report(&error.into()),
             }
         });
     tokio::join!(follow(cluster, ApiResource::erase::<Pod>(&()), None, config, Retry::new(state, TASK), observe), send);
@@ -176,10 +167,7 @@ fn notice(stored: &StoredPod<'_>, found: &Diagnosis, snapshot: &Snapshot) -> Not
     let metadata = &stored.metadata;
     Notice {
         name: format!("runner-gate.{}.{}", cause.id.replace(['/', '_'], "-"), &*metadata.uid),
-        about: ObjectReference {
-            uid: Some(metadata.uid.to_string()),
-            ..reference("v1", "Pod", &metadata.namespace, &metadata.name)
-        },
+        about: events::pod(&metadata.namespace, &metadata.name, &metadata.uid),
         is_warning: true,
         reason: "JobCannotRun",
         message,

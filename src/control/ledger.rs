@@ -1,7 +1,7 @@
 //! Adds this replica's news to the ledger's ConfigMap. Whatever goes wrong here, no review waits for it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -10,11 +10,11 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
+use super::apply::create_empty;
 use super::membership::Membership;
-use crate::cluster::registration::Registration;
-use crate::cluster::{ApiError, Cluster, Retry, unix_seconds};
+use crate::cluster::{ApiError, Cluster, Retry, unix_seconds, within};
 use crate::ledger::{Batch, HEARTBEAT_SECONDS, KEY, Ledger, Unreadable, scope};
 use crate::rules::Rules;
 use crate::server::State;
@@ -24,10 +24,10 @@ const TICK: Duration = Duration::from_secs(1);
 const MAX_PAUSE_SECONDS: u64 = 30;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct LedgerWriter {
-    cluster: Cluster,
-    state: Arc<State>,
-    membership: Rc<Membership>,
+pub struct LedgerWriter<'a> {
+    cluster: &'a Cluster,
+    state: &'a State,
+    membership: &'a Membership<'a>,
     retry: Retry,
     news: Mutex<Unwritten>,
 }
@@ -49,13 +49,13 @@ struct Unwritten {
     is_last: bool,
 }
 
-impl LedgerWriter {
-    pub fn new(cluster: Cluster, state: Arc<State>, membership: Rc<Membership>) -> Rc<Self> {
+impl<'a> LedgerWriter<'a> {
+    pub fn new(cluster: &'a Cluster, state: &'a State, membership: &'a Membership<'a>) -> Self {
         state.telemetry.recorder.start();
-        Rc::new(Self { cluster, retry: Retry::new(&state, "ledger"), state, membership, news: Mutex::default() })
+        Self { cluster, retry: Retry::new(state, "ledger"), state, membership, news: Mutex::default() }
     }
 
-    pub async fn keep_writing(self: Rc<Self>, interval: Duration) {
+    pub async fn keep_writing(&self, interval: Duration) {
         let (mut tried, mut written) = (Instant::now(), None::<Instant>);
         loop {
             sleep(TICK.min(interval)).await;
@@ -126,9 +126,7 @@ impl LedgerWriter {
                 }
             }
         };
-        let result =
-            timeout(WRITE_TIMEOUT, until_no_conflict).await.unwrap_or_else(|_| Err(anyhow!("it took too long")));
-        match result.context("cannot write the ledger") {
+        match within(WRITE_TIMEOUT, until_no_conflict).await.context("cannot write the ledger") {
             Ok(()) => news.unsent = None,
             Err(error) => self.retry.report(&error),
         }
@@ -141,13 +139,7 @@ impl LedgerWriter {
         let api = self.cluster.within::<ConfigMap>(&self.cluster.installation.namespace);
         let stored = match api.get_opt(&name).await.map_err(ApiError::from)? {
             Some(stored) => stored,
-            None => {
-                // The ConfigMap belongs to the webhook configuration, so that uninstalling removes it.
-                let metadata =
-                    json!({"name": name, "ownerReferences": [Registration::read(&self.cluster).await?.owner()]});
-                let empty = Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
-                api.patch(&name, &PatchParams::apply("runner-gate"), &empty).await.map_err(ApiError::from)?
-            }
+            None => create_empty(self.cluster, &api, &name).await?,
         };
         let mut ledger = match stored.data.as_ref().and_then(|data| data.get(KEY)).map(|json| Ledger::parse(json)) {
             Some(Err(error @ Unreadable::Corrupt)) => {

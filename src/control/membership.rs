@@ -5,10 +5,10 @@
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
@@ -17,8 +17,8 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::cluster::registration::Registration;
-use crate::cluster::{ApiError, Cluster, Retry, unix_seconds};
+use super::apply::create_empty;
+use crate::cluster::{ApiError, Cluster, Installation, Retry, unix_seconds, within};
 
 const PREFIX: &str = "runner-gate/replica-";
 const BEHIND: &str = "ledgerIsBehind";
@@ -44,8 +44,8 @@ pub struct Replicas {
     pub are_we_oldest: bool,
 }
 
-pub struct Membership {
-    cluster: Cluster,
+pub struct Membership<'a> {
+    cluster: &'a Cluster,
     /// This replica's annotation. An older replica's key sorts first.
     pub key: String,
     /// Set while the ledger cannot be written, so that `report` knows that it is behind.
@@ -66,16 +66,16 @@ struct LeaseState {
     dead: Vec<String>,
 }
 
-impl Membership {
-    pub fn new(cluster: Cluster) -> Rc<Self> {
+impl<'a> Membership<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
         let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        Rc::new(Self {
+        Self {
             cluster,
             key: format!("{PREFIX}{started:x}"),
             is_behind: Cell::default(),
             lease_state: Mutex::default(),
             replicas: watch::Sender::new(None),
-        })
+        }
     }
 
     /// Says what we serve, and returns who is alive as of now.
@@ -90,7 +90,7 @@ impl Membership {
         self.call(&mut *self.lease_state.lock().await).await
     }
 
-    pub async fn keep_beating(self: Rc<Self>, mut retry: Retry) {
+    pub async fn keep_beating(&self, mut retry: Retry) {
         loop {
             sleep(BEAT).await;
             let mut lease_state = self.lease_state.lock().await;
@@ -109,9 +109,7 @@ impl Membership {
     }
 
     async fn call(&self, lease_state: &mut LeaseState) -> anyhow::Result<Replicas> {
-        let called = timeout(CALL_TIMEOUT, self.exchange(lease_state))
-            .await
-            .unwrap_or_else(|_| Err(anyhow!("the API server did not answer")));
+        let called = within(CALL_TIMEOUT, self.exchange(lease_state)).await;
         if called.is_err() {
             // Whatever kept us from the Lease may have kept the others from it.
             lease_state.seen.values_mut().for_each(|(_, since)| *since = Instant::now());
@@ -131,7 +129,8 @@ impl Membership {
         changes[&self.key] = json!(own.to_string());
         let lease = match self.annotate(changes.clone()).await {
             Err(ApiError::Refused { code: 404, .. }) => {
-                self.create().await?;
+                let Installation { name, namespace } = &self.cluster.installation;
+                create_empty::<Lease>(self.cluster, &self.cluster.within(namespace), name).await?;
                 self.annotate(changes).await?
             }
             lease => lease?,
@@ -152,27 +151,9 @@ impl Membership {
     }
 
     async fn annotate(&self, annotations: Value) -> Result<Lease, ApiError> {
-        let installation = &self.cluster.installation;
+        let Installation { name, namespace } = &self.cluster.installation;
         let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-        Ok(self
-            .cluster
-            .within(&installation.namespace)
-            .patch(&installation.name, &PatchParams::default(), &patch)
-            .await?)
-    }
-
-    /// The Lease belongs to the webhook configuration, so that uninstalling removes it.
-    async fn create(&self) -> anyhow::Result<()> {
-        let (installation, owner) = (&self.cluster.installation, Registration::read(&self.cluster).await?.owner());
-        let metadata = json!({"name": installation.name, "ownerReferences": [owner]});
-        let lease =
-            Patch::Apply(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}));
-        let leases = self.cluster.within::<Lease>(&installation.namespace);
-        leases
-            .patch(&installation.name, &PatchParams::apply("runner-gate").force(), &lease)
-            .await
-            .map_err(ApiError::from)?;
-        Ok(())
+        Ok(self.cluster.within(namespace).patch(name, &PatchParams::default(), &patch).await?)
     }
 }
 

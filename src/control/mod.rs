@@ -18,5 +18,4 @@ mod start;
 pub mod suspension;
 mod tasks;
 
-pub use start::{Certificate, Schedule, start};
-pub use tasks::Tasks;
+pub use start::{Settings, run};

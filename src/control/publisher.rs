@@ -4,7 +4,6 @@
 //! ones. While live replicas differ, each adds its own part to the filters and the rest stays lifted, so they have
 //! nothing to fight over.
 
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,10 +22,10 @@ use crate::server::State;
 
 const RECHECK: Duration = Duration::from_secs(60);
 
-pub struct Publisher {
-    cluster: Cluster,
-    state: Arc<State>,
-    membership: Rc<Membership>,
+pub struct Publisher<'a> {
+    cluster: &'a Cluster,
+    state: &'a State,
+    membership: &'a Membership<'a>,
     /// The rules as the policy file has them, before any suspension.
     rules: Arc<Rules>,
     suspension: Option<Suspension>,
@@ -36,14 +35,14 @@ pub struct Publisher {
     injection: Reconciler<injection::Installed>,
 }
 
-impl Publisher {
-    pub fn new(cluster: Cluster, state: Arc<State>, membership: Rc<Membership>) -> Self {
+impl<'a> Publisher<'a> {
+    pub fn new(cluster: &'a Cluster, state: &'a State, membership: &'a Membership<'a>) -> Self {
         let rules = Arc::clone(&state.snapshot().rules);
         Self {
             filters: Filters::new(&rules),
-            filter_attempts: Attempts::new(&state, "filters"),
-            backstop: Reconciler::new(&state, &rules),
-            injection: Reconciler::new(&state, &rules),
+            filter_attempts: Attempts::new(state, "filters"),
+            backstop: Reconciler::new(state, &rules),
+            injection: Reconciler::new(state, &rules),
             suspension: None,
             rules,
             cluster,
@@ -66,10 +65,10 @@ impl Publisher {
             }
             self.state.set_registered();
             let version = self.version();
-            is_well &= self.backstop.keep(&self.cluster, &self.state, &self.membership, &version).await;
+            is_well &= self.backstop.keep(self.cluster, self.state, self.membership, &version).await;
             // A policy that is written afresh would lack the condition that suspends it.
             if self.suspension != Some(Suspension::All) {
-                is_well &= self.injection.keep(&self.cluster, &self.state, &self.membership, &version).await;
+                is_well &= self.injection.keep(self.cluster, self.state, self.membership, &version).await;
             }
             let recheck = Instant::now() + if is_well { RECHECK } else { Duration::ZERO };
             let held_off = self.attempts().map(|attempts| attempts.backoff.until());
@@ -115,14 +114,14 @@ impl Publisher {
             self.lift_outdated(between).await;
         }
         (self.filters, self.backstop.compiled, self.injection.compiled) = (Filters::new(&rules), backstop, injection);
-        self.state.set_rules(lowered.unwrap_or(rules));
+        self.state.update(|old| old.with(lowered.unwrap_or(rules), Arc::clone(&old.nodes)));
         self.state.set_suspension(self.suspension.map(Suspension::mode));
         self.attempts().into_iter().for_each(Attempts::start_over);
     }
 
     async fn lift_outdated(&mut self, version: Checksums) {
-        self.backstop.lift_outdated(&self.cluster, &self.membership, &version).await;
-        self.injection.lift_outdated(&self.cluster, &self.membership, &version).await;
+        self.backstop.lift_outdated(self.cluster, self.membership, &version).await;
+        self.injection.lift_outdated(self.cluster, self.membership, &version).await;
         sleep_until(self.backstop.lifting_until.max(self.injection.lifting_until)).await;
     }
 
@@ -130,11 +129,11 @@ impl Publisher {
     async fn keep_filters(&mut self) -> bool {
         let (version, attempts) = (self.version(), &mut self.filter_attempts);
         let publish = async {
-            let registration = Registration::read(&self.cluster).await?;
+            let registration = Registration::read(self.cluster).await?;
             self.suspension = Suspension::of(&registration);
             let replicas = self.membership.announce(version).await.ok();
             let live = replicas.map(|replicas| replicas.versions.into_iter().map(|version| version.filters).collect());
-            self.filters.publish(&self.cluster, registration, live, &mut attempts.backoff).await
+            self.filters.publish(self.cluster, registration, live, &mut attempts.backoff).await
         };
         let refusal = attempts.retry.attempt(publish).await;
         if let Some(Some(error)) = &refusal {

@@ -92,7 +92,7 @@ impl<N: Native> Reconciler<N> {
     }
 
     /// Lifts any rules that are not this version's. It tries once: the old policy must not outlast an outage.
-    pub async fn lift_outdated(&mut self, cluster: &Cluster, membership: &Membership, version: &Checksums) {
+    pub async fn lift_outdated(&mut self, cluster: &Cluster, membership: &Membership<'_>, version: &Checksums) {
         let lift = async {
             let is_shared = agree::<N>(membership.announce(version.clone()).await.ok().as_ref(), version);
             let Ok(mut installed) = N::read(cluster).await? else { return Ok(false) };
@@ -113,7 +113,7 @@ impl<N: Native> Reconciler<N> {
         &mut self,
         cluster: &Cluster,
         state: &State,
-        membership: &Membership,
+        membership: &Membership<'_>,
         version: &Checksums,
     ) -> bool {
         let (compiled, backoff, mut is_in_place) = (&self.compiled, &mut self.attempts.backoff, false);

@@ -64,29 +64,38 @@ impl Poller {
     }
 }
 
-pub async fn reload_policy(
+/// The policy file of a running server.
+pub struct PolicyFile {
     path: PathBuf,
-    mut poller: Poller,
     own_namespace: String,
-    state: Arc<State>,
-    proposals: watch::Sender<Arc<Rules>>,
-) {
-    loop {
-        let last_good = Arc::clone(&proposals.borrow());
-        tokio::select! {
-            () = poller.changed() => {}
-            () = an_exception_ends(&last_good.policy) => {
-                tracing::warn!("an exception has expired");
-                proposals.send_replace(Arc::new(Rules::new(last_good.policy.clone().on_day(today()))));
-                continue;
+    poller: Poller,
+}
+
+impl PolicyFile {
+    pub fn open(path: PathBuf, own_namespace: String) -> anyhow::Result<(Self, Policy)> {
+        let (poller, policy) = (Poller::new(vec![path.clone()]), load_policy(&path, &own_namespace)?);
+        Ok((Self { path, own_namespace, poller }, policy))
+    }
+
+    pub async fn reload(mut self, state: &State, proposals: &watch::Sender<Arc<Rules>>) {
+        loop {
+            let last_good = Arc::clone(&proposals.borrow());
+            tokio::select! {
+                () = self.poller.changed() => {}
+                () = an_exception_ends(&last_good.policy) => {
+                    tracing::warn!("an exception has expired");
+                    proposals.send_replace(Arc::new(Rules::new(last_good.policy.clone().on_day(today()))));
+                    continue;
+                }
             }
-        }
-        let loaded = load_policy(&path, &own_namespace);
-        state.telemetry.metrics.policy_stale.set(loaded.is_err().into());
-        match loaded {
-            Ok(policy) => drop(proposals.send_replace(Arc::new(Rules::new(policy)))),
-            Err(error) => {
-                tracing::error!(error = format!("{error:#}"), "the new policy is refused; keeping the last good one")
+            let loaded = load_policy(&self.path, &self.own_namespace);
+            state.telemetry.metrics.policy_stale.set(loaded.is_err().into());
+            match loaded {
+                Ok(policy) => drop(proposals.send_replace(Arc::new(Rules::new(policy)))),
+                Err(error) => tracing::error!(
+                    error = format!("{error:#}"),
+                    "the new policy is refused; keeping the last good one"
+                ),
             }
         }
     }
@@ -125,7 +134,7 @@ impl TlsFiles {
     }
 
     /// With a CA file, a new pair goes to `publisher`, which serves it once its CA is trusted.
-    pub async fn reload(self, mut poller: Poller, state: Arc<State>, publisher: watch::Sender<Stored>) {
+    pub async fn reload(self, mut poller: Poller, state: &State, publisher: watch::Sender<Stored>) {
         let errors = state.telemetry.metrics.task_errors("certificate");
         loop {
             poller.changed().await;

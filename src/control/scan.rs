@@ -1,19 +1,18 @@
 //! Scans again and again, and reports each finding once.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use k8s_openapi::api::core::v1::ObjectReference;
+
 use strum::VariantArray;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::events::{Notice, reference};
+use super::events::{self, Notice};
 use super::membership::Replicas;
 use crate::cluster::scan::{Finding, scan};
-use crate::cluster::{Cluster, Retry};
+use crate::cluster::{Cluster, Retry, within};
 use crate::decide::stored::Violation;
 use crate::server::State;
 
@@ -22,12 +21,12 @@ const EVENTS_PER_SCAN: usize = 50;
 const SCAN_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub async fn repeat(
-    cluster: Cluster,
-    state: Arc<State>,
+    cluster: &Cluster,
+    state: &State,
     interval: Duration,
     mut replicas: watch::Receiver<Option<Replicas>>,
 ) {
-    let retry = Retry::new(&state, "scan");
+    let retry = Retry::new(state, "scan");
     let mut reported = HashSet::new();
     while state.unready().is_some() {
         sleep(Duration::from_millis(500)).await;
@@ -39,8 +38,7 @@ pub async fn repeat(
             state.telemetry.metrics.forget_scan();
             let _ = replicas.wait_for(|replicas| replicas.is_some() && is_our_turn(replicas)).await;
         }
-        let result = timeout(SCAN_TIMEOUT, scan_and_report(&cluster, &state, &mut reported)).await;
-        if let Err(error) = result.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+        if let Err(error) = within(SCAN_TIMEOUT, scan_and_report(cluster, state, &mut reported)).await {
             retry.report(&error);
         }
         sleep(interval).await;
@@ -48,7 +46,7 @@ pub async fn repeat(
 }
 
 async fn scan_and_report(cluster: &Cluster, state: &State, reported: &mut HashSet<String>) -> anyhow::Result<()> {
-    let mut findings = scan(cluster, &state.snapshot(), |_| {}).await?.findings;
+    let mut findings = scan(cluster, &state.snapshot()).await?.findings;
     findings.retain(|finding| !finding.is_expected());
     for &kind in Violation::VARIANTS {
         state.telemetry.metrics.scan_found(kind, findings.iter().filter(|finding| finding.kind == kind).count());
@@ -59,8 +57,27 @@ async fn scan_and_report(cluster: &Cluster, state: &State, reported: &mut HashSe
 
     let mut result = Ok(());
     for finding in findings.iter().take(EVENTS_PER_SCAN) {
-        let Finding { namespace, name, node, pool, uid, .. } = finding;
-        let (reason, message) = match finding.kind {
+        let Finding { namespace, name, uid, .. } = finding;
+        let (reason, message) = finding.in_words();
+        let about = events::pod(namespace, name, uid);
+        let notice = Notice { name: finding.event_name(), about, is_warning: true, reason, message: message.clone() };
+        match cluster.notify(notice).await {
+            Ok(()) => {
+                tracing::warn!(reason, namespace, name, "{message}");
+                reported.insert(finding.event_name());
+            }
+            // A namespace that is being deleted takes no Events, and must not hold up the others.
+            Err(error) => result = Err(error).context("cannot create an Event"),
+        }
+    }
+    result
+}
+
+impl Finding {
+    /// The Event's reason and message.
+    fn in_words(&self) -> (&'static str, String) {
+        let Self { node, pool, .. } = self;
+        match self.kind {
             Violation::Stray => (
                 "StrayPod",
                 format!(
@@ -75,24 +92,9 @@ async fn scan_and_report(cluster: &Cluster, state: &State, reported: &mut HashSe
                 "JobNotInjected",
                 format!("This job of pool \"{pool}\" was created while runner-gate's webhook was not injecting."),
             ),
-        };
-        let about = ObjectReference { uid: Some(uid.clone()), ..reference("v1", "Pod", namespace, name) };
-        match cluster
-            .notify(Notice { name: finding.event_name(), about, is_warning: true, reason, message: message.clone() })
-            .await
-        {
-            Ok(()) => {
-                tracing::warn!(reason, namespace, name, "{message}");
-                reported.insert(finding.event_name());
-            }
-            // A namespace that is being deleted takes no Events, and must not hold up the others.
-            Err(error) => result = Err(error).context("cannot create an Event"),
         }
     }
-    result
-}
 
-impl Finding {
     fn event_name(&self) -> String {
         format!("runner-gate.{}.{}", self.kind.as_ref(), self.uid)
     }

@@ -3,10 +3,9 @@
 //! The check is a dry run of a ConfigMap that only the probe webhooks match. Each route answers it with
 //! a warning, and a route that was not reached leaves none.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use axum::http::header::WARNING;
 use http_body_util::BodyExt;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -14,12 +13,12 @@ use kube::Resource;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use strum::VariantArray;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::events::{Notice, reference};
+use super::events::Notice;
 use crate::admission::{PROBE_LABEL, Route};
-use crate::cluster::registration::Registration;
-use crate::cluster::{ApiError, Cluster, Retry};
+use crate::cluster::registration::{PROBE_WEBHOOK, Registration};
+use crate::cluster::{ApiError, Cluster, Retry, unix_seconds, within};
 use crate::server::State;
 
 /// The first call after a rollout can be refused while kube-proxy catches up.
@@ -46,10 +45,7 @@ pub enum Failure {
 }
 
 pub async fn check(cluster: &Cluster) -> Result<(), Failure> {
-    let missed = timeout(CHECK_TIMEOUT, missed_routes(cluster))
-        .await
-        .unwrap_or_else(|_| Err(anyhow!("the API server did not answer")));
-    match missed.map_err(Failure::NotRun)? {
+    match within(CHECK_TIMEOUT, missed_routes(cluster)).await.map_err(Failure::NotRun)? {
         missed if missed.is_empty() => Ok(()),
         missed => Err(Failure::Unreachable(missed.join(" and "))),
     }
@@ -82,24 +78,24 @@ async fn missed_routes(cluster: &Cluster) -> anyhow::Result<Vec<String>> {
 fn ensure_probes_speak_for_all(registration: &Registration) -> anyhow::Result<()> {
     ensure!(registration.0.len() == 2, "one of the two webhook configurations does not exist; apply the manifests");
     for configuration in &registration.0 {
-        let webhooks = configuration.webhooks();
-        let Some(probe) = webhooks.iter().find(|webhook| webhook.is_probe()) else {
+        let webhooks = &configuration.webhooks;
+        let Some(probe) = webhooks.iter().find(|webhook| webhook.name == PROBE_WEBHOOK) else {
             bail!("a probe webhook is missing; apply the manifests")
         };
-        if let Some(other) = webhooks.iter().find(|webhook| webhook.client != probe.client) {
+        if let Some(other) = webhooks.iter().find(|webhook| webhook.client_config != probe.client_config) {
             bail!("the clientConfig of {} differs from that of {}; apply the manifests", other.name, probe.name);
         }
     }
     Ok(())
 }
 
-pub async fn repeat(cluster: Cluster, state: Arc<State>, interval: Duration) {
-    let retry = Retry::new(&state, "self-check");
+pub async fn repeat(cluster: &Cluster, state: &State, interval: Duration) {
+    let retry = Retry::new(state, "self-check");
     let reachable = state.telemetry.metrics.reachable();
     let started = Instant::now();
     let (mut failures, mut announced) = (0, None::<Instant>);
     loop {
-        let result = check(&cluster).await;
+        let result = check(cluster).await;
         failures = if result.is_ok() { 0 } else { failures + 1 };
         let is_starting = reachable.get() == 0 && started.elapsed() < START_GRACE;
         let announcement = match result {
@@ -107,9 +103,7 @@ pub async fn repeat(cluster: Cluster, state: Arc<State>, interval: Duration) {
                 if reachable.set(1) == 0 {
                     tracing::info!("the API server reaches the webhook");
                 }
-                announced
-                    .take()
-                    .map(|_| (false, "WebhookReachable", "The API server reaches runner-gate again.".to_owned()))
+                announced.take().map(|_| "The API server reaches runner-gate again.".to_owned())
             }
             Err(_) if failures < FAILURES_BEFORE_ALARM || is_starting || state.is_draining() => None,
             Err(failure) => {
@@ -121,18 +115,13 @@ pub async fn repeat(cluster: Cluster, state: Arc<State>, interval: Duration) {
                     Failure::NotRun(_) => format!("runner-gate may be unreachable: {failure}"),
                 };
                 tracing::error!("{message}");
-                announced.is_none_or(|when| when.elapsed() >= REPEAT_EVENT).then_some((
-                    true,
-                    "WebhookUnreachable",
-                    message,
-                ))
+                announced.is_none_or(|when| when.elapsed() >= REPEAT_EVENT).then_some(message)
             }
         };
-        if let Some((is_warning, reason, message)) = announcement {
-            match timeout(CHECK_TIMEOUT, announce(&cluster, is_warning, reason, message)).await {
-                Ok(Ok(())) => announced = is_warning.then(Instant::now),
-                Ok(Err(error)) => retry.report(&error.into()),
-                Err(elapsed) => retry.report(&elapsed.into()),
+        if let Some(message) = announcement {
+            match within(CHECK_TIMEOUT, announce(cluster, failures > 0, message)).await {
+                Ok(()) => announced = (failures > 0).then(Instant::now),
+                Err(error) => retry.report(&error),
             }
         }
         let is_settled = failures == 0 || announced.is_some();
@@ -141,10 +130,10 @@ pub async fn repeat(cluster: Cluster, state: Arc<State>, interval: Duration) {
     }
 }
 
-async fn announce(cluster: &Cluster, is_warning: bool, reason: &'static str, message: String) -> Result<(), ApiError> {
-    let installation = &cluster.installation;
-    let minute = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs() / 60;
+async fn announce(cluster: &Cluster, is_warning: bool, message: String) -> anyhow::Result<()> {
+    let (installation, minute) = (&cluster.installation, unix_seconds() / 60);
+    let reason = if is_warning { "WebhookUnreachable" } else { "WebhookReachable" };
     let name = format!("{}.{}.{minute}", installation.name, reason.to_lowercase());
-    let about = reference("apps/v1", "Deployment", &installation.namespace, &installation.name);
-    cluster.notify(Notice { name, about, is_warning, reason, message }).await
+    let about = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": installation.namespace, "name": installation.name});
+    Ok(cluster.notify(Notice { name, about, is_warning, reason, message }).await?)
 }

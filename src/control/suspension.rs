@@ -7,8 +7,9 @@ use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
-use crate::cluster::policies::MUTATING;
-use crate::cluster::registration::{Configuration, PROBE_WEBHOOK, Registration};
+use super::backstop;
+use crate::cluster::policies::{MUTATING, VALIDATING};
+use crate::cluster::registration::{self, PROBE_WEBHOOK, Registration};
 use crate::cluster::{ApiError, Cluster};
 use crate::native::{export, mutating};
 use crate::policy::Mode;
@@ -28,10 +29,7 @@ pub enum Suspension {
 
 impl Suspension {
     pub fn of(registration: &Registration) -> Option<Self> {
-        registration.0.iter().find_map(|configuration| match configuration {
-            Configuration::Mutating(read) => read.annotations().get(ANNOTATION)?.parse().ok(),
-            Configuration::Validating(read) => read.annotations().get(ANNOTATION)?.parse().ok(),
-        })
+        registration.0.iter().find_map(|each| each.object.annotations().get(ANNOTATION)?.parse().ok())
     }
 
     /// The strictest mode that it leaves.
@@ -44,10 +42,11 @@ impl Suspension {
 pub async fn set(cluster: &Cluster, suspension: Option<Suspension>) -> anyhow::Result<usize> {
     let (installation, stops_all) = (&cluster.installation, suspension == Some(Suspension::All));
     let exported = |suffix: &str| format!("{}-{suffix}", export::PREFIX);
-    let validating = [installation.child("backstop"), exported(Mode::Enforce.as_ref())];
-    let mut objects = Vec::from(validating.map(|name| ("v1", "ValidatingAdmissionPolicy", name, suspension.is_some())));
-    objects.push(("v1", "ValidatingWebhookConfiguration", installation.name.clone(), stops_all));
-    objects.push(("v1", "MutatingWebhookConfiguration", installation.mutating_configuration(), stops_all));
+    let validating = [installation.child(backstop::SUFFIX), exported(Mode::Enforce.as_ref())];
+    let mut objects = Vec::from(validating.map(|name| ("v1", VALIDATING, name, suspension.is_some())));
+    objects.extend(
+        registration::objects(installation).into_iter().rev().map(|(kind, name)| ("v1", kind, name, stops_all)),
+    );
     if let Some(version) = cluster.mutating_version().await? {
         let names =
             [mutating::PLACEMENT, mutating::ACCOUNT].map(|suffix| [installation.child(suffix), exported(suffix)]);

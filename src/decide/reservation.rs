@@ -61,7 +61,7 @@ impl<'p, 's, 'r> Reservation<'p, 's, 'r> {
 
     /// The nodes that avoiding the label does not keep a pod off, and possibly some of its own pool's.
     pub fn unlabelled(self) -> &'p [Arc<Node>] {
-        let tainted = self.snapshot.tainted(self.pool.index);
+        let tainted = &self.snapshot.tainted[self.pool.index];
         if self.label().is_some() { &tainted.unlabelled } else { &tainted.all }
     }
 

@@ -1,7 +1,8 @@
 //! Whether a pod fits a node, and which part of its placement rules out which nodes.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
+
+use itertools::Itertools;
 
 use super::facts::{Node, Nodes};
 use crate::pod::{Requirement, Spec, Term};
@@ -18,11 +19,14 @@ pub const NODE_GROUP_LABELS: [&str; 6] = [
     "kops.k8s.io/instancegroup",
 ];
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum Obstacle {
+    #[display("node selector {}", OneLine(&_0.to_string()))]
     Selector(Label),
     /// The first requirement of each term that the node fails.
+    #[display("required affinity {}", OneLine(&_0.iter().map(|(_, words)| words).join(" or ")))]
     Affinity(Vec<(String, String)>),
+    #[display("the untolerated taint {_0}")]
     Taint(Taint),
 }
 
@@ -72,8 +76,7 @@ fn fault_of(term: &Term<'_>, node: &Node) -> Option<(String, String)> {
 }
 
 fn in_words(requirement: &Requirement<'_>) -> String {
-    let (key, values) =
-        (&*requirement.key, requirement.values.iter().map(|value| &**value).collect::<Vec<_>>().join("|"));
+    let (key, values) = (&*requirement.key, requirement.values.iter().map(|value| &**value).join("|"));
     match &*requirement.operator {
         "In" => format!("{key}={values}"),
         "NotIn" => format!("{key}!={values}"),
@@ -87,26 +90,8 @@ impl Fit<'_> {
     /// One line for each obstacle. `remark` adds to it.
     pub fn lines(&self, remark: impl Fn(&Obstacle) -> &'static str) -> Vec<String> {
         let line = |(obstacle, nodes): (&Obstacle, &Vec<&str>)| {
-            format!(
-                "{obstacle}{} rules out {}: {}",
-                remark(obstacle),
-                count(nodes.len(), "node"),
-                some_of(nodes.clone())
-            )
+            format!("{obstacle}{} rules out {}: {}", remark(obstacle), count(nodes.len(), "node"), some_of(nodes))
         };
         self.ruled_out.iter().map(line).collect()
-    }
-}
-
-impl Display for Obstacle {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Selector(label) => write!(out, "node selector {}", OneLine(&label.to_string())),
-            Self::Affinity(unmet) => {
-                let words: Vec<&str> = unmet.iter().map(|(_, words)| words.as_str()).collect();
-                write!(out, "required affinity {}", OneLine(&words.join(" or ")))
-            }
-            Self::Taint(taint) => write!(out, "the untolerated taint {taint}"),
-        }
     }
 }

@@ -1,7 +1,8 @@
 //! Rules and facts together: immutable, and cheap to share.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use itertools::Itertools;
 
 use super::allow_list::AllowLists;
 use super::facts::{Accounts, Node, Nodes};
@@ -16,9 +17,9 @@ pub struct Snapshot {
     pub accounts: KnownAccounts,
     pub allow_lists: Arc<AllowLists>,
     /// The nodes by OS and architecture, so that asking for a platform that no node has costs nothing.
-    pub(super) platforms: Arc<[Platform]>,
+    pub platforms: Arc<[Platform]>,
     /// Each pool's tainted nodes, so that a decision never walks the whole cluster.
-    tainted: Arc<[TaintedNodes]>,
+    pub tainted: Arc<[TaintedNodes]>,
 }
 
 #[derive(Clone, Debug)]
@@ -54,25 +55,14 @@ impl Snapshot {
             let lacks_label = |node: &&Arc<Node>| !node.has_label_of(pool);
             TaintedNodes { unlabelled: all.iter().filter(lacks_label).cloned().collect(), all }
         });
-        let mut platforms = BTreeMap::<_, Vec<Arc<Node>>>::new();
-        for node in nodes.iter() {
-            platforms
-                .entry([OS_LABEL, ARCH_LABEL].map(|key| node.label(key).unwrap_or_default()))
-                .or_default()
-                .push(Arc::clone(node));
-        }
-        let platforms = platforms
-            .into_iter()
-            .map(|([os, arch], nodes)| Platform { os: os.into(), arch: arch.into(), nodes })
-            .collect();
+        let platform = |node: &Node| [OS_LABEL, ARCH_LABEL].map(|key| node.label(key).unwrap_or_default().to_owned());
+        let platforms =
+            nodes.iter().cloned().into_group_map_by(|node| platform(node)).into_iter().sorted_by(|a, b| a.0.cmp(&b.0));
+        let platforms = platforms.map(|([os, arch], nodes)| Platform { os, arch, nodes }).collect();
         Self { tainted: tainted.collect(), platforms, rules, nodes, accounts, allow_lists: Arc::default() }
     }
 
     pub fn with(&self, rules: Arc<Rules>, nodes: Arc<Nodes>) -> Self {
         Self { allow_lists: Arc::clone(&self.allow_lists), ..Self::new(rules, nodes, self.accounts.clone()) }
-    }
-
-    pub fn tainted(&self, pool_index: usize) -> &TaintedNodes {
-        &self.tainted[pool_index]
     }
 }

@@ -22,6 +22,7 @@ pub struct Kustomizations {
     users: HashMap<PathBuf, BTreeSet<usize>>,
 }
 
+#[derive(Default)]
 struct Kustomization {
     /// What `kustomize build` takes, as the user would type it.
     folder: PathBuf,
@@ -107,14 +108,7 @@ fn read(path: &Path) -> Vec<Kustomization> {
             let spec = document["spec"].clone();
             let folder = folder::find_from_root(path, spec["path"].as_str()?)?;
             let (namespace, resources) = (name(&spec["targetNamespace"]), vec![folder.canonicalize().ok()?]);
-            return Some(Kustomization {
-                folder,
-                included_as: None,
-                namespace,
-                resources,
-                patch_files: Vec::new(),
-                spec,
-            });
+            return Some(Kustomization { folder, namespace, resources, spec, ..Kustomization::default() });
         }
         let paths = |keys: &[&str]| {
             let entries = keys.iter().flat_map(|key| items(&document[key]));

@@ -65,19 +65,11 @@ fn of_flux(document: &Document, others: &[Document]) -> Release {
         true => format!("{}-{}", &name[..40], &checksum(&name)[..12]),
         false => name,
     });
-    let mut release = Release {
-        chart: chart(
-            ["/chart/spec/chart", "/chart/name", "/chart/path", "/chartRef/name"]
-                .iter()
-                .find_map(|at| spec.pointer(at)),
-        ),
-        version: ["/chart/spec/version", "/chart/version"]
-            .iter()
-            .find_map(|at| Some(spec.pointer(at)?.as_str()?.to_owned())),
-        name: spec.get("releaseName").map_or(derived, name),
-        namespace: name(spec.get("targetNamespace").unwrap_or(&metadata["namespace"])),
-        ..Release::default()
-    };
+    let first = |places: &[&str]| places.iter().find_map(|at| spec.pointer(at)).unwrap_or(&Value::Null);
+    let chart = first(&["/chart/spec/chart", "/chart/name", "/chart/path", "/chartRef/name"]);
+    let namespace = spec.get("targetNamespace").unwrap_or(&metadata["namespace"]);
+    let version = first(&["/chart/spec/version", "/chart/version"]);
+    let mut release = Release::new(chart, version, spec.get("releaseName").unwrap_or(&json!(derived)), namespace);
     // One with a targetPath sets a single value, which is a token as a rule.
     for source in items(&spec["valuesFrom"]).filter(|source| source.get("targetPath").is_none()) {
         let is_it = |other: &&Document| {
@@ -108,13 +100,8 @@ fn generated_from(path: &Path, name: &Value, key: &str) -> Option<PathBuf> {
 }
 
 fn of_kustomize(listed: &Value, Document { path, value }: &Document) -> Release {
-    let mut release = Release {
-        chart: chart(listed.get("name")),
-        version: listed["version"].as_str().map(str::to_owned),
-        name: name(&listed["releaseName"]),
-        namespace: name(listed.get("namespace").unwrap_or(&value["namespace"])),
-        ..Release::default()
-    };
+    let namespace = listed.get("namespace").unwrap_or(&value["namespace"]);
+    let mut release = Release::new(&listed["name"], &listed["version"], &listed["releaseName"], namespace);
     let beside = |file: &Value| (Some(path.with_file_name(text(file))), text(file).to_owned());
     listed.get("valuesFile").map(beside).into_iter().for_each(|(file, name)| release.merge_file(file, &name));
     release.merge(&listed["valuesInline"]);
@@ -127,13 +114,8 @@ fn of_kustomize(listed: &Value, Document { path, value }: &Document) -> Release 
 
 fn of_k3s(object: &Value) -> Release {
     let spec = &object["spec"];
-    let mut release = Release {
-        chart: chart(spec.get("chart")),
-        version: spec["version"].as_str().map(str::to_owned),
-        name: name(&object["metadata"]["name"]),
-        namespace: name(spec.get("targetNamespace").unwrap_or(&object["metadata"]["namespace"])),
-        ..Release::default()
-    };
+    let namespace = spec.get("targetNamespace").unwrap_or(&object["metadata"]["namespace"]);
+    let mut release = Release::new(&spec["chart"], &spec["version"], &object["metadata"]["name"], namespace);
     release.merge_text(Some(text(&spec["valuesContent"])), "its valuesContent");
     let settings = spec["set"].as_object().into_iter().flatten();
     settings.for_each(|(name, value)| release.set(&json!({"name": name, "value": value})));
@@ -144,14 +126,14 @@ fn of_argo(object: &Value, path: &Path) -> Vec<Release> {
     let spec = &object["spec"];
     let of_source = |source: &Value| {
         let helm = &source["helm"];
-        let mut release = Release {
+        let (chart, version) = match source.get("chart") {
+            Some(chart) => (chart, &source["targetRevision"]),
             // A path with no Helm settings may be a folder of plain manifests.
-            chart: chart(source.get("chart").or(source.get("path").filter(|_| helm.is_object()))),
-            version: source.get("chart").and(source["targetRevision"].as_str()).map(str::to_owned),
-            name: name(helm.get("releaseName").unwrap_or(&object["metadata"]["name"])),
-            namespace: name(helm.get("namespace").unwrap_or(&spec["destination"]["namespace"])),
-            ..Release::default()
+            None => (if helm.is_object() { &source["path"] } else { &Value::Null }, &Value::Null),
         };
+        let name = helm.get("releaseName").unwrap_or(&object["metadata"]["name"]);
+        let mut release =
+            Release::new(chart, version, name, helm.get("namespace").unwrap_or(&spec["destination"]["namespace"]));
         // A chart that is kept in the repository has values of its own.
         let own = source.get("path").map(|_| "values.yaml");
         for file in own.into_iter().chain(items(&helm["valueFiles"]).map(text)) {
@@ -173,13 +155,7 @@ fn of_argo(object: &Value, path: &Path) -> Vec<Release> {
 }
 
 fn of_helmfile(listed: &Value, path: &Path) -> Release {
-    let mut release = Release {
-        chart: chart(listed.get("chart")),
-        version: listed["version"].as_str().map(str::to_owned),
-        name: name(&listed["name"]),
-        namespace: name(&listed["namespace"]),
-        ..Release::default()
-    };
+    let mut release = Release::new(&listed["chart"], &listed["version"], &listed["name"], &listed["namespace"]);
     if listed.get("inherit").is_some() {
         release.not_read("the template that it inherits");
     }
@@ -195,6 +171,12 @@ fn of_helmfile(listed: &Value, path: &Path) -> Release {
 }
 
 impl Release {
+    fn new(chart: &Value, version: &Value, own_name: &Value, namespace: &Value) -> Self {
+        let chart = text(chart).trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned();
+        let version = version.as_str().map(str::to_owned);
+        Self { chart, version, name: name(own_name), namespace: name(namespace), ..Self::default() }
+    }
+
     /// The values of each subchart, as a release of that chart.
     pub fn subcharts(&self) -> impl Iterator<Item = Self> {
         let values = self.values.as_object().into_iter().flatten().filter(|(_, values)| values.is_object());
@@ -248,12 +230,4 @@ impl Release {
 /// `None` for a placeholder.
 fn name(value: &Value) -> Option<String> {
     value.as_str().filter(|name| is_account_name(name) && !name.contains(UNKNOWN)).map(str::to_owned)
-}
-
-fn chart(reference: Option<&Value>) -> String {
-    reference
-        .and_then(Value::as_str)
-        .and_then(|path| path.trim_end_matches('/').rsplit('/').next())
-        .unwrap_or_default()
-        .to_owned()
 }

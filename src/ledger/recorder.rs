@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::BuildHasher;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use parking_lot::Mutex;
 
 use super::format::{Batch, Dropped, Line, Operation, Tally};
 use super::sample::{self, JOBS, Sample};
@@ -30,16 +31,16 @@ struct Pending {
 
 impl Recorder {
     pub fn start(&self) {
-        *self.pending() = Some(Pending::default());
+        *self.0.lock() = Some(Pending::default());
     }
 
     /// `bound_pod` is the JSON of the pod that a binding names.
-    pub fn record(&self, request: &Request<'_>, bound_pod: Option<&[u8]>, outcome: &Outcome<'_>, now: u64) {
+    pub fn record(&self, request: &Request<'_>, bound_pod: Option<&[u8]>, outcome: &Outcome<'_>) {
         let mut decisions = outcome.decisions.iter().filter(|each| is_kept(each)).peekable();
         if decisions.peek().is_none() || request.dry_run == Some(true) {
             return;
         }
-        let Some(pending) = &mut *self.pending() else { return };
+        let Some(pending) = &mut *self.0.lock() else { return };
         let bound = bound_pod.and_then(|json| parse_bounded::<Object<'_>>(json).ok()).map(|(object, _)| object);
         let is_injection = outcome.decisions.iter().any(|each| each.action == Action::Inject);
         let pod = if is_injection { request.pod_as_sent() } else { request.pod() };
@@ -51,21 +52,17 @@ impl Recorder {
         if is_injection && outcome.patch.is_empty() && pending.is_repeat(&request.namespace, pod) {
             return;
         }
-        decisions.for_each(|decision| pending.count(request, pod, workload, decision, now));
+        decisions.for_each(|decision| pending.count(request, pod, workload, decision));
     }
 
     pub fn take(&self) -> Batch {
-        let Some(pending) = &mut *self.pending() else { return Batch::default() };
+        let Some(pending) = &mut *self.0.lock() else { return Batch::default() };
         let lines = pending.findings.drain().chain(pending.others.drain()).map(|(_, line)| line).collect();
         Batch { lines, dropped: std::mem::take(&mut pending.dropped), ..Batch::default() }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.pending().as_ref().is_none_or(|pending| pending.findings.is_empty() && pending.others.is_empty())
-    }
-
-    fn pending(&self) -> MutexGuard<'_, Option<Pending>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().as_ref().is_none_or(|pending| pending.findings.is_empty() && pending.others.is_empty())
     }
 }
 
@@ -82,14 +79,8 @@ fn is_kept(decision: &Decision<'_>) -> bool {
 }
 
 impl Pending {
-    fn count(
-        &mut self,
-        request: &Request<'_>,
-        pod: Pod<'_>,
-        workload: (&str, &str),
-        decision: &Decision<'_>,
-        now: u64,
-    ) {
+    fn count(&mut self, request: &Request<'_>, pod: Pod<'_>, workload: (&str, &str), decision: &Decision<'_>) {
+        let seen = Tally::once(jiff::Timestamp::now().as_second().unsigned_abs());
         let is_finding = !matches!(decision.action, Action::Inject | Action::Except);
         let lines = if is_finding { &mut self.findings } else { &mut self.others };
         let (user, project) = (&*request.user_info.username, gitlab::project(pod).unwrap_or(""));
@@ -101,8 +92,8 @@ impl Pending {
         let case = (hash_of(pod, hasher), old.map(|old| hash_of(old, hasher)), node, &request.user_info.groups);
         let (key, is_full) = (lines.hasher().hash_one((names, workload, case)), lines.len() >= MAX_LINES);
         match lines.get_mut(&key) {
-            Some(line) => line.seen.add(Tally::once(now)),
-            None if is_full => self.dropped.add(is_finding, Tally::once(now)),
+            Some(line) => line.seen.add(seen),
+            None if is_full => self.dropped.add(is_finding, seen),
             None => {
                 let [pool, action, reason, namespace, requester, project] = names.map(|name| clip(name).to_owned());
                 let workload = format!("{} {}", clip(workload.0), clip(workload.1)).trim_end().to_owned();
@@ -113,11 +104,10 @@ impl Pending {
                     None if node.is_empty() => (Operation::Create, sample(pod)),
                     None => (Operation::Bind(clip(node).into()), sample(pod)),
                 };
-                let seen = Tally::once(now);
-                lines.insert(
-                    key,
-                    Line { pool, action, reason, namespace, requester, workload, project, seen, sample, operation },
-                );
+
+                let line =
+                    Line { pool, action, reason, namespace, requester, workload, project, seen, sample, operation };
+                lines.insert(key, line);
             }
         }
     }

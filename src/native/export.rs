@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 
+use anyhow::{bail, ensure};
 use serde_json::{Value, json};
 
 use super::plan::{self, AccountLookup, MAX_PROJECTS, Step};
@@ -19,23 +20,13 @@ pub const PREFIX: &str = "runner-gate-export";
 pub const EXEMPT_NAMESPACE: &str = "kube-system";
 const GROUP: &str = "admissionregistration.k8s.io";
 
-#[derive(Debug, thiserror::Error)]
-pub enum NotExportable {
-    #[error("the exception \"{}\" expires, and with no server nothing would end it; remove its \
-        expires key", OneLine(.0))]
-    Expires(String),
-    #[error("it is too large for the API server to inject by; run the server")]
-    TooLarge,
-}
-
 /// `version` is that of the mutating policies' API.
-pub fn objects(rules: &Rules, version: &str) -> Result<Vec<Value>, NotExportable> {
+pub fn objects(rules: &Rules, version: &str) -> anyhow::Result<Vec<Value>> {
     if let Some(exception) = rules.policy.exceptions.iter().find(|each| each.expires.is_some()) {
-        return Err(NotExportable::Expires(exception.reason.clone()));
+        let reason = OneLine(&exception.reason);
+        bail!("the exception \"{reason}\" expires, and with no server nothing would end it; remove its expires key");
     }
-    if mutating::is_too_large(rules) {
-        return Err(NotExportable::TooLarge);
-    }
+    ensure!(!mutating::is_too_large(rules), "it is too large for the API server to inject by; run the server");
     let (mut objects, mut specs) = (Vec::new(), mutating::compile(rules));
     for name in [mutating::PLACEMENT, mutating::ACCOUNT] {
         let spec = specs.remove(name);
@@ -54,14 +45,8 @@ pub fn objects(rules: &Rules, version: &str) -> Result<Vec<Value>, NotExportable
             if backstop.is_off() { json!({"validations": [{"expression": "true"}]}) } else { json!(backstop) };
         spec["failurePolicy"] = json!("Ignore");
         spec["matchConstraints"] = mutating::pods(&["CREATE", "UPDATE"]);
-        objects.extend(pair(
-            "Validating",
-            "v1",
-            mode.as_ref(),
-            spec,
-            json!({"validationActions": actions}),
-            backstop.is_off(),
-        ));
+        let binding = json!({"validationActions": actions});
+        objects.extend(pair("Validating", "v1", mode.as_ref(), spec, binding, backstop.is_off()));
     }
     Ok(objects)
 }
@@ -89,10 +74,8 @@ fn pair(kind: &str, version: &str, suffix: &str, policy: Value, mut binding: Val
         json!({"matchPolicy": "Equivalent", "namespaceSelector": namespaces, "objectSelector": pods});
     let metadata = json!({"name": name, "labels": {"app.kubernetes.io/name": PREFIX}});
     [("", policy), ("Binding", binding)].map(|(suffix, spec)| {
-        json!({
-            "apiVersion": format!("{GROUP}/{version}"), "kind": format!("{kind}AdmissionPolicy{suffix}"),
-            "metadata": metadata, "spec": spec,
-        })
+        let kind = format!("{kind}AdmissionPolicy{suffix}");
+        json!({"apiVersion": format!("{GROUP}/{version}"), "kind": kind, "metadata": metadata, "spec": spec})
     })
 }
 

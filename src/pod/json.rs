@@ -44,7 +44,9 @@ fn count_entry() {
     ENTRIES_LEFT.set(ENTRIES_LEFT.get().map(|left| left.saturating_sub(1)));
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, derive_more::Deref, derive_more::From)]
+#[deref(forward)]
+#[from(String)]
 pub struct Text<'a>(Cow<'a, str>);
 
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -52,20 +54,6 @@ pub struct List<T>(Option<Vec<T>>);
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Map<'a>(List<(Text<'a>, Text<'a>)>);
-
-impl From<String> for Text<'_> {
-    fn from(text: String) -> Self {
-        Self(Cow::Owned(text))
-    }
-}
-
-impl Deref for Text<'_> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
 
 impl PartialEq<&str> for Text<'_> {
     fn eq(&self, other: &&str) -> bool {

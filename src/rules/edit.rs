@@ -1,25 +1,34 @@
 //! The changes that can be made to a pod.
 
-use std::fmt::{self, Display};
-
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::pod::{Pod, Term};
 use crate::policy::{Label, Taint};
 use crate::text::OneLine;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum Edit {
+    #[display("label {_0}")]
     Label(Label),
+    #[display("annotation {}", _0.key)]
     Annotation(Label),
+    #[display("toleration {_0}")]
     Tolerate(Taint),
+    #[display("node selector {_0}")]
     Select(Label),
+    #[display("preferred affinity for {_0}")]
     Prefer(Label),
     /// A required affinity for one of these values of a label.
+    #[display("required affinity for {_0}={}", _1.join(" or "))]
     Require(&'static str, Vec<&'static str>),
+    #[display("required affinity against {_0}")]
     Avoid(Label),
+    #[display("service account {_0}")]
     Account(String),
+    #[display("image pull secret {}", OneLine(_0))]
     PullSecret(String),
+    #[display("no API token")]
     DropToken,
 }
 
@@ -54,7 +63,7 @@ impl Edit {
     }
 
     pub fn list(edits: &[Self]) -> String {
-        edits.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")
+        edits.iter().join(", ")
     }
 
     /// Whether the pod looks as this edit would leave it.
@@ -80,23 +89,6 @@ impl Edit {
             Self::Account(name) => spec.account() == name,
             Self::PullSecret(name) => spec.image_pull_secrets.iter().any(|each| *each.name == **name),
             Self::DropToken => spec.token_volume().is_none(),
-        }
-    }
-}
-
-impl Display for Edit {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Label(label) => write!(out, "label {label}"),
-            Self::Annotation(entry) => write!(out, "annotation {}", entry.key),
-            Self::Require(key, values) => write!(out, "required affinity for {key}={}", values.join(" or ")),
-            Self::Tolerate(taint) => write!(out, "toleration {taint}"),
-            Self::Select(label) => write!(out, "node selector {label}"),
-            Self::Prefer(label) => write!(out, "preferred affinity for {label}"),
-            Self::Avoid(label) => write!(out, "required affinity against {label}"),
-            Self::Account(name) => write!(out, "service account {name}"),
-            Self::PullSecret(name) => write!(out, "image pull secret {}", OneLine(name)),
-            Self::DropToken => out.write_str("no API token"),
         }
     }
 }

@@ -43,17 +43,8 @@ pub(super) struct Cache<'r> {
 
 impl<'r> Subject<'r> {
     pub fn new(requester: Requester<'r>, pod: Pod<'r>) -> Self {
-        let (focus, cache) = (Cell::new(None), Cache::default());
-        Self {
-            requester,
-            pod,
-            before: None,
-            is_creator_unknown: false,
-            has_allow_list: false,
-            focus,
-            selected: Vec::new(),
-            cache,
-        }
+        let (before, is_creator_unknown, has_allow_list, focus, selected, cache) = Default::default();
+        Self { requester, pod, before, is_creator_unknown, has_allow_list, focus, selected, cache }
     }
 
     pub fn update(requester: Requester<'r>, old: Pod<'r>, new: Pod<'r>) -> Self {

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::{anyhow, bail, ensure};
 use serde_json::{Value, json};
 
-use super::config::{self, NotToml};
+use super::config;
 use super::environment::Environment;
 use super::executor::Executor;
 use super::manager::{Manager, USUAL_ACCOUNT};
@@ -14,33 +15,16 @@ use crate::gitops::template::{Branch, flatten};
 use crate::gitops::{Document, Kustomizations, releases};
 use crate::policy::{MAX_BYTES, is_namespace};
 use crate::text::json::text;
-use crate::text::{self, NotText, yaml};
+use crate::text::{self, yaml};
 
+const RENDER: &str = "which is not read; pass the output of `helm get manifest RELEASE`";
 const USUAL_NAME: &str = "as the official chart would name it";
 /// Words that only a runner's own settings hold.
 const SETTINGS: [&str; 4] = ["gitlabUrl", "[runners.kubernetes", "RUNNER_EXECUTOR", "apps.gitlab.com/"];
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unreadable {
-    #[error("it is larger than the limit of 1 MiB")]
-    TooLarge,
-    #[error(transparent)]
-    NotText(#[from] NotText),
-    #[error(transparent)]
-    Toml(#[from] NotToml),
-    #[error("in runners.config, {0}")]
-    Embedded(NotToml),
-    #[error("line {0} is not valid YAML")]
-    Yaml(u64),
-    #[error(
-        "it is Terraform, which is not read; pass the output of `helm get manifest RELEASE`, or the values as YAML"
-    )]
-    Terraform,
-    #[error(
-        "it is a Fleet bundle, which is not read; pass the output of `helm get manifest RELEASE`, or its helm.values"
-    )]
-    Fleet,
-}
+#[error("line {0} is not valid YAML")]
+pub struct NotYaml(u64);
 
 /// A Deployment and its ConfigMap, or a release and its values, may be in different files.
 #[derive(Default)]
@@ -53,7 +37,7 @@ pub struct Finder {
     found: Vec<Found>,
 }
 
-pub type Found = (PathBuf, Result<Manager, Unreadable>);
+pub type Found = (PathBuf, anyhow::Result<Manager>);
 
 impl Finder {
     pub fn new(namespace: Option<&str>) -> Self {
@@ -76,7 +60,7 @@ impl Finder {
         }
     }
 
-    fn read(&mut self, path: &Path, bytes: &[u8]) -> Result<(), Unreadable> {
+    fn read(&mut self, path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
         let text = text::decode(bytes)?;
         if text.len() <= MAX_BYTES {
             return self.read_text(path, &yaml::with_plain_spaces(&text));
@@ -85,26 +69,22 @@ impl Finder {
         for document in text.split("\n---").filter(|each| Self::may_concern(each.as_bytes())) {
             match document.len() {
                 ..=MAX_BYTES => self.read_text(path, &yaml::with_plain_spaces(document))?,
-                _ if has_settings(document) => return Err(Unreadable::TooLarge),
-                _ => {}
+                _ => ensure!(!has_settings(document), "it is larger than the limit of 1 MiB"),
             }
         }
         Ok(())
     }
 
-    fn read_text(&mut self, path: &Path, text: &str) -> Result<(), Unreadable> {
+    fn read_text(&mut self, path: &Path, text: &str) -> anyhow::Result<()> {
         if path.extension().is_some_and(|it| it == "tf") || text.lines().any(|line| line.starts_with("resource \"")) {
-            return Err(Unreadable::Terraform);
+            bail!("it is Terraform, {RENDER}, or the values as YAML");
         }
         let flat = flatten(text, &Value::Null, Branch::First);
         // A values file holds TOML too, but as an indented block under a key.
         let first =
             flat.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
-        if first.starts_with("[[")
-            || first.starts_with("[s")
-            || first.starts_with("[r")
-            || first.split(':').next().is_some_and(|key| key.contains('='))
-        {
+        let is_table = ["[[", "[s", "[r"].iter().any(|start| first.starts_with(start));
+        if is_table || first.split(':').next().is_some_and(|key| key.contains('=')) {
             let config = config::read(text, &Value::Null, &Environment::new())?;
             let likely = config.executors.iter().find_map(|executor| executor.namespace.as_deref());
             let name =
@@ -117,9 +97,9 @@ impl Finder {
         }
         // A helmfile may itself be a template.
         let values = yaml::documents::<Value>(text).or_else(|error| yaml::documents(&flat).map_err(|_| error));
-        let values = values.map_err(|error| Unreadable::Yaml(error.location().map_or(1, |at| at.line())))?;
+        let values = values.map_err(|error| NotYaml(error.location().map_or(1, |at| at.line())))?;
         if values.iter().any(|value| value.get("kind").is_none() && value["helm"].get("chart").is_some()) {
-            return Err(Unreadable::Fleet);
+            bail!("it is a Fleet bundle, {RENDER}, or its helm.values");
         }
         let opened = values.into_iter().flat_map(|mut value| match value.get_mut("items").map(Value::take) {
             Some(Value::Array(items)) => items,
@@ -177,7 +157,7 @@ impl Finder {
             }
             match chart::managers(&release, self.namespace.as_deref()) {
                 Ok(found) => managers.extend(found.into_iter().map(|manager| (document, manager))),
-                Err(error) => self.found.push((document.path.clone(), Err(Unreadable::Embedded(error)))),
+                Err(error) => self.found.push((document.path.clone(), Err(anyhow!("in runners.config, {error}")))),
             }
         }
         managers
@@ -218,8 +198,7 @@ fn has_settings(text: &str) -> bool {
 /// Describes a manager from a ConfigMap whose workload is not among the files.
 fn of_config_map(config_map: &Value, namespace: Option<&str>) -> Manager {
     let (metadata, data) = (&config_map["metadata"], &config_map["data"]);
-    let (name, own_namespace) = (text(&metadata["name"]), metadata["namespace"].as_str().filter(|it| is_namespace(it)));
-    let mut manager = Manager::new(name, own_namespace.or(namespace), None);
+    let (mut manager, name) = (Manager::of_object(config_map, namespace), text(&metadata["name"]));
     workloads::read_config_maps(&ConfigMaps::from([(name, Ok(data.clone()))]), &Environment::new(), &mut manager);
     // The chart gives its ConfigMap and its account one name, and sets a missing namespace in its Deployment.
     let is_the_charts = metadata["labels"].get("chart").is_some() && is_namespace(name);

@@ -4,13 +4,14 @@ use serde_json::Value;
 
 use super::config::Config;
 use super::executor::Executor;
-use crate::policy::ARCH_LABEL;
+use crate::policy::{ARCH_LABEL, is_namespace};
 use crate::rules::users::ACCOUNT_PREFIX;
+use crate::text::json::text;
 
 /// What the official chart calls a manager's account, whatever the release's name.
 pub(super) const USUAL_ACCOUNT: &str = "*gitlab-runner*";
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Manager {
     pub name: String,
     pub namespace: String,
@@ -36,11 +37,15 @@ impl Manager {
             namespace: home.into(),
             account: "default".into(),
             is_namespace_guessed: guess.is_some(),
-            is_account_guessed: false,
-            is_partly_read: false,
-            executors: Vec::new(),
             guesses: guess.into_iter().collect(),
+            ..Self::default()
         }
+    }
+
+    /// `namespace` is for an object that names none.
+    pub(super) fn of_object(object: &Value, namespace: Option<&str>) -> Self {
+        let own = object["metadata"]["namespace"].as_str().filter(|name| is_namespace(name));
+        Self::new(text(&object["metadata"]["name"]), own.or(namespace), None)
     }
 
     pub(super) fn guess_account(&mut self, account: &str, why: &str) {

@@ -6,7 +6,7 @@ use super::config;
 use super::environment::{self, Environment};
 use super::manager::Manager;
 use super::workloads::{ConfigMaps, read_config_maps};
-use crate::policy::{is_account_name, is_namespace};
+use crate::policy::is_account_name;
 use crate::text::json::text;
 
 pub fn is_runner(object: &Value) -> bool {
@@ -17,11 +17,8 @@ pub fn config_map_names(runner: &Value) -> impl Iterator<Item = &str> {
     ["config", "env"].into_iter().filter_map(|key| runner["spec"][key].as_str())
 }
 
-/// `namespace` is for a Runner that names none.
 pub fn describe(runner: &Value, config_maps: &ConfigMaps<'_>, namespace: Option<&str>) -> Manager {
-    let (metadata, spec) = (&runner["metadata"], &runner["spec"]);
-    let own_namespace = metadata["namespace"].as_str().filter(|name| is_namespace(name));
-    let mut manager = Manager::new(text(&metadata["name"]), own_namespace.or(namespace), None);
+    let (mut manager, spec) = (Manager::of_object(runner, namespace), &runner["spec"]);
     match spec["serviceaccount"].as_str().filter(|name| is_account_name(name)) {
         Some(account) => manager.account = account.into(),
         None => manager.guess_account("gitlab-runner-app-sa", "as the GitLab Operator names it"),

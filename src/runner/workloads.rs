@@ -6,7 +6,6 @@ use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::node::v1::RuntimeClass;
 use kube::Api;
-use kube::api::ListParams;
 use serde_json::{Value, json};
 
 use super::config;
@@ -14,7 +13,7 @@ use super::environment::{self, Environment};
 use super::executor::Executor;
 use super::manager::{Manager, USUAL_ACCOUNT};
 use crate::cluster::{ApiError, Cluster};
-use crate::policy::{is_account_name, is_namespace};
+use crate::policy::is_account_name;
 use crate::text::json::{items, text};
 
 /// The `data` of each ConfigMap by its name, or why it could not be read.
@@ -23,8 +22,8 @@ pub(super) type ConfigMaps<'n> = BTreeMap<&'n str, Result<Value, String>>;
 pub async fn find(cluster: &Cluster) -> anyhow::Result<Vec<Manager>> {
     let mut workloads = Vec::new();
     let mut keep = |workload: Value| workloads.extend(Some(workload).filter(is_manager));
-    cluster.each::<Deployment, _>(ListParams::default(), &mut keep).await?;
-    cluster.each::<StatefulSet, _>(ListParams::default(), &mut keep).await?;
+    cluster.each::<Deployment, _>(&mut keep).await?;
+    cluster.each::<StatefulSet, _>(&mut keep).await?;
     let mut managers = Vec::new();
     for workload in &mut workloads {
         // In a cluster, a missing account is no gap in what was read.
@@ -76,11 +75,8 @@ pub(super) fn config_map_names(workload: &Value) -> BTreeSet<&str> {
     mounted.chain(variables.map(|source| &source["configMapRef"]["name"])).filter_map(Value::as_str).collect()
 }
 
-/// `namespace` is for a workload that names none.
 pub(super) fn describe(workload: &Value, config_maps: &ConfigMaps<'_>, namespace: Option<&str>) -> Manager {
-    let (metadata, pod) = (&workload["metadata"], pod_of(workload));
-    let own_namespace = metadata["namespace"].as_str().filter(|name| is_namespace(name));
-    let mut manager = Manager::new(text(&metadata["name"]), own_namespace.or(namespace), None);
+    let (mut manager, pod) = (Manager::of_object(workload, namespace), pod_of(workload));
     match pod["serviceAccountName"].as_str().or(pod["serviceAccount"].as_str()) {
         Some(account) if is_account_name(account) => manager.account = account.into(),
         Some(account) if !account.is_empty() => manager.guess_account(USUAL_ACCOUNT, "since its name is a placeholder"),

@@ -26,14 +26,10 @@ pub struct Budget {
     overdraft: Semaphore,
 }
 
-/// A whole body. Its share of the budget is returned when it is dropped.
+/// A body, and its share of the budget, which is returned when it is dropped.
+#[derive(Default)]
 pub struct Received<'b> {
     pub bytes: Vec<u8>,
-    paid: Reserved<'b>,
-}
-
-#[derive(Default)]
-struct Reserved<'b> {
     shared: Option<SemaphorePermit<'b>>,
     overdraft: Option<SemaphorePermit<'b>>,
 }
@@ -52,30 +48,29 @@ impl Budget {
     }
 
     async fn collect(&self, mut body: Body, announced: usize) -> Result<Received<'_>, Refusal> {
-        let mut paid = Reserved::default();
-        let mut bytes = Vec::new();
+        let mut received = Received::default();
         loop {
-            let frame = match paid.is_large() {
+            let frame = match received.is_large() {
                 true => timeout(RESERVED_STALL, body.frame()).await.map_err(|_| Refusal::TooSlow)?,
                 false => body.frame().await,
             };
-            let Some(frame) = frame else { return Ok(Received { bytes, paid }) };
+            let Some(frame) = frame else { return Ok(received) };
             let Ok(chunk) = frame.map_err(|_| Refusal::Malformed)?.into_data() else { continue };
-            let total = bytes.len() + chunk.len();
+            let total = received.bytes.len() + chunk.len();
             if total > MAX_BYTES {
                 return Err(Refusal::TooLarge);
             }
             if total > FREE_BYTES {
-                self.pay(&mut paid, chunk.len()).await?;
+                self.pay(&mut received, chunk.len()).await?;
             }
             // Pages are not resident until written, and growing in steps would copy.
-            let expected = if paid.is_large() { announced } else { announced.min(FREE_BYTES) };
-            bytes.reserve(expected.saturating_sub(bytes.len()));
-            bytes.extend_from_slice(&chunk);
+            let expected = if received.is_large() { announced } else { announced.min(FREE_BYTES) };
+            received.bytes.reserve(expected.saturating_sub(received.bytes.len()));
+            received.bytes.extend_from_slice(&chunk);
         }
     }
 
-    async fn pay<'b>(&'b self, paid: &mut Reserved<'b>, bytes: usize) -> Result<(), Refusal> {
+    async fn pay<'b>(&'b self, paid: &mut Received<'b>, bytes: usize) -> Result<(), Refusal> {
         if paid.overdraft.is_some() {
             return Ok(());
         }
@@ -87,20 +82,14 @@ impl Budget {
                 None => paid.shared = Some(permit),
             },
             // The overdraft covers the whole body, so its shared bytes go back to the others.
-            Ok(permit) = self.overdraft.acquire() => *paid = Reserved { shared: None, overdraft: Some(permit) },
+            Ok(permit) = self.overdraft.acquire() => (paid.shared, paid.overdraft) = (None, Some(permit)),
         }
         Ok(())
     }
 }
 
-impl Reserved<'_> {
-    fn is_large(&self) -> bool {
-        self.shared.is_some() || self.overdraft.is_some()
-    }
-}
-
 impl Received<'_> {
     pub fn is_large(&self) -> bool {
-        self.paid.is_large()
+        self.shared.is_some() || self.overdraft.is_some()
     }
 }

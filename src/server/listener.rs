@@ -3,9 +3,8 @@
 //! axum-server does that much. It has no cap on connections that closes the longest idle one, and no count of failed
 //! handshakes, which is how a stale CA bundle shows.
 
-use std::fmt;
 use std::io;
-use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::pin::pin;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -40,18 +39,13 @@ const MAX_BUFFER_BYTES: usize = 32 << 10;
 #[derive(Clone, Debug)]
 pub struct Address(String);
 
-pub struct Listener {
-    socket: TcpListener,
-    shared: Shared,
-}
-
-/// What every connection of one listener shares.
+/// What every connection of one socket shares.
 #[derive(Clone)]
-struct Shared {
-    state: Arc<State>,
-    router: Router,
-    tls: Option<TlsAcceptor>,
-    stop: CancellationToken,
+pub struct Listener {
+    pub state: Arc<State>,
+    pub router: Router,
+    pub tls: Option<TlsAcceptor>,
+    pub stop: CancellationToken,
 }
 
 impl FromStr for Address {
@@ -64,45 +58,30 @@ impl FromStr for Address {
 }
 
 impl Address {
-    async fn bind(&self) -> io::Result<TcpListener> {
+    pub async fn bind(&self) -> anyhow::Result<TcpListener> {
         let Self(address) = self;
-        if !address.starts_with(':') {
-            return TcpListener::bind(address).await;
-        }
-        match TcpListener::bind(format!("[::]{address}")).await {
+        let bound = match address.starts_with(':') {
+            false => TcpListener::bind(address).await,
             // The kernel may have no IPv6.
-            Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
-                TcpListener::bind(format!("0.0.0.0{address}")).await
-            }
-            bound => bound,
-        }
+            true => match TcpListener::bind(format!("[::]{address}")).await {
+                Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
+                    TcpListener::bind(format!("0.0.0.0{address}")).await
+                }
+                bound => bound,
+            },
+        };
+        bound.with_context(|| format!("cannot listen on {address}"))
     }
 }
 
 impl Listener {
-    pub async fn bind(
-        address: &Address,
-        state: Arc<State>,
-        router: Router,
-        tls: Option<TlsAcceptor>,
-        stop: CancellationToken,
-    ) -> anyhow::Result<Self> {
-        let socket = address.bind().await.with_context(|| format!("cannot listen on {}", address.0))?;
-        Ok(Self { socket, shared: Shared { state, router, tls, stop } })
-    }
-
-    pub fn address(&self) -> io::Result<SocketAddr> {
-        self.socket.local_addr()
-    }
-
     /// Serves until told to stop, then finishes the requests that are under way.
-    pub async fn serve(self, max_connections: usize) {
-        let Self { socket, shared } = self;
-        let connections = Connections::new(max_connections);
+    pub async fn serve(self, socket: TcpListener, max_connections: NonZeroUsize) {
+        let mut connections = Connections::new(max_connections);
         let tasks = TaskTracker::new();
-        while let Some(accepted) = shared.stop.run_until_cancelled(socket.accept()).await {
+        while let Some(accepted) = self.stop.run_until_cancelled(socket.accept()).await {
             match accepted {
-                Ok((stream, _)) => drop(tasks.spawn(shared.clone().connection(stream, connections.admit()))),
+                Ok((stream, _)) => drop(tasks.spawn(self.clone().connection(stream, connections.admit()))),
                 // Out of file descriptors, most likely; spinning would not bring any back.
                 Err(error) => {
                     tracing::warn!(%error, "could not accept a connection");
@@ -114,9 +93,7 @@ impl Listener {
         tasks.close();
         tasks.wait().await;
     }
-}
 
-impl Shared {
     async fn connection(self, stream: TcpStream, slot: Slot) {
         let metrics = &self.state.telemetry.metrics;
         // Without it, a small answer can wait 40 ms for an acknowledgement.
@@ -132,7 +109,7 @@ impl Shared {
         tokio::select! {
             biased;
             () = serve => {}
-            () = slot.evicted() => metrics.refused(Refusal::Evicted),
+            () = slot.evicted.cancelled() => metrics.refused(Refusal::Evicted),
         }
     }
 
@@ -161,13 +138,8 @@ impl Shared {
     }
 }
 
-struct CurrentCertificate(Arc<State>);
-
-impl fmt::Debug for CurrentCertificate {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("CurrentCertificate")
-    }
-}
+#[derive(derive_more::Debug)]
+struct CurrentCertificate(#[debug(skip)] Arc<State>);
 
 impl ResolvesServerCert for CurrentCertificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {

@@ -78,13 +78,9 @@ impl Reviewer {
         let started = Instant::now();
         let body = match self.budget.read(body).await {
             Ok(body) => body,
-            Err(Refusal::TooLarge) => {
-                return self.refuse(Refusal::TooLarge, StatusCode::PAYLOAD_TOO_LARGE, "the limit is 32 MiB");
-            }
-            Err(Refusal::TooSlow) => {
-                return self.refuse(Refusal::TooSlow, StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time");
-            }
-            Err(refusal) => return self.refuse(refusal, StatusCode::BAD_REQUEST, "the body is incomplete"),
+            Err(refusal @ Refusal::TooLarge) => return self.refuse(refusal, "the limit is 32 MiB"),
+            Err(refusal @ Refusal::TooSlow) => return self.refuse(refusal, "the body did not arrive in time"),
+            Err(refusal) => return self.refuse(refusal, "the body is incomplete"),
         };
         let is_large = body.is_large();
         let judge = async |pod: BoundPod<'_>| {
@@ -109,7 +105,7 @@ impl Reviewer {
             }
             // Not reached: it has had both. The failure policy admits on any status but 200.
             Ok(Judged::NeedsTime | Judged::NeedsPod { .. }) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-            Err(malformed) => self.refuse(Refusal::Malformed, StatusCode::BAD_REQUEST, &malformed.to_string()),
+            Err(malformed) => self.refuse(Refusal::Malformed, &malformed.to_string()),
         }
     }
 
@@ -145,13 +141,22 @@ impl Reviewer {
             let _turn = self.lookups.acquire().await;
             (self.fetch_pod)(namespace.into(), name.into()).await
         };
-        let fetched = tokio::time::timeout(LOOKUP_TIMEOUT, fetch).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-        fetched
-            .inspect_err(|error| tracing::warn!(error = format!("{error:#}"), "could not fetch the pod of a binding"))
+        let failed = |error: &anyhow::Error| {
+            tracing::warn!(error = format!("{error:#}"), "could not fetch the pod of a binding")
+        };
+        tokio::time::timeout(LOOKUP_TIMEOUT, fetch)
+            .await
+            .unwrap_or_else(|elapsed| Err(elapsed.into()))
+            .inspect_err(failed)
             .ok()
     }
 
-    fn refuse(&self, refusal: Refusal, status: StatusCode, why: &str) -> Response {
+    fn refuse(&self, refusal: Refusal, why: &str) -> Response {
+        let status = match refusal {
+            Refusal::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Refusal::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            _ => StatusCode::BAD_REQUEST,
+        };
         self.state.telemetry.metrics.refused(refusal);
         tracing::warn!(
             status = status.as_u16(),

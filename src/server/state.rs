@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 use crate::certs::Pair;
-use crate::decide::{Accounts, AllowLists, KnownAccounts, Nodes, Snapshot};
+use crate::decide::Snapshot;
 use crate::policy::Mode;
-use crate::rules::Rules;
+
 use crate::telemetry::Telemetry;
 
 pub struct State {
@@ -45,20 +45,8 @@ impl State {
         Arc::clone(&self.snapshot.borrow())
     }
 
-    pub fn set_rules(&self, rules: Arc<Rules>) {
-        self.snapshot.send_modify(|snapshot| *snapshot = Arc::new(snapshot.with(rules, Arc::clone(&snapshot.nodes))));
-    }
-
-    pub fn set_nodes(&self, nodes: Arc<Nodes>) {
-        self.snapshot.send_modify(|snapshot| *snapshot = Arc::new(snapshot.with(Arc::clone(&snapshot.rules), nodes)));
-    }
-
-    pub fn set_allow_lists(&self, allow_lists: Arc<AllowLists>) {
-        self.snapshot.send_modify(|snapshot| Arc::make_mut(snapshot).allow_lists = allow_lists);
-    }
-
-    pub fn set_accounts(&self, accounts: Arc<Accounts>) {
-        self.snapshot.send_modify(|snapshot| Arc::make_mut(snapshot).accounts = KnownAccounts::Listed(accounts));
+    pub fn update(&self, change: impl FnOnce(&Snapshot) -> Snapshot) {
+        self.snapshot.send_modify(|snapshot| *snapshot = Arc::new(change(snapshot)));
     }
 
     pub fn confirm(&self, facts: &'static str) {

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::admission::{Outcome, Request};
 use crate::decide::Decision;
@@ -12,8 +12,7 @@ use crate::text::clip;
 
 #[derive(Serialize)]
 struct Line<'a, Body> {
-    #[serde(serialize_with = "rfc3339")]
-    time: SystemTime,
+    time: String,
     event: &'static str,
     #[serde(flatten)]
     body: Body,
@@ -65,9 +64,9 @@ pub fn lines(request: &Request<'_>, outcome: &Outcome<'_>) -> Vec<Vec<u8>> {
 }
 
 fn line(event: &'static str, body: impl Serialize, subject: &Subject<'_>) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(1024);
+    let (mut bytes, time) = (Vec::with_capacity(1024), humantime::format_rfc3339_millis(SystemTime::now()).to_string());
     // Strings, booleans and structs of them always serialise.
-    let _ = serde_json::to_writer(&mut bytes, &Line { time: SystemTime::now(), event, body, subject });
+    let _ = serde_json::to_writer(&mut bytes, &Line { time, event, body, subject });
     bytes.push(b'\n');
     bytes
 }
@@ -105,8 +104,4 @@ impl<'a> Subject<'a> {
             job_url: pod.and_then(|pod| pod.annotation(gitlab::URL_ANNOTATION)).map(clip),
         }
     }
-}
-
-fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&humantime::format_rfc3339_millis(*time))
 }

@@ -1,7 +1,7 @@
 //! The metrics, the two logs and the ledger's recorder, together.
 
 use std::io::{self, Write};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::audit;
 use super::metrics::Metrics;
@@ -54,12 +54,7 @@ impl Telemetry {
         took: Duration,
     ) {
         self.metrics.record(route, request, outcome, took);
-        self.recorder.record(
-            request,
-            bound_pod,
-            outcome,
-            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
-        );
+        self.recorder.record(request, bound_pod, outcome);
         for line in audit::lines(request, outcome) {
             self.audit.push(&line);
         }

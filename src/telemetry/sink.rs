@@ -4,9 +4,10 @@
 //! memory limit needs, and writes a batch at a time.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Condvar, Mutex};
 use prometheus_client::metrics::counter::Counter;
 
 const MAX_QUEUED_BYTES: usize = 1 << 20;
@@ -38,7 +39,7 @@ impl Sink {
 
     /// Queues one whole line, newline included.
     pub fn push(&self, line: &[u8]) {
-        let mut queue = self.0.lock();
+        let mut queue = self.0.queue.lock();
         if queue.lines.len() + line.len() > MAX_QUEUED_BYTES {
             self.0.dropped.inc();
             return;
@@ -50,30 +51,20 @@ impl Sink {
     }
 
     pub fn wait_until_written(&self, limit: Duration) {
-        drop(
-            self.0
-                .changed
-                .wait_timeout_while(self.0.lock(), limit, |queue| queue.is_writing || !queue.lines.is_empty()),
-        );
+        let is_busy = |queue: &mut Queue| queue.is_writing || !queue.lines.is_empty();
+        self.0.changed.wait_while_for(&mut self.0.queue.lock(), is_busy, limit);
     }
 }
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn write_for_ever(&self, mut destination: impl Write) {
         let mut batch = Vec::new();
         loop {
-            let mut queue = self.lock();
+            let mut queue = self.queue.lock();
             if queue.lines.is_empty() {
                 queue.is_writing = false;
                 self.changed.notify_all();
-                queue = self
-                    .changed
-                    .wait_while(queue, |queue| queue.lines.is_empty())
-                    .unwrap_or_else(PoisonError::into_inner);
+                self.changed.wait_while(&mut queue, |queue| queue.lines.is_empty());
             }
             queue.is_writing = true;
             std::mem::swap(&mut batch, &mut queue.lines);

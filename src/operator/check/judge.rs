@@ -12,10 +12,11 @@ use crate::rules::{Action, Edit, Reason, TermTest};
 use crate::text::OneLine;
 use crate::text::json::text;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::AsRefStr)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::AsRefStr)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
+    #[default]
     Admitted,
     Steered,
     Injected,
@@ -24,7 +25,7 @@ pub enum Verdict {
     Unknown,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Judgement {
     pub source: String,
     pub kind: String,
@@ -53,16 +54,8 @@ pub fn judge(snapshot: &Snapshot, source: &str, asked: FileRequest) -> anyhow::R
         source: source.to_owned(),
         kind: asked.kind,
         namespace: text(&review["request"]["namespace"]).to_owned(),
-        name: String::new(),
-        verdict: Verdict::Admitted,
-        offends: false,
-        reasons: Vec::new(),
-        warnings: Vec::new(),
         unknowns: asked.unknowns,
-        patch: json_patch::Patch::default(),
-        diff: String::new(),
-        job: Value::Null,
-        object: Value::Null,
+        ..Judgement::default()
     };
     for route in [Route::Mutate, Route::Validate] {
         let body = serde_json::to_vec(&review)?;

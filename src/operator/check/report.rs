@@ -13,12 +13,12 @@ use crate::decide::{KnownAccounts, Snapshot};
 use crate::gitops::{Kustomizations, folder};
 use crate::rules::Rules;
 use crate::rules::users::ACCOUNT_PREFIX;
-use crate::runner::files::{self, Finder};
+use crate::runner::files::{Finder, NotYaml};
 use crate::text::OneLine;
 
 const MAX_ERRORS_KEPT: usize = 100;
 
-/// What is left to say once each judgement has been handed over. Keeping those would take more memory than the input.
+/// What is left to say once each judgement has been handed over.
 #[derive(Default)]
 pub struct Summary {
     pub judged: usize,
@@ -119,20 +119,15 @@ impl<Tell: FnMut(Judgement)> Checker<'_, Tell> {
     fn runners(&mut self) {
         for (path, found) in std::mem::take(&mut self.finder).finish() {
             let source = name_of(&path);
-            let judged = found.map_err(anyhow::Error::from).and_then(|mut manager| {
+            let judged = found.and_then(|mut manager| {
                 self.defaults.user.iter().for_each(|user| manager.confirm_as(user));
-                manager
-                    .executors
-                    .iter()
-                    .map(|executor| judge_runner(&self.snapshot, &source, &manager, executor))
-                    .collect()
+                let judge = |executor| judge_runner(&self.snapshot, &source, &manager, executor);
+                manager.executors.iter().map(judge).collect::<anyhow::Result<Vec<_>>>()
             });
             match judged {
-                Ok::<Vec<Judgement>, _>(judgements) => {
-                    judgements.into_iter().for_each(|judgement| self.record(judgement))
-                }
+                Ok(judgements) => judgements.into_iter().for_each(|judgement| self.record(judgement)),
                 // Invalid YAML has already been reported, or skipped, as a file of objects.
-                Err(error) if matches!(error.downcast_ref(), Some(files::Unreadable::Yaml(_))) => {}
+                Err(error) if error.is::<NotYaml>() => {}
                 Err(error) => self.summary.failed(error.context(source)),
             }
         }

@@ -28,14 +28,8 @@ pub struct Checklist {
     pub checks: Vec<Line>,
 }
 
-/// `preview` replaces the installed policy. `progress` is told how many pods have been read.
-pub async fn examine(
-    cluster: &Cluster,
-    is_installed: bool,
-    preview: Option<Policy>,
-    since: Duration,
-    progress: impl FnMut(usize),
-) -> Checklist {
+/// `preview` replaces the installed policy.
+pub async fn examine(cluster: &Cluster, is_installed: bool, preview: Option<Policy>, since: Duration) -> Checklist {
     let mut list = Checklist::default();
     let is_exported = native::is_exported(cluster).await;
     let has_no_server = is_exported && !is_installed;
@@ -98,10 +92,7 @@ pub async fn examine(
     list.add("job log", async { rights::events_in_log(cluster, known(&managers)?).await }.await);
     let of_first_job = managers.iter().flatten().find_map(|each| Some(each.namespace_of(each.executors.first()?)));
     list.add("other webhooks", neighbours::examine(cluster, of_first_job.unwrap_or("default")).await);
-    list.add(
-        "failed jobs",
-        failed_jobs::by_node(cluster, rules.as_deref(), &nodes.unwrap_or_default(), since, progress).await,
-    );
+    list.add("failed jobs", failed_jobs::by_node(cluster, rules.as_deref(), &nodes.unwrap_or_default(), since).await);
     list
 }
 

@@ -22,16 +22,14 @@ pub async fn by_node(
     rules: Option<&Rules>,
     nodes: &Nodes,
     since: Duration,
-    progress: impl FnMut(usize),
 ) -> anyhow::Result<Vec<Item>> {
     let mut waiting: BTreeMap<String, Vec<String>> = BTreeMap::new();
     let mut failed: BTreeMap<(String, Option<&str>), BTreeSet<String>> = BTreeMap::new();
-    let mut note = |node: &str, cause: Option<&'static Cause>, namespace: &str, name: &str| {
-        failed.entry((OneLine(node).to_string(), cause.map(|it| &*it.id))).or_default().insert(format!(
-            "{}/{}",
-            OneLine(namespace),
-            OneLine(name)
-        ));
+    let mut note = |node: &str, cause: Option<&'static Cause>, pod: String| {
+        failed
+            .entry((OneLine(node).to_string(), cause.map(|it| &*it.id)))
+            .or_default()
+            .insert(OneLine(&pod).to_string());
     };
 
     let markers = gitlab_markers();
@@ -42,24 +40,17 @@ pub async fn by_node(
             || rules.iter().flat_map(|rules| rules.pools()).any(|(_, pool)| pool.roles.job.holds(&subject));
         let cause =
             pod::of_status(stored, nodes).filter(|found| found.is_sure && !node.is_empty()).map(|found| found.cause);
+        let (name, created) = (format!("{}/{}", &*metadata.namespace, &*metadata.name), &metadata.creation_timestamp);
         match cause.is_some() || stored.has_failed() {
             _ if !is_job => {}
-            true if !node.is_empty() && is_within(since, &metadata.creation_timestamp) => {
-                note(node, cause, &metadata.namespace, &metadata.name)
-            }
-            false
-                if stored.status.phase == "Pending"
-                    && !is_within(Duration::from_secs(60), &metadata.creation_timestamp) =>
-            {
-                waiting
-                    .entry(why_it_waits(stored, nodes))
-                    .or_default()
-                    .push(format!("{}/{}", &*metadata.namespace, &*metadata.name));
+            true if !node.is_empty() && is_within(since, created) => note(node, cause, name),
+            false if stored.status.phase == "Pending" && !is_within(Duration::from_secs(60), created) => {
+                waiting.entry(why_it_waits(stored, nodes)).or_default().push(name)
             }
             _ => {}
         }
     };
-    cluster.each_pod(visit, progress).await?;
+    cluster.each_pod(Default::default(), visit).await?;
     // The runner deletes a failed job's pod at once. Its Events stay for an hour.
     let visit = |event: Event| {
         let cause = diagnose(Source::Start, event.text().as_slice()).map(|found| found.cause);
@@ -68,14 +59,15 @@ pub async fn by_node(
         let is_relevant = gitlab::project_in(&name).is_some()
             && is_within(since, event.last_timestamp.as_deref().unwrap_or_default());
         if is_relevant && cause.is_some_and(|cause| !cause.is_symptom()) {
-            note(&event.source.host.unwrap_or(event.reporting_instance), cause, &namespace, &name);
+            note(&event.source.host.unwrap_or(event.reporting_instance), cause, format!("{namespace}/{name}"));
         }
     };
-    cluster.each::<core::Event, _>(ListParams::default().fields("type=Warning,involvedObject.kind=Pod"), visit).await?;
+    cluster
+        .each_in::<core::Event, _>(None, ListParams::default().fields("type=Warning,involvedObject.kind=Pod"), visit)
+        .await?;
 
     let items = failed.iter().map(|((node, cause), pods)| {
-        let names = some_of(pods.iter().map(String::as_str).collect());
-        let lead = format!("{} failed on node {node} ({names})", count(pods.len(), "job"));
+        let lead = format!("{} failed on node {node} ({})", count(pods.len(), "job"), some_of(pods));
         let Some(cause) = Cause::all().iter().find(|each| Some(&*each.id) == *cause) else {
             return advice(
                 lead + " for other reasons",
@@ -87,20 +79,17 @@ pub async fn by_node(
         let message = format!("{lead}: {}", cause.says);
         if is_the_nodes { fail(message, cause.remedy()) } else { advice(message, cause.remedy()) }
     });
-    let items = waiting
-        .into_iter()
-        .map(|(cause, pods)| {
-            let lead = format!(
-                "{} been Pending for over a minute",
-                if pods.len() == 1 { "1 job has".into() } else { format!("{} jobs have", pods.len()) }
-            );
-            fail(
-                format!("{lead} ({}): {cause}", some_of(pods.iter().map(String::as_str).collect())),
-                "Run `runner-gate explain POD`.",
-            )
-        })
-        .chain(items);
-    Ok(or_ok(items.collect(), format!("none is waiting, and none failed within {}", humantime::format_duration(since))))
+    let waiting = waiting.into_iter().map(|(cause, pods)| {
+        let jobs = format!("{} {}", count(pods.len(), "job"), if pods.len() == 1 { "has" } else { "have" });
+        fail(
+            format!("{jobs} been Pending for over a minute ({}): {cause}", some_of(pods)),
+            "Run `runner-gate explain POD`.",
+        )
+    });
+    Ok(or_ok(
+        waiting.chain(items).collect(),
+        format!("none is waiting, and none failed within {}", humantime::format_duration(since)),
+    ))
 }
 
 fn why_it_waits(stored: &StoredPod<'_>, nodes: &Nodes) -> String {

@@ -2,9 +2,11 @@
 
 use std::time::SystemTime;
 
+use kube::ResourceExt;
+
 use super::item::{Item, advice, fail, ok, or_ok};
 use crate::certs::Pair;
-use crate::cluster::registration::Registration;
+use crate::cluster::registration::{Registration, fails_open};
 use crate::cluster::{ApiError, Cluster, installed, today};
 use crate::control::backstop::Installed;
 use crate::control::certificates;
@@ -38,15 +40,16 @@ pub async fn registered(cluster: &Cluster) -> Checked {
         }
         read => read?,
     };
-    let missing = (registration.0.len() < 2)
-        .then(|| fail(format!("only {} exists of the two webhook configurations", registration.0[0].name()), APPLY));
+    let missing = (registration.0.len() < 2).then(|| {
+        fail(format!("only {} exists of the two webhook configurations", registration.0[0].object.name_any()), APPLY)
+    });
     let is_registered =
         |name: &str| registration.webhooks().any(|webhook| webhook.name.split('.').next() == Some(name));
     let absent: Vec<&str> =
         ["inject", "guard", "bindings", "workloads"].into_iter().filter(|name| !is_registered(name)).collect();
     let missing = missing.or((!absent.is_empty())
         .then(|| fail(format!("a webhook is missing from the configurations: {}", absent.join(", ")), APPLY)));
-    let closed = registration.webhooks().filter(|webhook| !webhook.fails_open);
+    let closed = registration.webhooks().filter(|webhook| !fails_open(webhook));
     let closed = closed.map(|webhook| {
         advice(
             format!("{} fails closed, so an outage stops pods", webhook.name),
@@ -145,7 +148,7 @@ pub fn policy(loaded: anyhow::Result<Policy>) -> (Option<Policy>, Checked) {
 
 pub async fn filters(cluster: &Cluster, rules: &Rules) -> Checked {
     let filters = Filters::new(rules);
-    let is_current = Registration::read(cluster).await?.webhooks().all(|webhook| filters.are_in(&webhook));
+    let is_current = Registration::read(cluster).await?.webhooks().all(|webhook| filters.are_in(webhook));
     Ok(vec![if is_current {
         ok("they follow the policy")
     } else {

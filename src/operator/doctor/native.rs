@@ -2,7 +2,7 @@
 
 use super::installation::{Checked, see_logs};
 use super::item::{fail, ok, or_ok};
-use crate::cluster::policies::NOT_SERVED;
+use crate::cluster::policies::{NOT_SERVED, VALIDATING};
 use crate::cluster::{ApiError, Cluster};
 use crate::control::injection::Installed;
 use crate::control::suspension;
@@ -44,7 +44,7 @@ pub async fn injection(cluster: &Cluster, rules: &Rules) -> Checked {
 }
 
 pub async fn is_exported(cluster: &Cluster) -> bool {
-    let policies = cluster.policies("v1", "ValidatingAdmissionPolicy");
+    let policies = cluster.policies("v1", VALIDATING);
     policies.get_opt(&format!("{}-enforce", export::PREFIX)).await.is_ok_and(|found| found.is_some())
 }
 

@@ -4,10 +4,12 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 use kube::api::PostParams;
 use serde_json::json;
 
 use super::item::{Item, advice, fail, or_ok};
+use crate::cluster::registration::fails_open;
 use crate::cluster::{ApiError, Cluster, installed};
 use crate::failure::{Source, diagnose};
 use crate::text::some_of;
@@ -19,22 +21,19 @@ const SLOW: Duration = Duration::from_secs(3);
 pub async fn examine(cluster: &Cluster, namespace: &str) -> anyhow::Result<Vec<Item>> {
     let (mut items, mut others) = (Vec::new(), Vec::new());
     for configuration in installed::configurations(cluster).await? {
-        for webhook in configuration.webhooks() {
-            if webhook.rules.iter().any(matches_pod_creation) && !webhook.name.ends_with(".runner-gate.internal") {
-                others.push(webhook.name.to_owned());
+        for webhook in configuration.webhooks.iter().filter(|it| it.rules.iter().flatten().any(matches_pod_creation)) {
+            if !webhook.name.ends_with(".runner-gate.internal") {
+                others.push(webhook.name.clone());
             }
-            let is_a_risk = !webhook.fails_open && webhook.rules.iter().any(matches_pod_creation);
-            let Some(service) = webhook.client.service.as_ref().filter(|_| is_a_risk) else { continue };
+            let Some(service) = webhook.client_config.service.as_ref().filter(|_| !fails_open(webhook)) else {
+                continue;
+            };
             if !installed::has_endpoints(cluster, &service.namespace, &service.name).await? {
+                let (name, to) = (&webhook.name, format!("{}/{}", service.namespace, service.name));
+                let owner = configuration.object.name_any();
                 items.push(fail(
-                    format!(
-                        "{} fails closed on pods, and its Service {}/{} has no ready endpoint",
-                        webhook.name, service.namespace, service.name
-                    ),
-                    format!(
-                        "Start its pods, or delete the webhook configuration {} if it is left over.",
-                        configuration.name()
-                    ),
+                    format!("{name} fails closed on pods, and its Service {to} has no ready endpoint"),
+                    format!("Start its pods, or delete the webhook configuration {owner} if it is left over."),
                 ));
             }
         }
@@ -63,7 +62,7 @@ async fn dry_run(cluster: &Cluster, namespace: &str, webhooks: &[String]) -> any
     Ok(match refusal.filter(|found| found.cause.id.starts_with("webhook_")) {
         Some(found) => Some(fail(format!("{}: {}", found.details.concat(), found.cause.says), found.cause.remedy())),
         None => (started.elapsed() > SLOW).then(|| {
-            let names = some_of(webhooks.iter().map(String::as_str).collect());
+            let names = some_of(webhooks);
             advice(
                 format!(
                     "a dry run of a pod took {} s, so one of these may not answer: {names}",

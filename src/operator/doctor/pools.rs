@@ -5,10 +5,17 @@ use std::collections::BTreeSet;
 use super::item::{Item, advice, fail, or_ok};
 use crate::decide::scheduling::NODE_GROUP_LABELS;
 use crate::decide::{Accounts, Node, Nodes};
-use crate::policy::{ARCH_LABEL, Effect, Policy};
+use crate::policy::{ARCH_LABEL, Effect, Policy, Pool};
 use crate::text::some_of;
 
 pub fn accounts(policy: &Policy, accounts: &Accounts) -> Vec<Item> {
+    let given_by = |Pool { jobs, .. }: &Pool| -> BTreeSet<String> {
+        jobs.service_account
+            .iter()
+            .chain(jobs.projects.iter().map(|project| &project.service_account))
+            .cloned()
+            .collect()
+    };
     let mut items = Vec::new();
     for pool in &policy.pools {
         let patterns =
@@ -18,13 +25,7 @@ pub fn accounts(policy: &Policy, accounts: &Accounts) -> Vec<Item> {
             .namespaces()
             .filter(|namespace| pool.runs_jobs_in(namespace) && !named.contains(namespace))
             .collect();
-        let wanted: BTreeSet<&String> = pool
-            .jobs
-            .service_account
-            .iter()
-            .chain(pool.jobs.projects.iter().map(|project| &project.service_account))
-            .collect();
-        for account in wanted {
+        for account in &given_by(pool) {
             for namespace in &named {
                 let about = format!("account {namespace}/{account} of pool \"{}\"", pool.name);
                 items.extend(match accounts.get(namespace, account) {
@@ -49,8 +50,7 @@ pub fn accounts(policy: &Policy, accounts: &Accounts) -> Vec<Item> {
             }
         }
     }
-    let names_any =
-        policy.pools.iter().any(|pool| pool.jobs.service_account.is_some() || !pool.jobs.projects.is_empty());
+    let names_any = policy.pools.iter().any(|pool| !given_by(pool).is_empty());
     or_ok(
         items,
         if names_any {
@@ -90,36 +90,29 @@ pub fn marks(policy: &Policy, nodes: &Nodes) -> Vec<Item> {
         // Pools may share a taint or a label, and a node that is complete for one is no fault of the other.
         let is_complete =
             |node: &Node| policy.pools.iter().any(|pool| node.has_taint_of(pool) && node.has_label_of(pool));
-        let remedy = |faulty: &[&str], what: String, command: String| {
-            let is_in_a_group = |name: &&str| {
-                nodes.named(name).is_some_and(|node| NODE_GROUP_LABELS.iter().any(|key| node.label(key).is_some()))
-            };
+        let mut lack = |faulty: Vec<&str>, [has, lacks]: [&str; 2], value: String, caution: &str| {
+            let is_in_a_group = |node: &Node| NODE_GROUP_LABELS.iter().any(|key| node.label(key).is_some());
             // A change to such a node goes with it, and its autoscaler would plan by the template anyway.
-            if faulty.iter().any(is_in_a_group) {
-                format!("Add {what} to the template of their node group.")
-            } else {
-                command
+            let remedy = match faulty.iter().filter_map(|name| nodes.named(name)).any(is_in_a_group) {
+                true => format!("Add the {lacks} {value} to the template of their node group."),
+                false => format!("kubectl {lacks} node NODE {value}{caution}"),
+            };
+            if !faulty.is_empty() {
+                items.push(fail(
+                    format!("nodes with the {has} of pool \"{name}\" lack its {lacks}: {}", some_of(faulty)),
+                    remedy,
+                ));
             }
         };
-        let unlabelled = names(&|node| node.has_taint_of(pool) && !is_complete(node));
-        if !unlabelled.is_empty() {
-            let remedy = remedy(&unlabelled, format!("the label {label}"), format!("kubectl label node NODE {label}"));
-            items.push(fail(
-                format!("nodes with the taint of pool \"{name}\" lack its label: {}", some_of(unlabelled)),
-                remedy,
-            ));
-        }
-        let untainted = names(&|node| node.has_label_of(pool) && !is_complete(node));
-        if !untainted.is_empty() {
-            let evicts =
-                if taint.effect == Effect::NoExecute { " (this evicts the pods that do not tolerate it)" } else { "" };
-            let remedy =
-                remedy(&untainted, format!("the taint {taint}"), format!("kubectl taint node NODE {taint}{evicts}"));
-            items.push(fail(
-                format!("nodes with the label of pool \"{name}\" lack its taint: {}", some_of(untainted)),
-                remedy,
-            ));
-        }
+        let evicts =
+            if taint.effect == Effect::NoExecute { " (this evicts the pods that do not tolerate it)" } else { "" };
+        lack(names(&|node| node.has_taint_of(pool) && !is_complete(node)), ["taint", "label"], label.to_string(), "");
+        lack(
+            names(&|node| node.has_label_of(pool) && !is_complete(node)),
+            ["label", "taint"],
+            taint.to_string(),
+            evicts,
+        );
     }
     let reserves_any = policy.pools.iter().any(|pool| pool.has_nodes());
     or_ok(

@@ -29,7 +29,7 @@ pub async fn examine(cluster: &Cluster) -> anyhow::Result<Vec<Item>> {
     let ours = ListParams::default().labels(&labels.join(",")).fields(&format!("metadata.namespace={namespace}"));
     let visit =
         |pod: &StoredPod<'_>| problems.extend(problem(pod).map(|why| format!("pod {} {why}", &*pod.metadata.name)));
-    cluster.each_pod_that(ours, visit, |_| {}).await?;
+    cluster.each_pod(ours, visit).await?;
 
     let (ready, wanted) = (status.ready_replicas.unwrap_or(0), spec.replicas.unwrap_or(1));
     let tally = format!("{ready} of {wanted} are ready");

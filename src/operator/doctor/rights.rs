@@ -2,12 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
-use kube::api::PostParams;
-
 use super::item::{Item, advice, fail, ok};
 use crate::cluster::{ApiError, Cluster};
-use crate::rules::users::implied_groups;
+
 use crate::runner::{Executor, Manager};
 use crate::text::some_of;
 
@@ -92,23 +89,5 @@ pub async fn events_in_log(cluster: &Cluster, managers: &[Manager]) -> anyhow::R
 }
 
 async fn is_allowed(cluster: &Cluster, user: &str, verb: &str, path: &str, namespace: &str) -> Result<bool, ApiError> {
-    let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
-    let attributes = ResourceAttributes {
-        verb: Some(verb.into()),
-        resource: Some(resource.into()),
-        subresource: Some(subresource.into()),
-        namespace: (resource != "namespaces").then(|| namespace.into()),
-        ..ResourceAttributes::default()
-    };
-    let spec = SubjectAccessReviewSpec {
-        user: Some(user.into()),
-        groups: Some(implied_groups(user)),
-        resource_attributes: Some(attributes),
-        ..Default::default()
-    };
-    let answer = cluster
-        .all()
-        .create(&PostParams::default(), &SubjectAccessReview { spec, ..SubjectAccessReview::default() })
-        .await?;
-    Ok(answer.status.is_some_and(|status| status.allowed))
+    cluster.is_allowed(Some(user), verb, path, if path == "namespaces" { "" } else { namespace }).await
 }

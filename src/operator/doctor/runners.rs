@@ -161,7 +161,7 @@ impl Runner<'_> {
             );
         }
         let fit = fit(pod.spec, nodes);
-        let names = |nodes: &[&Node]| some_of(nodes.iter().map(|node| &*node.name).collect());
+        let names = |nodes: &[&Node]| some_of(nodes.iter().map(|node| &node.name));
         let unfit: Vec<&Node> = fit.open.iter().copied().filter(|node| !can_run_helper(pod, node)).collect();
         let obstacles = || fit.lines(|_| "").join("; ");
         if !unfit.is_empty() {

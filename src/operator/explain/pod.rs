@@ -22,47 +22,33 @@ use crate::text::{OneLine, some_of};
 const READ_THE_LOG: &str = "The job's log says how its script ended: pass it with --log.";
 
 pub enum Job<'a> {
-    /// A pod by name. With no namespace given, all are searched.
-    Pod {
-        namespace: Option<&'a str>,
-        name: &'a str,
-    },
+    /// A pod's namespace and name. With no namespace, all are searched.
+    Pod(Option<&'a str>, &'a str),
     Url(&'a str),
 }
 
 /// `policy` tells what runner-gate added, where it is installed.
 pub async fn of_job(cluster: &Cluster, job: Job<'_>, policy: Option<&Policy>) -> anyhow::Result<Explanation> {
     let (namespace, name) = match job {
-        Job::Pod { namespace: Some(namespace), name } => (Some(namespace.to_owned()), name.to_owned()),
-        Job::Pod { name, .. } => {
+        Job::Pod(Some(namespace), name) => (Some(namespace.to_owned()), name.to_owned()),
+        Job::Pod(None, name) => {
             ensure!(is_account_name(name), "\"{}\" is neither a pod's name nor a job's URL", OneLine(name));
             let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
-            (
-                find(cluster, by_name, |_| true)
-                    .await
-                    .context("name its namespace with -n")?
-                    .map(|(namespace, _)| namespace),
-                name.to_owned(),
-            )
+            let found = find(cluster, by_name, |_| true).await.context("name its namespace with -n")?;
+            (found.map(|(namespace, _)| namespace), name.to_owned())
         }
         Job::Url(url) => match find(cluster, ListParams::default(), |pod| is_at(pod, url)).await? {
             Some((namespace, name)) => (Some(namespace), name),
-            None => {
-                return Ok(Explanation::of(format!("That job's pod is gone. {READ_THE_LOG}"), None));
-            }
+            None => return Ok(Explanation::of(format!("That job's pod is gone. {READ_THE_LOG}"), None)),
         },
     };
-    let json = match &namespace {
-        Some(namespace) => match cluster.clone().pod_json(namespace.clone(), name.clone()).await {
-            Err(error) if matches!(error.downcast_ref(), Some(ApiError::Refused { code: 404, .. })) => None,
-            json => Some(json?),
-        },
-        None => None,
-    };
-    match json {
-        Some(json) => of_pod(cluster, &json, policy).await,
-        None => of_events(cluster, namespace.as_deref(), &name).await,
+    if let Some(namespace) = &namespace {
+        match cluster.clone().pod_json(namespace.clone(), name.clone()).await {
+            Err(error) if matches!(error.downcast_ref(), Some(ApiError::Refused { code: 404, .. })) => {}
+            json => return of_pod(cluster, &json?, policy).await,
+        }
     }
+    of_events(cluster, namespace.as_deref(), &name).await
 }
 
 /// The namespace and name of the last such pod.
@@ -77,7 +63,7 @@ async fn find(
             found = Some((pod.metadata.namespace.to_string(), pod.metadata.name.to_string()));
         }
     };
-    cluster.each_pod_that(params, visit, |_| {}).await?;
+    cluster.each_pod(params, visit).await?;
     Ok(found)
 }
 
@@ -148,7 +134,7 @@ fn with_obstacles(
         // A request for the whole pod replaces those of its containers.
         let of_containers =
             || spec["containers"].as_array().into_iter().flatten().filter_map(request).collect::<Vec<_>>().join("+");
-        let open = some_of(fit.open.iter().map(|node| &*node.name).collect());
+        let open = some_of(fit.open.iter().map(|node| &node.name));
         let sum = request(spec).unwrap_or_else(of_containers);
         finding.details.push(format!("request {}={sum} is more than is free on {open}", OneLine(resource)));
         finding.cause = "no_room";

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use super::marks::PoolNodes;
 use crate::decide::Node;
 use crate::pod::gitlab::PER_JOB_NAMESPACES;
@@ -26,7 +28,7 @@ pub struct Settings<'m> {
     tolerates_none: bool,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Entry<'m> {
     pub namespace: &'m str,
     pub account: &'m str,
@@ -56,14 +58,8 @@ pub fn pools<'m>(managers: &'m [Manager], nodes: Option<&[&Node]>) -> Vec<Draft<
             drafts.len() - 1
         });
         let draft = &mut drafts[index];
-        if !draft.runners.contains(&unit.entry) {
-            draft.runners.push(unit.entry.clone());
-        }
-        for note in unit.notes.iter().cloned().chain(notes) {
-            if !draft.notes.contains(&note) {
-                draft.notes.push(note);
-            }
-        }
+        draft.runners = draft.runners.drain(..).chain([unit.entry.clone()]).unique().collect();
+        draft.notes = draft.notes.drain(..).chain(unit.notes.clone()).chain(notes).unique().collect();
     }
     // One manager's name would mislead on the jobs of the others.
     for index in 0..drafts.len() {
@@ -92,12 +88,8 @@ impl<'m> Candidate<'m> {
     fn new(manager: &'m Manager, executor: &'m Executor, all: &[&Executor], nodes: Option<&[&Node]>) -> Self {
         let mut notes: Vec<String> = manager.guesses.iter().map(|guess| format!("Guessed: {guess}.")).collect();
         let mut marks = PoolNodes::of(executor, nodes, &mut notes);
-        let mut placement =
-            if marks.label.as_ref().is_some_and(|label| executor.required_labels().any(|each| each == *label)) {
-                "require"
-            } else {
-                "prefer"
-            };
+        let is_required = marks.label.as_ref().is_some_and(|label| executor.required_labels().contains(label));
+        let mut placement = if is_required { "require" } else { "prefer" };
         notes.extend(executor.wrong_helper().into_iter().chain(executor.caveats()));
         let arch = arch(manager, executor, &marks, nodes.unwrap_or_default(), &mut notes);
         let tolerates_none = marks.taints.is_empty();
@@ -136,12 +128,8 @@ impl<'m> Candidate<'m> {
         // Never a new account: jobs may rely on rights that were given to `default`.
         let account = executor.account.as_deref().filter(|_| !is_per_job);
         let settings = Settings { marks, placement, arch, account, tolerates_none };
-        Self {
-            manager,
-            entry: Entry { namespace: &manager.namespace, account: &manager.account, job_namespaces },
-            settings,
-            notes,
-        }
+        let entry = Entry { namespace: &manager.namespace, account: &manager.account, job_namespaces };
+        Self { manager, entry, settings, notes }
     }
 
     fn name(&self) -> &str {

@@ -68,7 +68,7 @@ pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<
     for (path, found) in finder.finish() {
         match found {
             Ok(manager) => managers.push(manager),
-            Err(error) if named.contains(&&*path) => return Err(error).context(path.display().to_string()),
+            Err(error) if named.contains(&&*path) => return Err(error.context(path.display().to_string())),
             Err(error) => notes.push(format!("{} was left out: {error}", path.display())),
         }
     }

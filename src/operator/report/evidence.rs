@@ -7,7 +7,6 @@ use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::ReplicationController;
 use k8s_openapi::api::node::v1::RuntimeClass;
 use kube::Resource;
-use kube::api::ListParams;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -80,7 +79,7 @@ pub async fn templates(cluster: &Cluster, managers: &[Manager]) -> anyhow::Resul
     let (mut cases, mut classes) = (Vec::new(), RuntimeClasses::new());
     let keep =
         |class: Value| drop(classes.insert(text(&class["metadata"]["name"]).into(), class["scheduling"].clone()));
-    cluster.each::<RuntimeClass, _>(ListParams::default(), keep).await?;
+    cluster.each::<RuntimeClass, _>(keep).await?;
     add_workloads::<Deployment>(cluster, &classes, &mut cases).await?;
     add_workloads::<ReplicaSet>(cluster, &classes, &mut cases).await?;
     add_workloads::<ReplicationController>(cluster, &classes, &mut cases).await?;
@@ -103,7 +102,7 @@ async fn add_workloads<K: Resource<DynamicType = ()>>(
     cases: &mut Vec<Case>,
 ) -> anyhow::Result<()> {
     let visit = |workload: Value| cases.extend(of_workload(&K::kind(&()), &workload, classes));
-    cluster.each::<K, _>(ListParams::default(), visit).await
+    cluster.each::<K, _>(visit).await
 }
 
 fn of_workload(kind: &str, workload: &Value, classes: &RuntimeClasses) -> Option<Case> {

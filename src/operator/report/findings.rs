@@ -1,7 +1,6 @@
 //! What `report` found. Times are RFC 3339, in UTC.
 
-use std::time::{Duration, SystemTime};
-
+use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use crate::ledger::Tally;
@@ -140,7 +139,5 @@ impl Serialize for Seen {
 }
 
 pub(super) fn in_words(time: u64) -> String {
-    const END_OF_YEAR_9999: u64 = 253_402_300_799;
-    let time = SystemTime::UNIX_EPOCH + Duration::from_secs(time.min(END_OF_YEAR_9999));
-    humantime::format_rfc3339_seconds(time).to_string()
+    Timestamp::from_second(time.try_into().unwrap_or(i64::MAX)).unwrap_or(Timestamp::MAX).to_string()
 }

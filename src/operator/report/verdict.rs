@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1 as core;
-use kube::api::ListParams;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -28,12 +27,7 @@ const NEVER_KNOWN: &str = "a pod that is made less often than the period, and ha
 type Predicted<'c> = Vec<(&'c Case, Prediction)>;
 
 /// `draft` is judged in place of the installed policy.
-pub async fn report(
-    cluster: &Cluster,
-    draft: Option<Policy>,
-    since: Duration,
-    progress: impl FnMut(usize),
-) -> anyhow::Result<Report> {
+pub async fn report(cluster: &Cluster, draft: Option<Policy>, since: Duration) -> anyhow::Result<Report> {
     let (installed, ledger) = (installed::policy(cluster).await?, installed::ledger(cluster).await?);
     let replicas =
         membership::listed(cluster).await.map_err(|error| format!("the replicas' Lease cannot be read: {error}"));
@@ -43,7 +37,7 @@ pub async fn report(
     let mut tallies: Vec<PoolTally> = policy.pools.iter().map(|_| PoolTally::default()).collect();
     let recorded = evidence::recorded(&ledger.lines, from);
     let mut templates = evidence::templates(cluster, &workloads::find(cluster).await?).await?;
-    let mut pods = stored_pods(cluster, &snapshot, &mut tallies, progress).await?;
+    let mut pods = stored_pods(cluster, &snapshot, &mut tallies).await?;
     // The ledger knows who creates such a pod, which the pod itself does not say.
     let known: HashSet<_> = recorded.iter().map(|case| (&case.namespace, &case.workload, spec_of(case))).collect();
     pods.retain(|(case, _)| {
@@ -94,14 +88,9 @@ async fn stored_pods(
     cluster: &Cluster,
     snapshot: &Snapshot,
     tallies: &mut [PoolTally],
-    mut progress: impl FnMut(usize),
 ) -> anyhow::Result<Vec<(Case, bool)>> {
-    let (mut cases, mut count) = (BTreeMap::<_, (Case, bool)>::new(), 0);
+    let mut cases = BTreeMap::<_, (Case, bool)>::new();
     let visit = |json: Box<RawValue>| {
-        count += 1;
-        if count % 500 == 0 {
-            progress(count);
-        }
         let (Ok(pod), Ok(value)) =
             (serde_json::from_str::<StoredPod<'_>>(json.get()), serde_json::from_str::<Value>(json.get()))
         else {
@@ -125,7 +114,7 @@ async fn stored_pods(
         let (known, is_running) = cases.entry(key).or_insert((case, false));
         (known.time, *is_running) = (known.time.max(time), *is_running || !pod.has_ended());
     };
-    cluster.each::<core::Pod, _>(ListParams::default(), visit).await?;
+    cluster.each::<core::Pod, _>(visit).await?;
     Ok(cases.into_values().collect())
 }
 

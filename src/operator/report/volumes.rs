@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::PersistentVolume;
-use kube::api::ListParams;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -25,7 +24,7 @@ impl Volumes {
             let spec = json!({"affinity": affinity, "tolerations": [{"operator": "Exists"}]});
             volumes.insert((text(&claim["namespace"]).into(), text(&claim["name"]).into()), spec);
         };
-        cluster.each::<PersistentVolume, _>(ListParams::default(), keep).await?;
+        cluster.each::<PersistentVolume, _>(keep).await?;
         Ok(Self(volumes))
     }
 
