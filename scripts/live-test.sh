@@ -43,7 +43,7 @@ scripts/apt-install.sh dumb-init=dumb-init pgrep=procps python3=python3
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 scripts/node/link-tools.sh "${KUBERNETES_VERSION:-1.34.3}" "$work/bin"
-ln -s "$(scripts/tool.sh helmfile helmfile=1.5.2)" "$work/bin"
+ln -s "$(scripts/tool.sh helmfile helmfile=1.5.2)" "$(scripts/tool.sh docker docker-cli=29.5.2)" "$work/bin"
 unshare --mount scripts/node/build-images.sh "$work"
 export PATH=$work/bin:$PATH
 unshare --mount scripts/live/pack-image.sh "$runner" "$helper" "$work"

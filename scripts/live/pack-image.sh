@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Packs the given runner and helper, with a shell, git and kubectl, into DIRECTORY/runner.tar. That one image serves as
-# the manager's, the helper's and the job's. Run it under `unshare --mount`.
+# Packs the given runner and helper, with a shell, git, kubectl and docker, into DIRECTORY/runner.tar. That one image
+# serves as the manager's, the helper's and the job's. Run it under `unshare --mount`.
 set -euo pipefail
 runner=$1 helper=$2 out=${3:?usage: pack-image.sh RUNNER HELPER DIRECTORY}
 
@@ -24,6 +24,7 @@ chroot "$root" /bin/busybox --install -s /bin
 add /bin/bash /bin/bash
 add "$(command -v dumb-init)" /usr/bin/dumb-init
 add "$(command -v kubectl)" /usr/bin/kubectl
+add "$(command -v docker)" /usr/bin/docker
 add "$runner" /usr/bin/gitlab-runner
 add "$helper" /usr/bin/gitlab-runner-helper
 add "$(command -v git)" /usr/bin/git

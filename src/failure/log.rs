@@ -18,13 +18,14 @@ const MAX_LINE_BYTES: usize = 4096;
 /// How many last lines are kept of the failed command's output, and of what the cluster said.
 const MAX_LINES: usize = 40;
 const SCRIPT: &str = "step_script";
+const SOURCES: &str = "get_sources";
 const PREPARATION: &str = "prepare_script";
 /// The stages whose failure fails the job, by the runner's heading. `None` is one that only follows.
 const HEADINGS: [(&str, Option<&str>); 16] = [
     ("Preparing the \"", Some("prepare_executor")),
     ("Preparing environment", Some(PREPARATION)),
-    ("Getting source from Git repository", Some("get_sources")),
-    ("Cloning repository...", Some("get_sources")),
+    ("Getting source from Git repository", Some(SOURCES)),
+    ("Cloning repository...", Some(SOURCES)),
     ("Restoring cache", Some("restore_cache")),
     ("Downloading artifacts", Some("download_artifacts")),
     ("Executing \"step_", Some(SCRIPT)),
@@ -39,6 +40,15 @@ const HEADINGS: [(&str, Option<&str>); 16] = [
     ("Cleaning up ", None),
 ];
 
+/// What the helper prints in a stage.
+const HELPERS_LINES: [(&str, &str); 5] = [
+    ("Fetching changes", SOURCES),
+    ("Created fresh repository", SOURCES),
+    ("fatal: unable to access '", SOURCES),
+    ("ERROR: Downloading artifacts", "download_artifacts"),
+    ("ERROR: Uploading artifacts", "upload_artifacts_on_success"),
+];
+
 /// A time, the stream, and `+` where the line goes on from the one before.
 static PREFIX: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[0-9]{4}-[0-9-]{5}T[0-9:.]+Z ([0-9a-f]{2})[OE]([ +]|$)"));
 static SECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"section_(start|end):[0-9]+:[a-zA-Z0-9_.-]+(\[[^\]]*\])?"));
@@ -51,7 +61,7 @@ static WAITING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"Waiting for pod ([a-z0-9-]+)/([a-z0-9.-]+) to be running(?: on the node ([a-z0-9.-]+))?")
 });
 static EXIT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"exit (?:code|status):? ([0-9]+)|Error executing in Docker Container: ([0-9]+)"));
+    LazyLock::new(|| pattern(r"exit (?:code|status) ([0-9]+)|Error executing in Docker Container: ([0-9]+)"));
 
 #[derive(Default)]
 pub struct JobLog {
@@ -68,6 +78,8 @@ pub struct JobLog {
     pub cluster: Vec<String>,
     command: Option<String>,
     had_node: bool,
+    /// The stage is known from a heading or a command, and not only from output.
+    has_stage: bool,
     is_stage_over: bool,
     is_error_open: bool,
     /// Only a failed command can be explained for another executor than Kubernetes.
@@ -157,7 +169,8 @@ impl JobLog {
             self.is_stage_over = stage.is_none();
             self.is_other_executor |= line.starts_with("Preparing the") && !line.contains("kubernetes");
             if stage.is_some() {
-                (self.stage, self.command, self.error, self.has_gap) = (*stage, None, None, false);
+                (self.stage, self.command, self.error, self.has_gap, self.has_stage) =
+                    (*stage, None, None, false, true);
                 self.output.clear();
             }
         } else if let Some(found) = WAITING.captures(line).filter(|_| is_preparing) {
@@ -191,20 +204,19 @@ impl JobLog {
     fn add_output(&mut self, line: &str) {
         match line.strip_prefix("$ ") {
             Some(command) => {
-                // Old runners print no heading for the script.
-                if self.stage.is_none() || (self.stage == Some("get_sources") && !self.has_streams) {
+                // Old runners print no heading for the script, and an excerpt may leave it out.
+                if self.stage.is_none() || !self.has_streams {
                     self.stage = Some(SCRIPT);
                 }
-                (self.command, self.has_gap) = (Some(clipped(command)), false);
+                (self.command, self.has_gap, self.has_stage) = (Some(clipped(command)), false, true);
                 self.output.clear();
             }
             None => {
                 // An excerpt may lack the heading of the stage that failed.
-                let is_helpers = |text: &str| !self.has_streams && line.contains(text);
-                if is_helpers("ERROR: Downloading artifacts") {
-                    self.stage = Some("download_artifacts");
-                } else if is_helpers("ERROR: Uploading artifacts") {
-                    self.stage = Some("upload_artifacts_on_success");
+                let found = HELPERS_LINES.iter().find(|(start, _)| !self.has_streams && line.contains(start));
+                match found {
+                    Some((_, SOURCES)) if self.stage == Some(SCRIPT) => {}
+                    found => self.stage = found.map(|(_, stage)| *stage).or(self.stage),
                 }
                 self.output.push_back(clipped(line));
                 self.output.drain(..self.output.len().saturating_sub(MAX_LINES));
@@ -250,7 +262,7 @@ impl JobLog {
         // An eviction or a cancellation also ends a command by a signal.
         let is_signal = code.parse().is_ok_and(|code: u32| (129..=159).contains(&code));
         let by_cluster = self.in_cluster().filter(|_| is_signal);
-        Some(by_cluster.unwrap_or(if is_signal || self.has_gap || self.stage.is_none() {
+        Some(by_cluster.unwrap_or(if is_signal || self.has_gap || !self.has_stage {
             found.into_likely()
         } else {
             found
@@ -259,15 +271,11 @@ impl JobLog {
 
     fn in_output(&self) -> Option<Diagnosis> {
         let is_script = self.has_gap || self.stage.is_none_or(|stage| stage == SCRIPT);
-        let mut lines = Vec::from_iter(&self.output);
-        let nothing = String::new();
-        lines.insert(0, &nothing);
-        let found = diagnose(if is_script { Source::Script } else { Source::Transfer }, &lines)?;
+        let (source, nothing) = (if is_script { Source::Script } else { Source::Transfer }, String::new());
+        let lines = Vec::from_iter([&nothing].into_iter().chain(&self.output));
+        let found = diagnose(source, &lines)?;
         // A command may print an error and carry on, so only one near its end is proof.
-        let near_end = diagnose(
-            if is_script { Source::Script } else { Source::Transfer },
-            &lines[lines.len().saturating_sub(4)..],
-        );
+        let near_end = diagnose(source, &lines[lines.len().saturating_sub(4)..]);
         Some(if near_end.is_some_and(|late| late.cause.id == found.cause.id) { found } else { found.into_likely() })
     }
 

@@ -42,10 +42,11 @@ fn each_log_of_a_real_runner_gives_the_cause_that_was_staged() {
             staged.unwrap_or(if log.contains("Job succeeded") { "fine" } else { "rejected/runner_gate" }.into());
         let utf16: Vec<u8> = format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         for saved in [[b"\xff\n", log.replace('\n', "\r\n").as_bytes()].concat(), utf16] {
-            assert_eq!(cause_of(saved), expected, "{name}");
+            let is_likely = ["container_died", "docker_daemon", "slow_start"].iter().any(|it| name.contains(it));
+            assert_eq!(cause_of(saved), expected.clone() + if is_likely { "?" } else { "" }, "{name}");
         }
     }
-    assert!(failures >= 25, "only {failures} failures are recorded");
+    assert!(failures >= 35, "only {failures} failures are recorded");
 }
 
 #[test]
@@ -197,9 +198,36 @@ fn an_excerpt_is_never_surer_than_its_words() {
         (
             format!("ERROR: Uploading artifacts to coordinator... too large archive\n{exit}"),
             "artifacts_too_large",
-            "sure",
+            "likely",
         ),
         (format!("some output\n{exit}"), "script_failed", "likely"),
+        ("ERROR: Job failed (system failure): ConfigMap \"a\" is invalid: []: Too long".into(), "invalid_pod", "sure"),
+        ("ERROR: Job failed: ([always]) are not allowed by AllowedPullPolicies".into(), "cannot_pull/policy", "sure"),
+        ("ERROR: Job failed (system failure): prepare environment: pod not found".into(), "pod_deleted", "likely"),
+        (format!("fatal: unable to access 'https://a/': Could not resolve host: a\n{exit}"), "clone/dns", "likely"),
+        (
+            format!("$ git push\nfatal: unable to access 'https://a/': Could not resolve host: a\n{exit}"),
+            "script_failed",
+            "sure",
+        ),
+        (format!("Getting source from Git repository\nfatal: reference is not a tree\n{exit}"), "clone", "sure"),
+        (
+            format!("Getting source from Git repository\nmkdir: /builds: Permission denied\n{exit}"),
+            "clone/permissions",
+            "sure",
+        ),
+        (
+            format!("Downloading artifacts\nERROR: Downloading artifacts from coordinator... not found\n{exit}"),
+            "artifacts",
+            "sure",
+        ),
+        (
+            "$ make\nERROR: Job failed (system failure): Error in container svc-0: exit code: 1, reason: 'Error'"
+                .into(),
+            "container_died",
+            "likely",
+        ),
+        ("$ make\nERROR: Job failed: pod \"a\" status is \"Failed\"".into(), "container_died", "likely"),
         (
             "Job failed (system failure): prepare environment: etcdserver: request timed out".into(),
             "api_unreachable",

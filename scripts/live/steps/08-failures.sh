@@ -5,7 +5,8 @@ start python3 scripts/live/gitlab.py 127.0.0.1 8930 "$gitlab"
 use_pool "nodes: {$dedicated_nodes, placement: require}"
 install_runner gitlab-runner 'poll_timeout = 20
 cpu_request_overwrite_max_allowed = "500"
-memory_limit_overwrite_max_allowed = "1Gi"
+memory_request_overwrite_max_allowed = "1Ti"
+memory_limit_overwrite_max_allowed = "1Ti"
 ephemeral_storage_limit_overwrite_max_allowed = "1Gi"
 node_selector_overwrite_allowed = ".*"
 service_account_overwrite_allowed = "^absent$"
@@ -51,13 +52,18 @@ will_fail cannot_pull/platform image=localhost:8930/200/app:1
 will_fail cannot_pull/certificate "image=$node_ip:6443/app:1"
 will_fail cannot_pull/network image=localhost:1/app:1
 will_fail cannot_pull/policy image=localhost/absent:1 pull=never
-will_fail overwrite_refused KUBERNETES_MEMORY_LIMIT=2Gi
+will_fail overwrite_refused KUBERNETES_MEMORY_LIMIT=2Ti
 will_fail account_missing KUBERNETES_SERVICE_ACCOUNT_OVERWRITE=absent
 explained unschedulable/{requests,selector} no_shell cannot_pull/name
 says "the Event names the rule that runner-gate added" "policy adds the node selector dedicated=gitlab-runner" cat "$gitlab/$waiting.log"
 
+# A kubelet pulls one image at a time, so this pull, which hangs, comes after the others.
+iptables --table raw --insert OUTPUT --protocol tcp --dport 2 --jump DROP
+will_fail slow_start image=localhost:2/app:1
 will_fail evicted/disk_limit KUBERNETES_EPHEMERAL_STORAGE_LIMIT=5Mi script='head -c 20000000 /dev/zero >big' script='sleep 80'
 will_fail script_failed script='echo Evicted OOMKilled ErrImagePull' script='ls /absent'
+will_fail docker_daemon DOCKER_HOST=tcp://localhost:2375 script='docker ps'
+will_fail docker_daemon/tls "DOCKER_HOST=tcp://$node_ip:6443" script='docker ps'
 will_fail job_timeout timeout=12 script='sleep 80'
 will_fail clone/dns GIT_STRATEGY=clone
 will_fail clone/network GIT_STRATEGY=clone "host=$node_ip:1"
@@ -71,6 +77,40 @@ explained evicted/drain
 # On cgroup v1 the kill may leave no mark on the pod, and the cause is then only likely.
 run_job KUBERNETES_MEMORY_LIMIT=64Mi script='tail /dev/zero'
 says "explain finds a memory kill" '"cause": "out_of_memory"' runner-gate explain --output json --log "$gitlab/$job.log"
+
+will_fail container_died script='sleep 80'
+wait_for 60 "the job runs" is_sleeping
+helper=$(kubectl --namespace gitlab-runner get pod "$(pod_of_job)" --output json |
+  jq --raw-output '.status.containerStatuses[] | select(.name == "helper").containerID | ltrimstr("containerd://")')
+on_node node tasks kill --all --signal KILL "$helper"
+explained
+
+# The job takes more than half of what the node has, and so does a pod of higher priority.
+most=$(kubectl get node node --output json | jq '.status.allocatable.memory | rtrimstr("Ki") | tonumber * 0.6 | floor')Ki
+will_fail preempted "KUBERNETES_MEMORY_REQUEST=$most" "KUBERNETES_MEMORY_LIMIT=$most" script='sleep 80'
+wait_for 60 "the job runs" is_sleeping
+kubectl --namespace kube-system run urgent --image alpine:3 --overrides "$(jq --null-input --arg most "$most" '{spec: {
+  priorityClassName: "system-cluster-critical", nodeSelector: {dedicated: "gitlab-runner"}, tolerations: [{operator: "Exists"}],
+  containers: [{name: "a", image: "alpine:3", command: ["true"], resources: {requests: {memory: $most}}}]}}')" >/dev/null
+explained preempted
+kubectl --namespace kube-system delete pod urgent >/dev/null
+
+kubectl taint nodes --all other=team:NoSchedule >/dev/null
+will_fail unschedulable/taint
+explained unschedulable/taint
+kubectl taint nodes --all other- >/dev/null
+
+# No kubelet stands behind this node, which takes no pod.
+kubectl create --filename - >/dev/null <<'YAML'
+apiVersion: v1
+kind: Node
+metadata: {name: full, labels: {dedicated: gitlab-runner, disk: full, kubernetes.io/arch: amd64}}
+status: {allocatable: {cpu: "64", memory: 256Gi, pods: "0"}, conditions: [{type: Ready, status: "True"}]}
+YAML
+wait_for 30 "the full node is open" bash -c "kubectl get node full --output json | jq --exit-status '.spec.taints == null'"
+will_fail unschedulable/pod_limit KUBERNETES_NODE_SELECTOR_DISK=disk=full
+explained unschedulable/pod_limit
+kubectl delete node full >/dev/null
 
 will_fail node_lost script='sleep 80'
 wait_for 60 "the job runs" is_sleeping
@@ -100,8 +140,14 @@ webhook() {
 refused_while quota 'exceeded quota' <<<'{"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}}'
 refused_while limit_range 'cpu' <<<'{"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small"},
   "spec": {"limits": [{"type": "Container", "max": {"cpu": "1"}}]}}'
+kubectl create --filename - >/dev/null <<<'{"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingAdmissionPolicy",
+  "metadata": {"name": "other"}, "spec": {"validations": [{"expression": "false"}],
+    "matchConstraints": {"resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}]}}}'
+refused_while rejected denied <<<'{"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingAdmissionPolicyBinding",
+  "metadata": {"name": "other"}, "spec": {"policyName": "other", "validationActions": ["Deny"]}}'
+kubectl delete validatingadmissionpolicy other >/dev/null
+wait_for 30 "the API server admits pods again" is_refused 'created'
 refused_while webhook_unreachable refused < <(webhook https://127.0.0.1:1)
-iptables --table raw --insert OUTPUT --protocol tcp --dport 2 --jump DROP
 refused_while webhook_slow 'failed calling.*\(deadline\|imeout\)' < <(webhook https://127.0.0.1:2)
 iptables --table raw --delete OUTPUT --protocol tcp --dport 2 --jump DROP
 
@@ -112,3 +158,14 @@ explained
 kubectl label namespace gitlab-runner pod-security.kubernetes.io/enforce- >/dev/null
 
 says "doctor says that the runner shows Events" "ok: these runners show why" doctor_lines "job log"
+
+install_runner gitlab-runner 'poll_timeout = 10
+[[runners.kubernetes.volumes.pvc]]
+name = "absent"
+mount_path = "/cache"'
+will_fail unschedulable/volume
+explained unschedulable/volume
+# With a host of its own, the runner no longer takes the CA from its pod.
+install_runner gitlab-runner "host = \"https://$node_ip:6443\""
+will_fail manager_credentials
+explained
