@@ -32,11 +32,7 @@ pub fn build<'e>(pod: Pod<'_>, edits: impl Iterator<Item = &'e Edit>) -> Patch {
             }
             Edit::Annotation(entry) => {
                 builder.ensure("metadata", metadata.is_some());
-                builder.set(
-                    "metadata/annotations",
-                    metadata.is_some_and(|metadata| metadata.annotations.is_present()),
-                    entry,
-                );
+                builder.set("metadata/annotations", metadata.is_some_and(|it| it.annotations.is_present()), entry);
             }
             Edit::Tolerate(_) => builder.append("spec/tolerations", spec.tolerations.is_present(), edit.value()),
             Edit::Select(label) => builder.set("spec/nodeSelector", spec.node_selector.is_present(), label),
@@ -70,18 +66,16 @@ pub fn build<'e>(pod: Pod<'_>, edits: impl Iterator<Item = &'e Edit>) -> Patch {
 /// For a pod that the API server has injected: what is left to do to `pod`, which its runner sent as `sent`.
 pub fn finish<'e>(pod: Pod<'_>, sent: Pod<'_>, edits: impl Iterator<Item = &'e Edit> + Clone) -> Patch {
     let mut patch = build(pod, edits.clone().filter(|edit| !edit.is_in(pod)));
-    let remove = |parent: &str, key: &str| {
-        PatchOperation::Remove(RemoveOperation { path: pointer(parent).with_trailing_token(key) })
-    };
+
     // The API server gives a job its helper's architecture without knowing whether that leaves it a node.
     let gained_arch =
         pod.spec.node_selector.get(ARCH_LABEL).is_some() && sent.spec.node_selector.get(ARCH_LABEL).is_none();
     if gained_arch && !edits.filter_map(Edit::selector).any(|label| label.key == ARCH_LABEL) {
-        patch.0.push(remove("spec/nodeSelector", ARCH_LABEL));
+        patch.0.push(removal(pointer("spec/nodeSelector").with_trailing_token(ARCH_LABEL)));
     }
     // A patch for the record alone would cost the API server as much as the injection.
     if !patch.is_empty() {
-        patch.0.push(remove("metadata/annotations", native_record::ANNOTATION));
+        patch.0.push(removal(pointer("metadata/annotations").with_trailing_token(native_record::ANNOTATION)));
     }
     patch
 }
@@ -107,8 +101,7 @@ impl Builder<'_> {
     fn drop_token(&mut self) {
         let spec = self.pod.spec;
         let Some(volume) = spec.token_volume() else { return };
-        let mut remove =
-            |path: String| self.operations.push(PatchOperation::Remove(RemoveOperation { path: pointer(&path) }));
+        let mut remove = |path: String| self.operations.push(removal(pointer(&path)));
         for (field, containers) in [("initContainers", &spec.init_containers), ("containers", &spec.containers)] {
             for (index, container) in containers.iter().enumerate() {
                 // Last first, so that a removal does not shift the next one.
@@ -155,6 +148,10 @@ impl Builder<'_> {
     fn add(&mut self, path: PointerBuf, value: Value) {
         self.operations.push(PatchOperation::Add(AddOperation { path, value }));
     }
+}
+
+fn removal(path: PointerBuf) -> PatchOperation {
+    PatchOperation::Remove(RemoveOperation { path })
 }
 
 fn pointer(path: &str) -> PointerBuf {

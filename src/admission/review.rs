@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::outcome::{Fault, Outcome, Route};
 use super::patch;
 use super::request::{Malformed, Read, Request};
-use crate::decide::{self, Decision, Snapshot, StepBudget, stored};
+use crate::decide::{self, Decision, Engine, Snapshot, stored};
 use crate::pod::{Object, Pod, parse_bounded};
 
 /// The label on the ConfigMap that the self-check sends as a dry run.
@@ -27,24 +27,13 @@ pub fn pod_to_fetch<'r>(snapshot: &Snapshot, route: Route, request: &'r Request<
     let node = &request.object.as_ref()?.target.name;
     let is_binding = route == Route::Validate && request.kind.kind == "Binding";
     // After a panic here, the review meets it again and reports it.
-    let is_needed =
-        is_binding && catch_unwind(AssertUnwindSafe(|| needs_pod(snapshot, request, node))).unwrap_or(false);
-    is_needed.then(|| (&*request.namespace, request.object_name()))
+    let needs_pod = AssertUnwindSafe(|| stored::binding_needs_pod(snapshot, request.requester(), node));
+    (is_binding && catch_unwind(needs_pod).unwrap_or(false)).then(|| (&*request.namespace, request.object_name()))
 }
 
 /// Judges a request. `fetched` is the JSON of the pod that [`pod_to_fetch`] asked for, if it could be had.
-pub fn review<'p>(
-    snapshot: &'p Snapshot,
-    budget: &StepBudget,
-    route: Route,
-    request: &Request<'_>,
-    fetched: Option<&[u8]>,
-) -> Outcome<'p> {
-    failing_open(|| judge(snapshot, budget, route, request, fetched))
-}
-
-fn needs_pod(snapshot: &Snapshot, request: &Request<'_>, node: &str) -> bool {
-    stored::binding_needs_pod(snapshot, request.requester(), node)
+pub fn review<'p>(engine: &Engine<'p>, route: Route, request: &Request<'_>, fetched: Option<&[u8]>) -> Outcome<'p> {
+    failing_open(|| judge(engine, route, request, fetched))
 }
 
 fn failing_open<'p>(judge: impl FnOnce() -> Result<Outcome<'p>, Fault>) -> Outcome<'p> {
@@ -54,8 +43,7 @@ fn failing_open<'p>(judge: impl FnOnce() -> Result<Outcome<'p>, Fault>) -> Outco
 }
 
 fn judge<'p>(
-    snapshot: &'p Snapshot,
-    budget: &StepBudget,
+    engine: &Engine<'p>,
     route: Route,
     request: &Request<'_>,
     fetched: Option<&[u8]>,
@@ -66,12 +54,9 @@ fn judge<'p>(
     let Some(object) = &request.object else { return Ok(Outcome::default()) };
     if let Some(pod) = request.pod().filter(|_| request.sub_resource.is_empty()) {
         // Validation must see the pod as it will be stored, whatever its record claims.
-        let as_sent = request
-            .as_sent
-            .as_deref()
-            .and_then(Object::pod)
-            .filter(|sent| route == Route::Mutate && decide::is_injected(snapshot, request.requester(), *sent));
-        let decisions = judge_pod(snapshot, budget, route, request, as_sent.unwrap_or(pod));
+        let as_sent = request.as_sent.as_deref().and_then(Object::pod).filter(|_| route == Route::Mutate);
+        let as_sent = as_sent.filter(|sent| engine.is_injected(request.requester(), *sent));
+        let decisions = judge_pod(engine, route, request, as_sent.unwrap_or(pod));
         let edits = decisions.iter().filter(|decision| decision.is_applied()).flat_map(|decision| &decision.edits);
         let patch = match as_sent {
             Some(sent) => patch::finish(pod, sent, edits),
@@ -85,50 +70,42 @@ fn judge<'p>(
             return Ok(Outcome { probe: is_probe.then_some(route), ..Outcome::default() });
         }
         (_, Route::Mutate) => Vec::new(),
-        ("Binding", _) if needs_pod(snapshot, request, &object.target.name) => {
+        ("Binding", _) if stored::binding_needs_pod(engine.snapshot, request.requester(), &object.target.name) => {
             let (stored, is_whole) =
                 parse_bounded::<Object<'_>>(fetched.ok_or(Fault::Lookup)?).map_err(|_| Fault::Unreadable)?;
             match stored.pod().ok_or(Fault::Lookup)? {
-                pod if is_whole && decide::is_tractable(snapshot, budget, pod) => {
-                    stored::binding(snapshot, &request.namespace, pod, &object.target.name)
+                pod if is_whole && engine.is_tractable(pod) => {
+                    stored::binding(engine.snapshot, &request.namespace, pod, &object.target.name)
                 }
-                pod => decide::oversized(snapshot, request.requester(), pod),
+                pod => engine.oversized(request.requester(), pod),
             }
         }
         (kind, _) => match object.template() {
-            Some(template) if decide::is_tractable(snapshot, budget, template) => {
-                decide::workload(snapshot, budget, request.requester(), kind, template)
-            }
+            Some(template) if engine.is_tractable(template) => engine.workload(request.requester(), kind, template),
             _ => Vec::new(),
         },
     };
     Ok(Outcome { decisions, ..Outcome::default() })
 }
 
-fn judge_pod<'p>(
-    snapshot: &'p Snapshot,
-    budget: &StepBudget,
-    route: Route,
-    request: &Request<'_>,
-    pod: Pod<'_>,
-) -> Vec<Decision<'p>> {
+fn judge_pod<'p>(engine: &Engine<'p>, route: Route, request: &Request<'_>, pod: Pod<'_>) -> Vec<Decision<'p>> {
     let requester = request.requester();
     let old = request.old_object.as_deref().and_then(Object::pod);
-    let is_readable = request.read == Read::Whole
-        && [pod].into_iter().chain(old).all(|pod| decide::is_tractable(snapshot, budget, pod));
+    let is_readable = request.read == Read::Whole && [pod].into_iter().chain(old).all(|pod| engine.is_tractable(pod));
     let decisions = match (&*request.operation, old, route) {
-        ("CREATE" | "UPDATE", ..) if !is_readable => decide::oversized(snapshot, requester, pod),
-        ("CREATE", _, Route::Mutate) => return decide::mutate(snapshot, budget, requester, pod),
-        ("CREATE", ..) => decide::validate(snapshot, budget, requester, pod),
-        ("UPDATE", Some(old), _) => decide::update(snapshot, budget, requester, old, pod),
+        ("CREATE" | "UPDATE", ..) if !is_readable => engine.oversized(requester, pod),
+        ("CREATE", _, Route::Mutate) => return engine.mutate(requester, pod),
+        ("CREATE", ..) => engine.validate(requester, pod),
+        ("UPDATE", Some(old), _) => engine.update(requester, old, pod),
         _ => return Vec::new(),
     };
     if route == Route::Validate {
         return decisions;
     }
     // An update that is put right is judged at validation, in that form.
-    let restored = old.filter(|_| is_readable).map(|old| decide::restore(snapshot, old, pod)).unwrap_or_default();
-    if restored.is_empty() { decide::rejections_ahead_of_backstop(snapshot, decisions) } else { restored }
+    let restored =
+        old.filter(|_| is_readable).map(|old| decide::restore(engine.snapshot, old, pod)).unwrap_or_default();
+    if restored.is_empty() { engine.rejections_ahead_of_backstop(decisions) } else { restored }
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ impl Cluster {
         namespace: &str,
     ) -> Result<bool, ApiError> {
         let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
+        let namespace = if resource == "namespaces" { "" } else { namespace };
         let attributes =
             json!({"verb": verb, "resource": resource, "subresource": subresource, "namespace": namespace});
         let (kind, spec) = match user {

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use futures_util::{StreamExt, stream};
 use kube::Api;
 use kube::api::ApiResource;
@@ -71,9 +71,8 @@ async fn until_it_fails<P: Clone + Debug + Default + DeserializeOwned + Send + '
     let longest_silence = Duration::from_secs(config.timeout.unwrap_or_default().into()) + PATIENCE;
     let started = Instant::now();
     loop {
-        let Ok(next) = timeout(longest_silence, news.next()).await else {
-            bail!("the API server has been silent for {longest_silence:?}")
-        };
+        let next = timeout(longest_silence, news.next()).await.ok();
+        let next = next.with_context(|| format!("the API server has been silent for {longest_silence:?}"))?;
         let Some(burst) = next.context("the watch ended")? else {
             // A list that works proves little if the watch after it always fails.
             if started.elapsed() > PATIENCE / 2 {

@@ -15,12 +15,13 @@ use super::error::ApiError;
 use super::registration::{Configuration, KINDS, MUTATING_PREFIX, PROBE_WEBHOOK, Registration};
 use crate::ledger::{self, Ledger};
 use crate::policy::{self, Policy};
+use crate::text::json::items;
 
 /// Every webhook configuration in the cluster, ours or not.
 pub async fn configurations(cluster: &Cluster) -> anyhow::Result<Vec<Configuration>> {
     let mut all = Vec::new();
     for kind in KINDS {
-        let objects = cluster.policies("v1", kind).list(&ListParams::default()).await.map_err(ApiError::from);
+        let objects = cluster.admission("v1", kind).list(&ListParams::default()).await.map_err(ApiError::from);
         for object in objects.context("cannot list webhook configurations")? {
             all.push(Configuration::new(kind, object)?);
         }
@@ -88,8 +89,7 @@ pub async fn has_endpoints(cluster: &Cluster, namespace: &str, name: &str) -> Re
     let Some(service) = cluster.within::<Service>(namespace).get_opt(name).await? else { return Ok(false) };
     let params = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
     let slices = serde_json::json!(cluster.within::<EndpointSlice>(namespace).list(&params).await?.items);
-    let mut endpoints =
-        slices.as_array().into_iter().flatten().filter_map(|slice| slice["endpoints"].as_array()).flatten();
+    let mut endpoints = items(&slices).flat_map(|slice| items(&slice["endpoints"]));
     Ok(service.spec.is_some_and(|spec| spec.external_name.is_some())
         || endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false))
 }

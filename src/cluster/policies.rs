@@ -29,7 +29,8 @@ impl Cluster {
         Ok(None)
     }
 
-    pub fn policies(&self, version: &str, kind: &str) -> Api<DynamicObject> {
+    /// The API of any kind in the group of admission policies and webhook configurations.
+    pub fn admission(&self, version: &str, kind: &str) -> Api<DynamicObject> {
         Api::all_with(self.client.clone(), &resource(version, kind))
     }
 }

@@ -37,7 +37,7 @@ impl Registration {
     pub async fn read(cluster: &Cluster) -> anyhow::Result<Self> {
         let (mut found, objects) = (Vec::new(), objects(&cluster.installation));
         for (kind, name) in &objects {
-            let object = cluster.policies("v1", kind).get_opt(name).await.map_err(ApiError::from)?;
+            let object = cluster.admission("v1", kind).get_opt(name).await.map_err(ApiError::from)?;
             found.extend(object.map(|object| Configuration::new(kind, object)).transpose()?);
         }
         let [(_, mutating), (_, validating)] = objects;

@@ -41,7 +41,7 @@ where
 impl Configuration {
     /// Takes ownership of the given fields of each webhook, and reads the result back.
     pub(super) async fn own(&mut self, cluster: &Cluster, manager: &str, webhooks: Vec<Value>) -> Result<(), ApiError> {
-        let (api, fields) = (cluster.policies("v1", self.kind), json!({"webhooks": webhooks}));
+        let (api, fields) = (cluster.admission("v1", self.kind), json!({"webhooks": webhooks}));
         *self = Self::new(self.kind, apply(&api, &self.object, manager, fields).await?)?;
         Ok(())
     }

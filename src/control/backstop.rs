@@ -29,8 +29,8 @@ pub struct Installed {
 impl Installed {
     pub async fn find(cluster: &Cluster) -> Result<Option<Self>, ApiError> {
         let name = cluster.installation.child(SUFFIX);
-        let policy = cluster.policies("v1", VALIDATING).get_opt(&name).await?;
-        let binding = cluster.policies("v1", VALIDATING_BINDING).get_opt(&name).await?;
+        let policy = cluster.admission("v1", VALIDATING).get_opt(&name).await?;
+        let binding = cluster.admission("v1", VALIDATING_BINDING).get_opt(&name).await?;
         Ok(policy.zip(binding).map(|(policy, binding)| Self { policy, binding }))
     }
 
@@ -86,7 +86,7 @@ impl Native for Installed {
     async fn write(&mut self, cluster: &Cluster, backstop: &Backstop) -> Result<(), ApiError> {
         let spec = json!(backstop);
         let fields = json!({"metadata": {"annotations": {CHECKSUM: checksum_of(&spec)}}, "spec": spec});
-        self.policy = apply(&cluster.policies("v1", VALIDATING), &self.policy, MANAGER, fields).await?;
+        self.policy = apply(&cluster.admission("v1", VALIDATING), &self.policy, MANAGER, fields).await?;
         Ok(())
     }
 
@@ -100,7 +100,7 @@ impl Native for Installed {
             }
             _ => return Ok(()),
         };
-        apply(&cluster.policies("v1", VALIDATING_BINDING), &self.binding, MANAGER, fields).await.map(drop)
+        apply(&cluster.admission("v1", VALIDATING_BINDING), &self.binding, MANAGER, fields).await.map(drop)
     }
 }
 

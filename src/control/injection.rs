@@ -32,7 +32,7 @@ impl Installed {
         let Some(version) = cluster.mutating_version().await? else { return Ok(None) };
         let mut specs = Specs::new();
         for suffix in [PLACEMENT, ACCOUNT] {
-            let found = cluster.policies(version, MUTATING).get_opt(&cluster.installation.child(suffix)).await?;
+            let found = cluster.admission(version, MUTATING).get_opt(&cluster.installation.child(suffix)).await?;
             specs.extend(found.map(|mut policy| (suffix, suspension::ignored(policy.data["spec"].take()))));
         }
         Ok(Some(Self { version, specs }))
@@ -48,7 +48,7 @@ impl Installed {
 
     /// The chart's binding for the policy with this suffix.
     pub async fn binding(&self, cluster: &Cluster, suffix: &str) -> Result<Option<DynamicObject>, ApiError> {
-        let bindings = cluster.policies(self.version, MUTATING_BINDING);
+        let bindings = cluster.admission(self.version, MUTATING_BINDING);
         Ok(bindings.get_opt(&cluster.installation.child(suffix)).await?)
     }
 }
@@ -89,7 +89,7 @@ impl Native for Installed {
 
     async fn lift(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
         for suffix in std::mem::take(&mut self.specs).into_keys() {
-            let (api, name) = (cluster.policies(self.version, MUTATING), cluster.installation.child(suffix));
+            let (api, name) = (cluster.admission(self.version, MUTATING), cluster.installation.child(suffix));
             match api.delete(&name, &DeleteParams::default()).await.map_err(ApiError::from) {
                 Ok(_) | Err(ApiError::Refused { code: 404, .. }) => {}
                 Err(error) => return Err(error),
@@ -115,7 +115,7 @@ impl Native for Installed {
             let name = cluster.installation.child(suffix);
             let mut policy = DynamicObject::new(&name, &resource(self.version, MUTATING)).data(json!({"spec": spec}));
             policy.owner_references_mut().extend(owner.clone());
-            let (api, params) = (cluster.policies(self.version, MUTATING), PatchParams::apply("runner-gate").force());
+            let (api, params) = (cluster.admission(self.version, MUTATING), PatchParams::apply("runner-gate").force());
             if let Err(error) = api.patch(&name, &params, &Patch::Apply(policy)).await {
                 self.lift(cluster).await?;
                 return Err(error.into());

@@ -45,7 +45,7 @@ pub struct Replicas {
 }
 
 pub struct Membership<'a> {
-    cluster: &'a Cluster,
+    pub cluster: &'a Cluster,
     /// This replica's annotation. An older replica's key sorts first.
     pub key: String,
     /// Set while the ledger cannot be written, so that `report` knows that it is behind.

@@ -65,10 +65,10 @@ impl<'a> Publisher<'a> {
             }
             self.state.set_registered();
             let version = self.version();
-            is_well &= self.backstop.keep(self.cluster, self.state, self.membership, &version).await;
+            is_well &= self.backstop.keep(self.state, self.membership, &version).await;
             // A policy that is written afresh would lack the condition that suspends it.
             if self.suspension != Some(Suspension::All) {
-                is_well &= self.injection.keep(self.cluster, self.state, self.membership, &version).await;
+                is_well &= self.injection.keep(self.state, self.membership, &version).await;
             }
             let recheck = Instant::now() + if is_well { RECHECK } else { Duration::ZERO };
             let held_off = self.attempts().map(|attempts| attempts.backoff.until());
@@ -120,8 +120,8 @@ impl<'a> Publisher<'a> {
     }
 
     async fn lift_outdated(&mut self, version: Checksums) {
-        self.backstop.lift_outdated(self.cluster, self.membership, &version).await;
-        self.injection.lift_outdated(self.cluster, self.membership, &version).await;
+        self.backstop.lift_outdated(self.membership, &version).await;
+        self.injection.lift_outdated(self.membership, &version).await;
         sleep_until(self.backstop.lifting_until.max(self.injection.lifting_until)).await;
     }
 

@@ -92,7 +92,8 @@ impl<N: Native> Reconciler<N> {
     }
 
     /// Lifts any rules that are not this version's. It tries once: the old policy must not outlast an outage.
-    pub async fn lift_outdated(&mut self, cluster: &Cluster, membership: &Membership<'_>, version: &Checksums) {
+    pub async fn lift_outdated(&mut self, membership: &Membership<'_>, version: &Checksums) {
+        let cluster = membership.cluster;
         let lift = async {
             let is_shared = agree::<N>(membership.announce(version.clone()).await.ok().as_ref(), version);
             let Ok(mut installed) = N::read(cluster).await? else { return Ok(false) };
@@ -109,13 +110,8 @@ impl<N: Native> Reconciler<N> {
     }
 
     /// Returns whether all went well.
-    pub async fn keep(
-        &mut self,
-        cluster: &Cluster,
-        state: &State,
-        membership: &Membership<'_>,
-        version: &Checksums,
-    ) -> bool {
+    pub async fn keep(&mut self, state: &State, membership: &Membership<'_>, version: &Checksums) -> bool {
+        let cluster = membership.cluster;
         let (compiled, backoff, mut is_in_place) = (&self.compiled, &mut self.attempts.backoff, false);
         let mut is_unsupported = false;
         let publish = async {

@@ -55,12 +55,10 @@ pub async fn set(cluster: &Cluster, suspension: Option<Suspension>) -> anyhow::R
 
     let mut changed = 0;
     for (version, kind, name, is_off) in objects {
-        let api = cluster.policies(version, kind);
+        let api = cluster.admission(version, kind);
         let Some(found) = api.get_opt(&name).await.map_err(ApiError::from)? else { continue };
-        let mut fields = json!({
-            "apiVersion": format!("admissionregistration.k8s.io/{version}"), "kind": kind,
-            "metadata": {"name": name, "uid": found.uid()},
-        });
+        let mut fields = json!(found.types);
+        fields["metadata"] = json!({"name": name, "uid": found.uid()});
         if let Some(suspension) = suspension {
             fields["metadata"]["annotations"] = json!({ANNOTATION: <&str>::from(suspension)});
         }

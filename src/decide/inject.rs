@@ -1,19 +1,19 @@
 //! Goes through a pool's injections, leaving out what would break the job. What the pod already says wins.
 
 use super::account;
-use super::budget::StepBudget;
+
 use super::constraints::{conflicts_with, is_open};
 use super::decision::Decision;
+use super::engine::Engine;
 use super::platform::{self, Choice, Needs};
 use super::reach::Reach;
-use super::snapshot::Snapshot;
+
 use crate::pod::{MAX_ANNOTATION_BYTES, POOL_LABEL, gitlab};
 use crate::policy::{Label, Pool};
 use crate::rules::{Action, Edit, Grant, PoolRules, Reason, Subject};
 
 struct Injector<'p, 'a, 'r> {
-    snapshot: &'p Snapshot,
-    budget: &'a StepBudget,
+    engine: &'a Engine<'p>,
     own: &'a Subject<'r>,
     /// The pod with the selectors added so far.
     subject: Subject<'r>,
@@ -22,8 +22,7 @@ struct Injector<'p, 'a, 'r> {
 
 /// `None` if the pod needs nothing. `confined` is the decision that has already chosen the job's nodes.
 pub fn decide<'p>(
-    snapshot: &'p Snapshot,
-    budget: &StepBudget,
+    engine: &Engine<'p>,
     (pool, rules): (&'p Pool, &PoolRules),
     own: &Subject<'_>,
     confined: Option<&Decision<'_>>,
@@ -31,7 +30,7 @@ pub fn decide<'p>(
     let reason = if rules.roles.job.holds(own) { Reason::Job } else { Reason::Pause };
     let earlier = confined.map_or(&[][..], |confined| &confined.edits);
     let decision = Decision { edits: earlier.to_vec(), ..Decision::new(pool, Action::Inject, reason, String::new()) };
-    let mut injector = Injector { snapshot, budget, own, subject: Subject::new(own.requester, own.pod), decision };
+    let mut injector = Injector { engine, own, subject: Subject::new(own.requester, own.pod), decision };
     earlier.iter().filter_map(Edit::selector).for_each(|label| injector.subject.select(label.clone()));
     for injection in rules.injections.iter().filter(|each| confined.is_none() || !each.sends_to(pool)) {
         if injection.when.holds(&injector.subject) {
@@ -61,7 +60,7 @@ impl<'r> Injector<'_, '_, 'r> {
             }
             Grant::Edit(edit) => self.add(edit.clone()),
             Grant::Platform(arch) => self.place(arch),
-            Grant::Account(name) => match account::edits(self.snapshot, &self.subject, name) {
+            Grant::Account(name) => match account::edits(self.engine.snapshot, &self.subject, name) {
                 Ok(edits) => edits.into_iter().for_each(|edit| self.add(edit)),
                 Err(why) => {
                     self.decision.skipped.push((why.reason(), format!("service account {name} was not set: {why}")))
@@ -73,7 +72,7 @@ impl<'r> Injector<'_, '_, 'r> {
     fn place(&mut self, wanted: &'static str) {
         let pod = self.own.pod;
         let is_job = self.decision.reason == Reason::Job;
-        let has_helper = is_job && self.snapshot.rules.identity.has_gitlab_markers.holds(self.own);
+        let has_helper = is_job && self.engine.snapshot.rules.identity.has_gitlab_markers.holds(self.own);
         let needs = Needs {
             os: pod.spec.os.as_ref().map(|os| &*os.name).or((has_helper || !is_job).then(|| gitlab::helper_os(pod))),
             helper_arch: gitlab::helper_arch(pod).filter(|_| has_helper),
@@ -115,10 +114,12 @@ impl<'r> Injector<'_, '_, 'r> {
                 let bytes: usize = own.chain(ours).map(|(key, value)| key.len() + value.len()).sum();
                 (bytes > MAX_ANNOTATION_BYTES).then_some((Reason::Conflict, "the pod's annotations would pass 256 KiB"))
             }
-            Edit::Tolerate(taint) => (!self.snapshot.allow_lists.allows(self.own.requester.namespace, taint))
+            Edit::Tolerate(taint) => (!self.engine.snapshot.allow_lists.allows(self.own.requester.namespace, taint))
                 .then_some((Reason::TolerationForbidden, "the namespace's tolerationsWhitelist annotation forbids it")),
-            Edit::Select(label) | Edit::Prefer(label) => conflicts_with(&self.subject, label, &self.snapshot.nodes)
-                .then_some((Reason::Conflict, "the pod's own placement rules it out")),
+            Edit::Select(label) | Edit::Prefer(label) => {
+                conflicts_with(&self.subject, label, &self.engine.snapshot.nodes)
+                    .then_some((Reason::Conflict, "the pod's own placement rules it out"))
+            }
             _ => None,
         }
     }
@@ -128,7 +129,7 @@ impl<'r> Injector<'_, '_, 'r> {
     }
 
     fn reach(&self) -> Reach<'_, 'r> {
-        Reach { snapshot: self.snapshot, budget: self.budget, subject: &self.subject, edits: &self.decision.edits }
+        Reach { engine: self.engine, subject: &self.subject, edits: &self.decision.edits }
     }
 
     fn has_lost_toleration(&self) -> bool {

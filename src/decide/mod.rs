@@ -6,6 +6,7 @@ mod budget;
 mod confine;
 mod constraints;
 mod decision;
+mod engine;
 mod facts;
 mod guard;
 mod inject;
@@ -16,17 +17,14 @@ mod reservation;
 mod restore;
 pub mod scheduling;
 mod snapshot;
-mod stages;
 pub mod stored;
 
 pub use account::edits as account_edits;
 pub use allow_list::AllowLists;
 pub use budget::StepBudget;
 pub use decision::Decision;
+pub use engine::Engine;
 pub use facts::{Account, Accounts, Node, Nodes};
 pub use rejection::{application, exception_for};
 pub use restore::restore;
 pub use snapshot::{KnownAccounts, Snapshot};
-pub use stages::{
-    is_injected, is_tractable, mutate, oversized, rejections_ahead_of_backstop, update, validate, workload,
-};

@@ -45,7 +45,7 @@ pub fn arch(reach: Reach<'_, '_>, own: &Subject<'_>, needs: Needs<'_>, wanted: &
     let fits = |each: &Platform| hosts.contains(&&*each.arch);
     if needs.is_ours_to_place || is_bound || reach.includes(fits) {
         Choice::Add(edit)
-    } else if reach.includes(|_| true) || reach.budget.has_run_out() {
+    } else if reach.includes(|_| true) || reach.engine.budget.has_run_out() {
         Choice::Withhold(edit)
     } else if needs.helper_arch.is_some() || (Reach { subject: own, ..reach }).includes(fits) {
         Choice::Add(edit)

@@ -1,18 +1,17 @@
 //! The nodes on which a job could run right now.
 
-use super::budget::StepBudget;
 use super::constraints::alternatives;
+use super::engine::Engine;
 use super::facts::Node;
 use super::reservation::Reservation;
 use super::scheduling::untolerated;
-use super::snapshot::{Platform, Snapshot};
+use super::snapshot::Platform;
 use crate::policy::{Label, Taint};
 use crate::rules::{Action, Edit, Subject};
 
 #[derive(Clone, Copy)]
 pub struct Reach<'a, 'r> {
-    pub snapshot: &'a Snapshot,
-    pub budget: &'a StepBudget,
+    pub engine: &'a Engine<'a>,
     pub subject: &'a Subject<'r>,
     /// The tolerations among these count.
     pub edits: &'a [Edit],
@@ -24,14 +23,14 @@ impl Reach<'_, '_> {
     }
 
     pub fn includes_node(self, platform: impl Fn(&Platform) -> bool, test: impl Fn(&Node) -> bool) -> bool {
-        let nodes = self.snapshot.platforms.iter().filter(|each| platform(each)).flat_map(|each| &each.nodes);
+        let nodes = self.engine.snapshot.platforms.iter().filter(|each| platform(each)).flat_map(|each| &each.nodes);
         if nodes.clone().next().is_none() {
             return false;
         }
         let avoided = self.avoided();
         alternatives(self.subject).any(|each| {
             let steps = each.steps() + avoided.len() + self.subject.pod.spec.tolerations.len();
-            nodes.clone().take_while(|_| self.budget.affords(steps)).any(|node| {
+            nodes.clone().take_while(|_| self.engine.budget.affords(steps)).any(|node| {
                 each.matches(node)
                     && test(node)
                     && untolerated(self.subject.pod.spec, node).all(|taint| self.will_tolerate(taint))
@@ -46,15 +45,13 @@ impl Reach<'_, '_> {
 
     /// The labels that other pools will steer it away from.
     fn avoided(&self) -> Vec<&Label> {
-        let is_exempt = self.snapshot.rules.identity.is_exempt.holds(self.subject);
-        let steering = Reservation::against(self.snapshot, self.subject, self.budget).filter(
-            |Reservation { pool, rules, .. }| {
-                !is_exempt
-                    && Action::Steer.is_taken_in(pool.mode)
-                    && rules.nodes.tolerates.holds(self.subject)
-                    && !rules.is_excepted.holds(self.subject)
-            },
-        );
+        let is_exempt = self.engine.snapshot.rules.identity.is_exempt.holds(self.subject);
+        let steering = Reservation::against(self.engine, self.subject).filter(|Reservation { pool, rules, .. }| {
+            !is_exempt
+                && Action::Steer.is_taken_in(pool.mode)
+                && rules.nodes.tolerates.holds(self.subject)
+                && !rules.is_excepted.holds(self.subject)
+        });
         steering.filter_map(Reservation::label).collect()
     }
 }

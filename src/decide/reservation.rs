@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::budget::StepBudget;
 use super::constraints::{Alternative, alternatives};
 use super::decision::Decision;
+use super::engine::Engine;
 use super::facts::Node;
 use super::guard;
 use super::snapshot::Snapshot;
@@ -26,11 +27,8 @@ pub struct Reservation<'p, 's, 'r> {
 
 impl<'p, 's, 'r> Reservation<'p, 's, 'r> {
     /// Every pool that may hold nodes back from this pod.
-    pub fn against(
-        snapshot: &'p Snapshot,
-        subject: &'s Subject<'r>,
-        budget: &'s StepBudget,
-    ) -> impl Iterator<Item = Self> {
+    pub fn against(engine: &'s Engine<'p>, subject: &'s Subject<'r>) -> impl Iterator<Item = Self> {
+        let (snapshot, budget) = (engine.snapshot, &engine.budget);
         let goes_anywhere = snapshot.rules.identity.goes_anywhere.holds(subject);
         let pools = snapshot.rules.pools().filter(move |(pool, _)| !goes_anywhere && pool.has_nodes());
         // A pool holds nothing back from its own pods.

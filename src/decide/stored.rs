@@ -1,8 +1,8 @@
 //! Judges pods that already exist: for a binding, and for the scan. Their creators are not recorded.
 
-use super::budget::StepBudget;
 use super::constraints::alternatives;
 use super::decision::Decision;
+use super::engine::Engine;
 use super::reservation::Reservation;
 use super::snapshot::Snapshot;
 use super::{confine, inject, rejection};
@@ -47,8 +47,8 @@ pub fn binding<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>, node_n
         node.taints.iter().filter(|taint| snapshot.rules.pools().any(|(pool, _)| pool.taints.contains(taint)));
     let was_let_in = reserving.all(|taint| taint.effect == Effect::PreferNoSchedule || pod.spec.tolerates(taint))
         && alternatives(&looks).any(|each| each.matches(node));
-    let budget = StepBudget::full();
-    let reservations = Reservation::against(snapshot, if was_let_in { &looks } else { &stranger }, &budget);
+    let engine = Engine::new(snapshot);
+    let reservations = Reservation::against(&engine, if was_let_in { &looks } else { &stranger });
     let guarded = reservations
         .filter(|each| each.holds(node))
         .map(|each| each.unless_excepted(rejection::of_binding(each, node_name)));
@@ -58,9 +58,9 @@ pub fn binding<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>, node_n
 
 pub fn violations<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>) -> Vec<(Violation, &'p Pool)> {
     let (rules, subject) = (&snapshot.rules, Subject::stored(namespace, pod));
-    let budget = StepBudget::full();
+    let engine = Engine::new(snapshot);
     let is_exempt = rules.identity.is_exempt_namespace.holds(&subject);
-    let stray = Reservation::against(snapshot, &subject, &budget)
+    let stray = Reservation::against(&engine, &subject)
         .find(|each| !is_exempt && each.holds_named(&pod.spec.node_name) && !each.rules.is_excepted.holds(&subject));
     let uninjected =
         rules.injector(&subject).filter(|(_, pool)| pool.roles.job.holds(&subject) && pod.label(POOL_LABEL).is_none());
@@ -79,7 +79,7 @@ fn unfinished<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>) -> Opti
     sent.spec.as_mut()?.node_name = Text::default();
     let subject = Subject::stored(namespace, sent.pod()?);
     let is_job = rules.roles.job.holds(&subject);
-    let edits = inject::decide(snapshot, &StepBudget::full(), (pool, rules), &subject, None)?.edits;
+    let edits = inject::decide(&Engine::new(snapshot), (pool, rules), &subject, None)?.edits;
     let places = |edit: &&Edit| matches!(edit, Edit::Tolerate(_) | Edit::Select(_) | Edit::Require(..));
     (is_job && edits.iter().filter(places).any(|edit| !edit.is_in(pod))).then_some(pool)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::admission::{self, Route};
 use crate::cluster::facts::Facts;
 use crate::cluster::{DEFAULT_NAME, Projection, today};
-use crate::decide::{KnownAccounts, Snapshot, StepBudget};
+use crate::decide::{self, KnownAccounts, Snapshot};
 use crate::native::{backstop, filter};
 use crate::policy;
 use crate::rules::Rules;
@@ -30,7 +30,7 @@ impl Engine {
     /// Answers an AdmissionReview. `bound_pod` is the pod that a binding names.
     pub fn review(&self, route: Route, body: &[u8], bound_pod: Option<&[u8]>) -> anyhow::Result<Vec<u8>> {
         let request = admission::parse(body)?;
-        Ok(admission::review(&self.0, &StepBudget::full(), route, &request, bound_pod).to_json(&request.uid))
+        Ok(admission::review(&decide::Engine::new(&self.0), route, &request, bound_pod).to_json(&request.uid))
     }
 
     /// The routes of both ports. `bound_pod` is what a binding's lookup finds.

@@ -6,6 +6,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
 use crate::pod::{Pod, Requirement, Spec, Term, Toleration, gitlab};
+use crate::rules::Edit;
 use crate::rules::users::controller_of;
 use crate::text::clip;
 
@@ -118,11 +119,9 @@ fn placement(pod: Pod<'_>) -> Value {
 }
 
 fn term(term: &Term<'_>) -> Value {
-    let list = |requirements: &[Requirement<'_>]| -> Value {
-        let values = |each: &Requirement<'_>| each.values.iter().map(|value| &**value).collect::<Value>();
-        let one =
-            |each: &Requirement<'_>| json!({"key": &*each.key, "operator": &*each.operator, "values": values(each)});
-        requirements.iter().map(one).collect()
+    let one = |each: &Requirement<'_>| {
+        Edit::requirement(&each.key, &each.operator, &Vec::from_iter(each.values.iter().map(|it| &**it)))
     };
+    let list = |requirements: &[Requirement<'_>]| requirements.iter().map(one).collect::<Value>();
     json!({"matchExpressions": list(&term.match_expressions), "matchFields": list(&term.match_fields)})
 }

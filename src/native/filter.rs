@@ -78,7 +78,7 @@ impl Filter<'_> {
         let (rules, identity) = (self.rules, &self.rules.identity);
         let has_few_runners = rules.pools().map(|(pool, _)| pool.runners.len()).sum::<usize>() <= FEW_RUNNERS;
         let as_outsider =
-            rules.pools().map(|(_, pool)| all([self.said(node_offences(pool)), not(pool.roles.member.clone())]));
+            rules.pools().map(|(_, pool)| all([self.said(node_rules(pool)), not(pool.roles.member.clone())]));
         let is_bound = all([Field::NodeName.is(["*"]), Condition::IsCreation]);
         let nodes =
             self.concerns_nodes("object", is_bound, if has_few_runners { any(as_outsider) } else { Condition::ALWAYS });
@@ -136,7 +136,7 @@ impl Filter<'_> {
             "{many_tolerations} || size({pod}.spec.?nodeSelector.orValue({{}})) > 64 || size({terms}) > 16 \
              || {terms}.exists(t, size(t.?matchExpressions.orValue([])) + size(t.?matchFields.orValue([])) > 16)"
         );
-        let mentions = all([self.said(self.rules.pools().flat_map(|(_, pool)| node_offences(pool))), refinement]);
+        let mentions = all([self.said(self.rules.pools().flat_map(|(_, pool)| node_rules(pool))), refinement]);
         let concerns = any([is_bound, names_nodes(), mentions]).to_cel(scope);
         cel::all([self.guards_nodes(), says_anything, cel::any([is_large, concerns])])
     }
@@ -161,7 +161,7 @@ impl Filter<'_> {
     }
 }
 
-fn node_offences(pool: &PoolRules) -> impl Iterator<Item = &RejectionRule> {
+fn node_rules(pool: &PoolRules) -> impl Iterator<Item = &RejectionRule> {
     pool.nodes.aims.iter().chain(&pool.nodes.tolerations)
 }
 

@@ -118,9 +118,9 @@ fn spec(rules: &Rules, mut scope: Scope, additions: String, removals: &str, cond
     spec["matchConditions"][0]["expression"] = json!(condition);
     spec["mutations"][0]["jsonPatch"]["expression"] = json!(mutation);
     spec["variables"] = json!(scope.variables);
-    job_namespaces(rules)
-        .iter()
-        .for_each(|names| spec["matchConstraints"]["namespaceSelector"] = namespaces("In", json!(names)));
+    if let Some(names) = job_namespaces(rules) {
+        spec["matchConstraints"]["namespaceSelector"] = namespaces("In", json!(names));
+    }
     spec
 }
 

@@ -36,12 +36,19 @@ pub fn parse_bounded<'a, T: Deserialize<'a>>(json: &'a [u8]) -> serde_json::Resu
     Ok((parsed?, complete))
 }
 
-fn has_room() -> bool {
-    ENTRIES_LEFT.get() != Some(0)
-}
-
-fn count_entry() {
-    ENTRIES_LEFT.set(ENTRIES_LEFT.get().map(|left| left.saturating_sub(1)));
+/// Takes entries up to the review's limit, and then has `skip` pass over the rest.
+fn take<A, T, E>(
+    mut from: A,
+    next: impl Fn(&mut A) -> Result<Option<T>, E>,
+    skip: impl FnOnce(A) -> Result<IgnoredAny, E>,
+) -> Result<List<T>, E> {
+    let mut kept = Vec::new();
+    while ENTRIES_LEFT.get() != Some(0) {
+        let Some(entry) = next(&mut from)? else { return Ok(List(Some(kept))) };
+        ENTRIES_LEFT.set(ENTRIES_LEFT.get().map(|left| left.saturating_sub(1)));
+        kept.push(entry);
+    }
+    skip(from).map(|_| List(Some(kept)))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash, derive_more::Deref, derive_more::From)]
@@ -141,14 +148,8 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Reader<List<T>> {
     type Value = List<T>;
     null_is_default!("a list");
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-        let mut kept = Vec::new();
-        while has_room() {
-            let Some(item) = items.next_element()? else { return Ok(List(Some(kept))) };
-            count_entry();
-            kept.push(item);
-        }
-        IgnoredAny.visit_seq(items).map(|_| List(Some(kept)))
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+        take(items, A::next_element, |rest| IgnoredAny.visit_seq(rest))
     }
 }
 
@@ -156,14 +157,8 @@ impl<'de> Visitor<'de> for Reader<Map<'de>> {
     type Value = Map<'de>;
     null_is_default!("a map");
 
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
-        let mut kept = Vec::new();
-        while has_room() {
-            let Some(entry) = entries.next_entry()? else { return Ok(Map(List(Some(kept)))) };
-            count_entry();
-            kept.push(entry);
-        }
-        IgnoredAny.visit_map(entries).map(|_| Map(List(Some(kept))))
+    fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Self::Value, A::Error> {
+        take(entries, A::next_entry, |rest| IgnoredAny.visit_map(rest)).map(Map)
     }
 }
 

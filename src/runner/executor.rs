@@ -8,6 +8,7 @@ use super::labels::PodLabels;
 use crate::gitops::template::UNKNOWN;
 use crate::pod::{BASELINE_CAPABILITIES, gitlab};
 use crate::policy::{ARCH_LABEL, ARCH_LABELS, ARCHITECTURES, Label, OS_LABELS, Taint, is_account_name, is_namespace};
+use crate::text::json::{items, strings};
 
 const TERMS: &str = "/affinity/node_affinity/required_during_scheduling_ignored_during_execution/node_selector_terms";
 
@@ -55,18 +56,11 @@ impl Executor {
         let section = entry.get("kubernetes")?;
         let is_known = |value: &Value| !value.to_string().contains(UNKNOWN) && !value.to_string().contains('$');
         let word = |value: &Value| value.as_str().filter(|word| !word.is_empty() && is_known(value)).map(str::to_owned);
-        let map = |key: &str| {
-            let entries =
-                section[key].as_object().into_iter().flatten().filter(|(key, value)| is_known(&json!([key, value])));
-            entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
-        };
+        let map = |key: &str| strings(&section[key]).filter(|entry| is_known(&json!(entry))).collect();
         let expression = |key: &str| section[key].as_str().filter(|regex| !regex.is_empty()).map(str::to_owned);
-        let labels = section["pod_labels"].as_object().into_iter().flatten();
-        let labels = labels.filter(|entry| !json!(entry).to_string().contains(UNKNOWN));
-        let list = |value: Option<&Value>| value.and_then(Value::as_array).cloned().unwrap_or_default();
-        let terms = list(section.pointer(TERMS))
-            .into_iter()
-            .map(|term| list(term.get("match_expressions")).into_iter().filter(is_known).collect());
+
+        let terms = section.pointer(TERMS).into_iter().flat_map(items);
+        let terms = terms.map(|term| items(&term["match_expressions"]).filter(|it| is_known(it)).cloned().collect());
         let keys =
             ["namespace", "namespace_per_job", "service_account", "helper_image", "node_selector", "node_tolerations"];
         let mut unknown: Vec<&str> = keys.into_iter().filter(|key| !is_known(&section[key])).collect();
@@ -81,6 +75,7 @@ impl Executor {
             let is_set = section[key].as_str().is_some_and(|name| !name.is_empty()) || section[key].get(0).is_some();
             is_set && section["resource_availability_check_max_attempts"] != 0
         };
+        let labels = strings(&section["pod_labels"]);
         let mut executor = Self {
             default_helper_arch: word(&section["node_selector"][ARCH_LABEL]),
             helper_follows_manager: section["helper_image_autoset_arch_and_os"] == true,
@@ -104,7 +99,7 @@ impl Executor {
             tolerations: map("node_tolerations"),
             terms: terms.filter(|term: &Vec<Value>| !term.is_empty()).collect(),
             labels: PodLabels {
-                configured: labels.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect(),
+                configured: labels.filter(|entry| !json!(entry).to_string().contains(UNKNOWN)).collect(),
                 overwrite_allowed: expression("pod_labels_overwrite_allowed"),
             },
             namespace,
@@ -191,15 +186,16 @@ impl Executor {
 }
 
 pub(super) fn has_feature(entry: &Value, flag: &str) -> bool {
-    let mut variables = entry["environment"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let mut variables = items(&entry["environment"]).filter_map(Value::as_str);
     let in_environment = variables.any(|each| matches!(each.strip_prefix(flag), Some("=true" | "=1")));
     entry["feature_flags"][flag].as_bool().unwrap_or(in_environment)
 }
 
 fn is_privileged(section: &Value) -> bool {
     let exceeds_baseline = |added: &Value| {
-        let mut names = added.as_array().into_iter().flatten().filter_map(Value::as_str);
-        names.any(|name| !BASELINE_CAPABILITIES.contains(&name.trim_start_matches("CAP_")))
+        items(added)
+            .filter_map(Value::as_str)
+            .any(|name| !BASELINE_CAPABILITIES.contains(&name.trim_start_matches("CAP_")))
     };
     let contexts = ["build", "helper", "service", "init_permissions"];
     let mut contexts = contexts.iter().map(|name| &section[format!("{name}_container_security_context")]);

@@ -84,6 +84,10 @@ impl Manager {
         }
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = (&Self, &Executor)> {
+        self.executors.iter().map(move |executor| (self, executor))
+    }
+
     pub fn user(&self) -> String {
         format!("system:serviceaccount:{}:{}", self.namespace, self.account)
     }

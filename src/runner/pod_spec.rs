@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::executor::{Executor, has_feature};
 use crate::gitops::template::UNKNOWN;
-use crate::text::json::{items, text};
+use crate::text::json::{items, strings, text};
 use crate::text::yaml;
 
 const FEATURE: &str = "FF_USE_ADVANCED_POD_SPEC_CONFIGURATION";
@@ -47,8 +47,7 @@ impl Executor {
 
     /// `scheduling` holds a `nodeSelector` and `tolerations`, as a pod's spec and a RuntimeClass do.
     pub(super) fn add_scheduling(&mut self, scheduling: &Value) {
-        let selector = scheduling["nodeSelector"].as_object().into_iter().flatten();
-        self.selector.extend(selector.map(|(key, value)| (key.clone(), text(value).to_owned())));
+        self.selector.extend(strings(&scheduling["nodeSelector"]));
         self.tolerations.extend(items(&scheduling["tolerations"]).map(toleration));
     }
 }

@@ -27,10 +27,7 @@ async fn ready(Shared(state): Shared<Arc<State>>) -> (StatusCode, String) {
 
 async fn metrics(Shared(state): Shared<Arc<State>>) -> Response {
     let content_type = [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
-    for (facts, age) in state.ages() {
-        state.telemetry.metrics.facts_aged(facts, age);
-    }
-    match state.telemetry.metrics.encode() {
+    match state.metrics() {
         Ok(text) => (content_type, text).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }

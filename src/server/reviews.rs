@@ -15,7 +15,7 @@ use tokio::sync::Semaphore;
 use super::body::Budget;
 use super::state::State;
 use crate::admission::{self, Malformed, Route};
-use crate::decide::StepBudget;
+use crate::decide::{Engine, StepBudget};
 use crate::telemetry::Refusal;
 
 /// Half of the webhook's timeout, so that a slow API server still gets an answer with a warning.
@@ -63,9 +63,7 @@ pub fn router(state: Arc<State>, fetch_pod: FetchPod) -> Router {
         lookups: Semaphore::new(MAX_LOOKUPS),
     };
     let handler = |route: Route| {
-        post(
-            move |Shared(reviewer): Shared<Arc<Reviewer>>, body: Body| async move { reviewer.respond(route, body).await },
-        )
+        post(async move |Shared(reviewer): Shared<Arc<Reviewer>>, body: Body| reviewer.respond(route, body).await)
     };
     Router::new()
         .route("/mutate", handler(Route::Mutate))
@@ -127,8 +125,9 @@ impl Reviewer {
             (BoundPod::Fetched(json), _) => json,
         };
         let budget = if lane == Lane::Quick { StepBudget::quick() } else { StepBudget::full() };
-        let outcome = admission::review(&snapshot, &budget, route, &request, fetched);
-        if lane == Lane::Quick && budget.has_run_out() {
+        let engine = Engine { snapshot: &snapshot, budget };
+        let outcome = admission::review(&engine, route, &request, fetched);
+        if lane == Lane::Quick && engine.budget.has_run_out() {
             return Ok(Judged::NeedsTime);
         }
         let answer = outcome.to_json(&request.uid);

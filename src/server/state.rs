@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tokio::sync::watch;
 
@@ -53,8 +53,9 @@ impl State {
         self.confirmed.send_modify(|confirmed| _ = confirmed.insert(facts, Instant::now()));
     }
 
-    pub fn ages(&self) -> Vec<(&'static str, Duration)> {
-        self.confirmed.borrow().iter().map(|(facts, when)| (*facts, when.elapsed())).collect()
+    /// Renders the metrics, with the age of each kind of fact as of now.
+    pub fn metrics(&self) -> Result<String, std::fmt::Error> {
+        self.telemetry.metrics.encode(&self.confirmed.borrow())
     }
 
     pub fn certificate(&self) -> Option<Pair> {

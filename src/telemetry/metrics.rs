@@ -1,6 +1,7 @@
 //! Prometheus metrics. Every label value comes from a closed set or from the policy, never from a pod.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
@@ -114,10 +115,8 @@ impl Metrics {
         for refusal in Refusal::VARIANTS {
             self.refused.get_or_create(&[("cause", refusal.into())]).inc_by(0);
         }
-        for route in Route::VARIANTS {
-            for verdict in ReviewResult::VARIANTS {
-                self.reviews.get_or_create(&[("route", route.into()), ("result", verdict.into())]).inc_by(0);
-            }
+        for (route, result) in itertools::iproduct!(Route::VARIANTS, ReviewResult::VARIANTS) {
+            self.reviews.get_or_create(&[("route", route.into()), ("result", result.into())]).inc_by(0);
         }
     }
 
@@ -178,10 +177,6 @@ impl Metrics {
         self.reachable.get(&[]).is_none_or(|gauge| gauge.get() == 1)
     }
 
-    pub fn facts_aged(&self, kind: &'static str, age: Duration) {
-        self.facts_age.get_or_create(&[("kind", kind)]).set(age.as_secs().try_into().unwrap_or(i64::MAX));
-    }
-
     pub fn unpublished(&self, part: &'static str, is_so: bool) {
         self.unpublished.get_or_create(&[("part", part)]).set(is_so.into());
     }
@@ -194,8 +189,11 @@ impl Metrics {
         self.scan_findings.get_or_create(&[("kind", violation.into())]).set(count.try_into().unwrap_or(i64::MAX));
     }
 
-    /// Renders the metrics in the OpenMetrics text format.
-    pub fn encode(&self) -> Result<String, std::fmt::Error> {
+    /// Renders the metrics in the OpenMetrics text format. `confirmed` is when each kind of fact was last current.
+    pub fn encode(&self, confirmed: &BTreeMap<&'static str, Instant>) -> Result<String, std::fmt::Error> {
+        for (kind, when) in confirmed {
+            self.facts_age.get_or_create(&[("kind", kind)]).set(when.elapsed().as_secs().cast_signed());
+        }
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)
     }

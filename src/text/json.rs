@@ -11,3 +11,8 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
+
+/// The entries of a map whose values are strings.
+pub fn strings(map: &Value) -> impl Iterator<Item = (String, String)> {
+    map.as_object().into_iter().flatten().filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
+}

@@ -8,6 +8,6 @@ mod words;
 pub mod yaml;
 
 pub use checksum::checksum;
-pub use decode::{NotText, decode};
+pub use decode::decode;
 pub use one_line::{OneLine, clip};
 pub use words::{count, some_of};

@@ -5,36 +5,26 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use anyhow::{Context, Result, bail, ensure};
 use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::gitops::folder::MAX_INPUT_BYTES;
-use crate::text::{self, NotText, yaml};
+use crate::text::{self, yaml};
 
 /// The most values in one object that is judged. A job with 700 variables has about 2,500.
 const MAX_VALUES: usize = 25_000;
+const TOO_DEEP: &str = "it is nested too deeply";
 
+/// In a folder, such a file is skipped.
 #[derive(Debug, thiserror::Error)]
-pub enum Unreadable {
-    #[error("it is larger than the limit of 64 MiB; split it")]
-    TooLarge,
-    #[error(transparent)]
-    NotText(#[from] NotText),
+pub enum NotManifests {
     #[error("it is encrypted with git-crypt; unlock it first")]
     Encrypted,
-    #[error("{0}")]
-    Yaml(String),
     #[error("{0}; if this is a Helm template, pipe `helm template` to `check -`")]
     Template(String),
-    /// To YAML, a stray line and the JSON below it are one long string.
-    #[error("document {0} is plain text, not an object; remove any line above it that is not a # comment")]
-    PlainText(usize),
-    #[error("it holds over {MAX_VALUES} values, the limit for one object")]
-    TooManyValues,
-    #[error("it is nested too deeply")]
-    TooDeep,
 }
 
 /// The top level of an object, with its fields still as text.
@@ -50,13 +40,9 @@ type Fields<'j> = BTreeMap<Cow<'j, str>, &'j RawValue>;
 struct Json(Vec<u8>);
 
 /// Visits every object in the input, with lists opened.
-pub fn each_object(bytes: &[u8], visit: &mut impl FnMut(Object<'_>)) -> Result<(), Unreadable> {
-    if bytes.len() > MAX_INPUT_BYTES {
-        return Err(Unreadable::TooLarge);
-    }
-    if bytes.starts_with(b"\0GITCRYPT") {
-        return Err(Unreadable::Encrypted);
-    }
+pub fn each_object(bytes: &[u8], visit: &mut impl FnMut(Object<'_>)) -> Result<()> {
+    ensure!(bytes.len() <= MAX_INPUT_BYTES, "it is larger than the limit of 64 MiB; split it");
+    ensure!(!bytes.starts_with(b"\0GITCRYPT"), NotManifests::Encrypted);
     let text = text::decode(bytes)?;
     let text = yaml::with_plain_spaces(&text);
     let mut number = 0;
@@ -64,7 +50,10 @@ pub fn each_object(bytes: &[u8], visit: &mut impl FnMut(Object<'_>)) -> Result<(
         number += 1;
         match serde_json::from_str::<&RawValue>(json) {
             Ok(json) if !json.get().starts_with('"') => open_lists(json, None, 0, visit),
-            _ => Err(Unreadable::PlainText(number)),
+            // To YAML, a stray line and the JSON below it are one long string.
+            _ => bail!(
+                "document {number} is plain text, not an object; remove any line above it that is not a # comment"
+            ),
         }
     };
     // Tools such as jq write JSON objects one after another, which is not YAML.
@@ -74,18 +63,13 @@ pub fn each_object(bytes: &[u8], visit: &mut impl FnMut(Object<'_>)) -> Result<(
     }
     serde_saphyr::read_with_options(&mut text.as_bytes(), yaml::lenient()).try_for_each(|parsed| match parsed {
         Ok(Json(json)) => document(&String::from_utf8_lossy(&json)),
-        Err(error) if text.contains("{{") => Err(Unreadable::Template(yaml::cause(&error))),
-        Err(error) => Err(Unreadable::Yaml(yaml::cause(&error))),
+        Err(error) if text.contains("{{") => bail!(NotManifests::Template(yaml::cause(&error))),
+        Err(error) => bail!(yaml::cause(&error)),
     })
 }
 
 /// The API server leaves the kind off the items of a typed list, so `list` lends them its own.
-fn open_lists(
-    json: &RawValue,
-    list: Option<&Object<'_>>,
-    depth: u8,
-    visit: &mut impl FnMut(Object<'_>),
-) -> Result<(), Unreadable> {
+fn open_lists(json: &RawValue, list: Option<&Object<'_>>, depth: u8, visit: &mut impl FnMut(Object<'_>)) -> Result<()> {
     let fields = fields_of(json);
     let word = |key: &str| fields.get(key).and_then(|word| serde_json::from_str::<String>(word.get()).ok());
     let kind = word("kind").or_else(|| Some(list?.kind.strip_suffix("List")?.into())).unwrap_or_default();
@@ -93,7 +77,7 @@ fn open_lists(
         Object { kind, version: word("apiVersion").or_else(|| Some(list?.version.clone())).unwrap_or_default(), json };
     let items = fields.get("items").copied().filter(|_| object.kind.ends_with("List")).unwrap_or(json);
     match serde_json::from_str::<Option<Vec<&RawValue>>>(items.get()) {
-        Ok(_) if depth > 8 => Err(Unreadable::TooDeep),
+        Ok(_) if depth > 8 => bail!(TOO_DEEP),
         Ok(items) => items.into_iter().flatten().try_for_each(|item| open_lists(item, Some(&object), depth + 1, visit)),
         Err(_) => {
             visit(object);
@@ -119,13 +103,12 @@ impl Object<'_> {
             && !["/metadata", "/spec", "/request"].iter().any(|at| self.has(at))
     }
 
-    pub fn value(&self) -> Result<Value, Unreadable> {
+    pub fn value(&self) -> Result<Value> {
         // With escapes gone, every second piece between quotes is structure.
         let plain = self.json.get().replace(r"\\", "").replace(r#"\""#, "");
-        if plain.split('"').step_by(2).map(|piece| piece.matches([',', '{', '[']).count()).sum::<usize>() > MAX_VALUES {
-            return Err(Unreadable::TooManyValues);
-        }
-        serde_json::from_str(self.json.get()).map_err(|_| Unreadable::TooDeep)
+        let values: usize = plain.split('"').step_by(2).map(|piece| piece.matches([',', '{', '[']).count()).sum();
+        ensure!(values <= MAX_VALUES, "it holds over {MAX_VALUES} values, the limit for one object");
+        serde_json::from_str(self.json.get()).ok().context(TOO_DEEP)
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::request::FileRequest;
 use crate::admission::{self, Outcome, Request, Route};
-use crate::decide::{Snapshot, StepBudget};
+use crate::decide::{Engine, Snapshot};
 use crate::pod::HOSTNAME_LABEL;
 use crate::rules::{Action, Edit, Reason, TermTest};
 use crate::text::OneLine;
@@ -60,7 +60,7 @@ pub fn judge(snapshot: &Snapshot, source: &str, asked: FileRequest) -> anyhow::R
     for route in [Route::Mutate, Route::Validate] {
         let body = serde_json::to_vec(&review)?;
         let request = admission::parse(&body)?;
-        let outcome = admission::review(snapshot, &StepBudget::full(), route, &request, None);
+        let outcome = admission::review(&Engine::new(snapshot), route, &request, None);
         if let Some(fault) = outcome.fault {
             bail!("it cannot be judged, because {fault}");
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 
-use super::documents::{self, Unreadable};
+use super::documents::{self, NotManifests};
 use super::judge::{self, Judgement};
 use super::request::{self, Defaults};
 use super::runners::judge_runner;
@@ -72,16 +72,14 @@ impl<Tell: FnMut(Judgement)> Checker<'_, Tell> {
         self.finder.add_neighbours(files.iter().flatten().cloned());
         for file in files {
             let checked = file.map_err(anyhow::Error::from).and_then(|file| {
-                let is_whole = !folder::is_chart_template(&file) && !kustomizations.is_patch(&file);
-                is_whole.then(|| self.file(&file, &kustomizations.namespaces_of(&file))).transpose()
+                if folder::is_chart_template(&file) || kustomizations.is_patch(&file) {
+                    return Ok(None);
+                }
+                self.file(&file, &kustomizations.namespaces_of(&file)).map(Some)
             });
             match checked {
                 Ok(Some(())) => {}
-                Err(error)
-                    if !matches!(error.downcast_ref(), Some(Unreadable::Template(_) | Unreadable::Encrypted)) =>
-                {
-                    self.summary.failed(error)
-                }
+                Err(error) if !error.is::<NotManifests>() => self.summary.failed(error),
                 Ok(None) | Err(_) => self.summary.skipped += 1,
             }
         }

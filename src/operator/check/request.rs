@@ -51,7 +51,11 @@ pub fn of(
     let (pod, controller) = match users::controller_of(&kind) {
         _ if kind == "AdmissionReview" => return review(defaults, object.value()?["request"].take()).map(Some),
         None if kind == "Pod" && is_built_in => (object.value()?, None),
-        Some(controller) if is_built_in => (pod_of_workload(&checked(object.value()?)?)?, Some(controller)),
+        Some(controller) if is_built_in => {
+            let workload = object.value()?;
+            // Read as a whole first, so that an error names a field by its place in the workload.
+            (read(&workload).and(pod_of_workload(&workload))?, Some(controller))
+        }
         None if is_built_in && kind != "PodTemplate" && (object.has("/spec/containers") || has_template()) => {
             bail!("it holds a pod's spec, but its kind \"{}\" is not one that Kubernetes knows", OneLine(&kind))
         }
@@ -107,12 +111,6 @@ fn review(defaults: &Defaults, mut request: Value) -> anyhow::Result<FileRequest
 pub fn user_info(user: &str, groups: &[String]) -> Value {
     let groups = [groups, &users::implied_groups(user)].concat();
     json!({"username": user, "groups": groups})
-}
-
-/// Reads the workload once as a whole, so that an error names a field by its place in it.
-fn checked(workload: Value) -> anyhow::Result<Value> {
-    read(&workload)?;
-    Ok(workload)
 }
 
 fn pod_of_workload(workload: &Value) -> anyhow::Result<Value> {

@@ -1,6 +1,5 @@
 //! Makes each check that the cluster allows.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -12,7 +11,7 @@ use crate::cluster::registration::Registration;
 use crate::cluster::{Cluster, facts, installed};
 use crate::control::suspension::Suspension;
 use crate::decide::{Accounts, Nodes};
-use crate::policy::Policy;
+use crate::policy::{Mode, Policy};
 use crate::rules::Rules;
 use crate::runner::workloads;
 
@@ -48,13 +47,12 @@ pub async fn examine(cluster: &Cluster, is_installed: bool, preview: Option<Poli
         None if is_installed => Some(installed::policy(cluster).await),
         preview => preview.map(Ok),
     };
-    let rules = loaded.and_then(|loaded| {
-        let (policy, item) = installation::policy(loaded);
-        list.add("policy", item);
-        policy.map(Rules::new).map(Arc::new)
-    });
+    if let Some(loaded) = &loaded {
+        list.add("policy", installation::policy(loaded));
+    }
+    let rules = loaded.and_then(Result::ok).map(Rules::new);
     if is_exported {
-        list.add("export", native::export(cluster, rules.as_deref()).await);
+        list.add("export", native::export(cluster, rules.as_ref()).await);
     }
     let (nodes, managers) = (facts::list::<Nodes>(cluster).await, workloads::find(cluster).await);
     if let Some(rules) = &rules {
@@ -66,11 +64,8 @@ pub async fn examine(cluster: &Cluster, is_installed: bool, preview: Option<Poli
                 list.add("native injection", native::injection(cluster, rules).await);
             }
         }
-        let rules = &match suspension.filter(|_| !is_preview) {
-            Some(suspension) => Arc::new(Rules::new(rules.policy.clone().at_most(suspension.mode()))),
-            None => Arc::clone(rules),
-        };
-        let (policy, accounts) = (&rules.policy, facts::list::<Accounts>(cluster).await);
+        let limit = suspension.filter(|_| !is_preview).map_or(Mode::Enforce, Suspension::mode);
+        let (policy, accounts) = (&rules.policy.clone().at_most(limit), facts::list::<Accounts>(cluster).await);
         list.add("accounts", known(&accounts).map(|accounts| pools::accounts(policy, accounts)));
         list.add("nodes", known(&nodes).map(|nodes| pools::marks(policy, nodes)));
         list.add("architecture", known(&nodes).map(|nodes| pools::architecture(policy, nodes)));
@@ -83,7 +78,7 @@ pub async fn examine(cluster: &Cluster, is_installed: bool, preview: Option<Poli
         let jobs = async {
             let snapshot = facts::snapshot(cluster, policy.clone()).await?;
             let uncalled = installed::uncalled_namespaces(cluster).await;
-            let uncalled: Vec<&str> = uncalled.iter().map(String::as_str).collect();
+
             runners::examine(&snapshot, known(&managers)?, &uncalled, injector)
         };
         list.add("runners", jobs.await);
@@ -92,7 +87,7 @@ pub async fn examine(cluster: &Cluster, is_installed: bool, preview: Option<Poli
     list.add("job log", async { rights::events_in_log(cluster, known(&managers)?).await }.await);
     let of_first_job = managers.iter().flatten().find_map(|each| Some(each.namespace_of(each.executors.first()?)));
     list.add("other webhooks", neighbours::examine(cluster, of_first_job.unwrap_or("default")).await);
-    list.add("failed jobs", failed_jobs::by_node(cluster, rules.as_deref(), &nodes.unwrap_or_default(), since).await);
+    list.add("failed jobs", failed_jobs::by_node(cluster, rules.as_ref(), &nodes.unwrap_or_default(), since).await);
     list
 }
 

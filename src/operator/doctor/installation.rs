@@ -2,12 +2,13 @@
 
 use std::time::SystemTime;
 
+use itertools::Itertools;
 use kube::ResourceExt;
 
 use super::item::{Item, advice, fail, ok, or_ok};
 use crate::certs::Pair;
 use crate::cluster::registration::{Registration, fails_open};
-use crate::cluster::{ApiError, Cluster, installed, today};
+use crate::cluster::{ApiError, Cluster, Installation, installed, today};
 use crate::control::backstop::Installed;
 use crate::control::certificates;
 use crate::control::filters::Filters;
@@ -23,44 +24,32 @@ const APPLY: &str = "Apply your own installation: `helm upgrade --install` with 
     edited copy of manifests/install.yaml.";
 
 pub(super) fn see_logs(cluster: &Cluster) -> String {
-    let installation = &cluster.installation;
+    let Installation { name, namespace } = &cluster.installation;
     format!(
-        "A running server sees to this within a minute or two. If not, see `kubectl -n {} logs deploy/{}`.",
-        installation.namespace, installation.name
+        "A running server sees to this within a minute or two. If not, see `kubectl -n {namespace} logs deploy/{name}`."
     )
 }
 
 pub async fn registered(cluster: &Cluster) -> Checked {
+    let Installation { name, namespace } = &cluster.installation;
     let registration = match Registration::read(cluster).await {
         Err(error) if !error.is::<ApiError>() => {
-            return Ok(vec![fail(
-                format!("{} is not installed: it has no webhook configurations", cluster.installation.name),
-                APPLY,
-            )]);
+            return Ok(vec![fail(format!("{name} is not installed: it has no webhook configurations"), APPLY)]);
         }
         read => read?,
     };
-    let missing = (registration.0.len() < 2).then(|| {
-        fail(format!("only {} exists of the two webhook configurations", registration.0[0].object.name_any()), APPLY)
-    });
-    let is_registered =
-        |name: &str| registration.webhooks().any(|webhook| webhook.name.split('.').next() == Some(name));
-    let absent: Vec<&str> =
-        ["inject", "guard", "bindings", "workloads"].into_iter().filter(|name| !is_registered(name)).collect();
-    let missing = missing.or((!absent.is_empty())
-        .then(|| fail(format!("a webhook is missing from the configurations: {}", absent.join(", ")), APPLY)));
-    let closed = registration.webhooks().filter(|webhook| !fails_open(webhook));
-    let closed = closed.map(|webhook| {
-        advice(
-            format!("{} fails closed, so an outage stops pods", webhook.name),
-            "Set failurePolicy: Ignore, and use the backstop instead.",
-        )
-    });
-    let installation = &cluster.installation;
-    Ok(or_ok(
-        missing.into_iter().chain(closed).collect(),
-        format!("{} in namespace {}", installation.name, installation.namespace),
-    ))
+    let is_absent = |name: &&str| !registration.webhooks().any(|webhook| webhook.name.split('.').next() == Some(name));
+    let absent = ["inject", "guard", "bindings", "workloads"].into_iter().filter(is_absent).join(", ");
+    let missing = match &registration.0[..] {
+        [only] => Some(format!("only {} exists of the two webhook configurations", only.object.name_any())),
+        _ => (!absent.is_empty()).then(|| format!("a webhook is missing from the configurations: {absent}")),
+    };
+    let mut items = Vec::from_iter(missing.map(|what| fail(what, APPLY)));
+    for webhook in registration.webhooks().filter(|webhook| !fails_open(webhook)) {
+        let message = format!("{} fails closed, so an outage stops pods", webhook.name);
+        items.push(advice(message, "Set failurePolicy: Ignore, and use the backstop instead."));
+    }
+    Ok(or_ok(items, format!("{name} in namespace {namespace}")))
 }
 
 pub fn suspended(suspension: Suspension) -> Item {
@@ -81,12 +70,8 @@ pub async fn certificate(cluster: &Cluster) -> Checked {
     let registration = Registration::read(cluster).await?;
     let (bundles, now) = (registration.bundles(), SystemTime::now());
     let day = |time: SystemTime| humantime::format_rfc3339_seconds(time).to_string();
-    let problem = |what: String| {
-        Ok(vec![fail(
-            what,
-            format!("With your own files or cert-manager, renew them. Otherwise: {}", see_logs(cluster)),
-        )])
-    };
+    let remedy = format!("With your own files or cert-manager, renew them. Otherwise: {}", see_logs(cluster));
+    let problem = |what: String| Ok(vec![fail(what, &remedy)]);
     let Some(ca_expiry) = bundles.iter().map(|bundle| bundle.expiry()).min().flatten() else {
         return problem("a webhook has no caBundle, so the API server trusts no certificate".to_owned());
     };
@@ -124,26 +109,20 @@ pub async fn certificate(cluster: &Cluster) -> Checked {
     }
 }
 
-pub fn policy(loaded: anyhow::Result<Policy>) -> (Option<Policy>, Checked) {
-    match loaded {
-        Ok(policy) => {
-            let expiries =
-                policy.expiries(today()).map(|ends| advice(ends, "Extend it, or remove it once no pod needs it."));
-            let shadows = policy.shadows().map(|loss| {
-                advice(loss, "Set that pool to warn. To try one first, use `runner-gate report --policy`.")
-            });
-            let items = [ok(policy.summary())].into_iter().chain(expiries).chain(shadows).collect();
-            (Some(policy), Ok(items))
+pub fn policy(loaded: &anyhow::Result<Policy>) -> Checked {
+    let policy = match loaded {
+        Ok(policy) => policy,
+        Err(error) if error.downcast_ref().is_some_and(ApiError::is_forbidden) => anyhow::bail!("{error:#}"),
+        Err(error) => {
+            let remedy = "Fix it now: running replicas keep their last good policy, but new ones cannot start.";
+            return Ok(vec![fail(format!("{error:#}"), remedy)]);
         }
-        Err(error) if error.downcast_ref().is_some_and(ApiError::is_forbidden) => (None, Err(error)),
-        Err(error) => (
-            None,
-            Ok(vec![fail(
-                format!("{error:#}"),
-                "Fix it now: running replicas keep their last good policy, but new ones cannot start.",
-            )]),
-        ),
-    }
+    };
+    let expiries = policy.expiries(today()).map(|ends| advice(ends, "Extend it, or remove it once no pod needs it."));
+    let shadows = policy
+        .shadows()
+        .map(|loss| advice(loss, "Set that pool to warn. To try one first, use `runner-gate report --policy`."));
+    Ok([ok(policy.summary())].into_iter().chain(expiries).chain(shadows).collect())
 }
 
 pub async fn filters(cluster: &Cluster, rules: &Rules) -> Checked {

@@ -44,7 +44,7 @@ pub async fn injection(cluster: &Cluster, rules: &Rules) -> Checked {
 }
 
 pub async fn is_exported(cluster: &Cluster) -> bool {
-    let policies = cluster.policies("v1", VALIDATING);
+    let policies = cluster.admission("v1", VALIDATING);
     policies.get_opt(&format!("{}-enforce", export::PREFIX)).await.is_ok_and(|found| found.is_some())
 }
 
@@ -59,7 +59,7 @@ pub async fn export(cluster: &Cluster, rules: Option<&Rules>) -> Checked {
     for wanted in export::objects(rules, version)? {
         let [group, kind, name] = ["/apiVersion", "/kind", "/metadata/name"]
             .map(|at| wanted.pointer(at).and_then(|it| it.as_str()).unwrap_or_default());
-        let api = cluster.policies(group.rsplit('/').next().unwrap_or(version), kind);
+        let api = cluster.admission(group.rsplit('/').next().unwrap_or(version), kind);
         let mut keys = wanted["spec"].as_object().into_iter().flatten();
         items.extend(match api.get_opt(name).await.map_err(ApiError::from)? {
             None => Some(fail(format!("{kind} {name} is missing"), &apply)),

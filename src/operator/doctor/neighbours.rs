@@ -62,14 +62,9 @@ async fn dry_run(cluster: &Cluster, namespace: &str, webhooks: &[String]) -> any
     Ok(match refusal.filter(|found| found.cause.id.starts_with("webhook_")) {
         Some(found) => Some(fail(format!("{}: {}", found.details.concat(), found.cause.says), found.cause.remedy())),
         None => (started.elapsed() > SLOW).then(|| {
-            let names = some_of(webhooks);
-            advice(
-                format!(
-                    "a dry run of a pod took {} s, so one of these may not answer: {names}",
-                    started.elapsed().as_secs()
-                ),
-                "Check their pods.",
-            )
+            let (seconds, names) = (started.elapsed().as_secs(), some_of(webhooks));
+            let message = format!("a dry run of a pod took {seconds} s, so one of these may not answer: {names}");
+            advice(message, "Check their pods.")
         }),
     })
 }

@@ -114,7 +114,7 @@ pub fn marks(policy: &Policy, nodes: &Nodes) -> Vec<Item> {
             evicts,
         );
     }
-    let reserves_any = policy.pools.iter().any(|pool| pool.has_nodes());
+    let reserves_any = policy.pools.iter().any(Pool::has_nodes);
     or_ok(
         items,
         if reserves_any { "every pool node has both its taint and its label" } else { "the policy reserves none" },

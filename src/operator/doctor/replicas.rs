@@ -41,12 +41,11 @@ pub async fn examine(cluster: &Cluster) -> anyhow::Result<Vec<Item>> {
 }
 
 fn problem(pod: &StoredPod<'_>) -> Option<String> {
-    let stuck = pod.status.states().filter_map(|state| state.waiting.as_ref()).find(|each| each.is_failure());
-    let crashed = pod
+    let mut states = pod
         .status
         .states()
-        .filter_map(|state| state.terminated.as_ref())
-        .find(|each| each.exit_code != 0 && !pod.has_ended());
-    let unschedulable = pod.status.unschedulable().map(|message| format!("has no node: {}", OneLine(message)));
-    stuck.or(crashed).map(|each| format!("does not stay up: {}", OneLine(&each.reason))).or(unschedulable)
+        .flat_map(|state| state.waiting.iter().chain(state.terminated.iter().filter(|_| !pod.has_ended())));
+    let failure =
+        states.find(|each| each.is_failure()).map(|each| format!("does not stay up: {}", OneLine(&each.reason)));
+    failure.or(pod.status.unschedulable().map(|message| format!("has no node: {}", OneLine(message))))
 }

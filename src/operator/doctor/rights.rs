@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::item::{Item, advice, fail, ok};
-use crate::cluster::{ApiError, Cluster};
+use crate::cluster::Cluster;
 
 use crate::runner::{Executor, Manager};
 use crate::text::some_of;
@@ -44,13 +44,13 @@ pub async fn examine(cluster: &Cluster, managers: &[Manager]) -> anyhow::Result<
         for (namespace, rights, leftovers) in places {
             let mut lacking = Vec::new();
             for (verb, resource) in rights {
-                if !is_allowed(cluster, &manager.user(), verb, resource, namespace).await? {
+                if !cluster.is_allowed(Some(&manager.user()), verb, resource, namespace).await? {
                     lacking.push(format!("{verb} {resource}"));
                 }
             }
             items.push(if !lacking.is_empty() {
                 fail(format!("{who} cannot {} in {namespace}, so every job fails", lacking.join(", ")), REMEDY)
-            } else if !is_allowed(cluster, &manager.user(), "delete", leftovers, namespace).await? {
+            } else if !cluster.is_allowed(Some(&manager.user()), "delete", leftovers, namespace).await? {
                 advice(format!("{who} cannot delete {leftovers}, so its jobs pass but are never cleaned up"), REMEDY)
             } else {
                 ok(format!("{who} has the rights to run jobs in {namespace}"))
@@ -70,7 +70,10 @@ pub async fn events_in_log(cluster: &Cluster, managers: &[Manager]) -> anyhow::R
             .any(|each| each.hides_events)
             .then_some("Remove print_pod_warning_events = false from its config.");
         for executor in &manager.executors {
-            if !is_allowed(cluster, &manager.user(), "list", "events", manager.next_job_namespace(executor)).await? {
+            if !cluster
+                .is_allowed(Some(&manager.user()), "list", "events", manager.next_job_namespace(executor))
+                .await?
+            {
                 remedy = Some("Add `list` on `events` to its rbac.rules.");
             }
         }
@@ -86,8 +89,4 @@ pub async fn events_in_log(cluster: &Cluster, managers: &[Manager]) -> anyhow::R
         (!showing.is_empty()).then(|| ok(format!("these runners show why a pod failed: {}", some_of(showing)))),
     );
     Ok(items)
-}
-
-async fn is_allowed(cluster: &Cluster, user: &str, verb: &str, path: &str, namespace: &str) -> Result<bool, ApiError> {
-    cluster.is_allowed(Some(user), verb, path, if path == "namespaces" { "" } else { namespace }).await
 }

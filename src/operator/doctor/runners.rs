@@ -39,7 +39,7 @@ struct Runner<'a> {
 pub fn examine(
     snapshot: &Snapshot,
     managers: &[Manager],
-    uncalled: &[&str],
+    uncalled: &[String],
     injector: Injector,
 ) -> anyhow::Result<Vec<Item>> {
     let mut items = Vec::new();
@@ -67,9 +67,9 @@ pub fn examine(
 }
 
 impl Runner<'_> {
-    fn examine(&self, uncalled: &[&str]) -> anyhow::Result<Vec<Item>> {
+    fn examine(&self, uncalled: &[String]) -> anyhow::Result<Vec<Item>> {
         let Self { manager, namespace, title, .. } = self;
-        if uncalled.contains(namespace) {
+        if uncalled.iter().any(|name| name == namespace) {
             return Ok(vec![fail(
                 format!("{title} runs its jobs in {namespace}, which is never sent to the webhook"),
                 "Run the jobs in another namespace.",

@@ -46,7 +46,7 @@ struct Candidate<'m> {
 /// `nodes` is `None` without a cluster.
 pub fn pools<'m>(managers: &'m [Manager], nodes: Option<&[&Node]>) -> Vec<Draft<'m>> {
     let executors: Vec<&Executor> = managers.iter().flat_map(|manager| &manager.executors).collect();
-    let units = managers.iter().flat_map(|manager| manager.executors.iter().map(move |executor| (manager, executor)));
+    let units = managers.iter().flat_map(Manager::entries);
     let units: Vec<Candidate<'m>> =
         units.map(|(manager, executor)| Candidate::new(manager, executor, &executors, nodes)).collect();
     let mut drafts: Vec<Draft<'m>> = Vec::new();

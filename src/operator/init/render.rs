@@ -14,15 +14,13 @@ pools:
 ";
 
 pub fn policy(drafts: &[Draft<'_>], exceptions: &[Value]) -> String {
-    let pools = drafts.iter().flat_map(pool).map(|line| format!("  {line}\n"));
-    let heading =
-        (!exceptions.is_empty()).then(|| "# Guessed: these pods must run on a given node.\nexceptions:\n".to_owned());
-    [HEAD.to_owned()]
-        .into_iter()
-        .chain(pools)
-        .chain(heading)
-        .chain(exceptions.iter().map(|entry| format!("  - {entry}\n")))
-        .collect()
+    let mut text = HEAD.to_owned();
+    text.extend(drafts.iter().flat_map(pool).map(|line| format!("  {line}\n")));
+    if !exceptions.is_empty() {
+        text += "# Guessed: these pods must run on a given node.\nexceptions:\n";
+    }
+    text.extend(exceptions.iter().map(|entry| format!("  - {entry}\n")));
+    text
 }
 
 fn pool(draft: &Draft<'_>) -> Vec<String> {

@@ -87,9 +87,7 @@ pub async fn templates(cluster: &Cluster, managers: &[Manager]) -> anyhow::Resul
     add_workloads::<DaemonSet>(cluster, &classes, &mut cases).await?;
     add_workloads::<CronJob>(cluster, &classes, &mut cases).await?;
     add_workloads::<Job>(cluster, &classes, &mut cases).await?;
-    for (manager, executor) in
-        managers.iter().flat_map(|each| each.executors.iter().map(move |executor| (each, executor)))
-    {
+    for (manager, executor) in managers.iter().flat_map(Manager::entries) {
         let case = Case::of(manager.next_job_namespace(executor), &manager.user(), JOBS.into(), &executor.job());
         cases.extend(case.map(|case| Case { is_job: true, ..case }));
     }

@@ -12,7 +12,7 @@ use super::findings::{Doubt, Impact, Injection, Offender, Seen};
 use super::volumes::Volumes;
 use crate::admission::{self, Route};
 use crate::decide::scheduling::fit;
-use crate::decide::{self, Decision, Node, Nodes, Snapshot, StepBudget};
+use crate::decide::{self, Decision, Engine, Node, Nodes, Snapshot};
 use crate::ledger::Operation;
 use crate::operator::check::creation;
 use crate::pod::{HOSTNAME_LABEL, Object, Pod};
@@ -77,9 +77,8 @@ impl Simulator {
             Operation::Bind(_) => Subject::stored(&case.namespace, view),
             _ => Subject::new(request.requester(), view),
         };
-        let review = |route: Route| {
-            admission::review(&self.snapshot, &StepBudget::full(), route, &request, Some(stored.as_bytes()))
-        };
+        let review =
+            |route: Route| admission::review(&Engine::new(&self.snapshot), route, &request, Some(stored.as_bytes()));
         let outcome = review(if is_creation { Route::Mutate } else { Route::Validate });
         let mut patched = pod.clone();
         json_patch::patch(&mut patched, &outcome.patch)?;
