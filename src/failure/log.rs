@@ -42,7 +42,7 @@ const HEADINGS: [(&str, Option<&str>); 16] = [
 
 /// What the helper prints in a stage.
 const HELPERS_LINES: [(&str, &str); 5] = [
-    ("Fetching changes", SOURCES),
+    ("Fetching changes with git depth", SOURCES),
     ("Created fresh repository", SOURCES),
     ("fatal: unable to access '", SOURCES),
     ("ERROR: Downloading artifacts", "download_artifacts"),
@@ -213,10 +213,11 @@ impl JobLog {
             }
             None => {
                 // An excerpt may lack the heading of the stage that failed.
-                let found = HELPERS_LINES.iter().find(|(start, _)| !self.has_streams && line.contains(start));
-                match found {
-                    Some((_, SOURCES)) if self.stage == Some(SCRIPT) => {}
-                    found => self.stage = found.map(|(_, stage)| *stage).or(self.stage),
+                let found = HELPERS_LINES.iter().find(|(words, _)| !self.has_streams && line.contains(words));
+                // A script may run Git too.
+                let is_scripts = self.stage == Some(SCRIPT) && line.contains("fatal: ");
+                if let Some(&(_, stage)) = found.filter(|(_, stage)| !is_scripts && self.stage != Some(stage)) {
+                    (self.stage, self.command, self.has_stage) = (Some(stage), None, false);
                 }
                 self.output.push_back(clipped(line));
                 self.output.drain(..self.output.len().saturating_sub(MAX_LINES));

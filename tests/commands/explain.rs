@@ -201,6 +201,11 @@ fn an_excerpt_is_never_surer_than_its_words() {
             "likely",
         ),
         (format!("some output\n{exit}"), "script_failed", "likely"),
+        (
+            format!("Getting source from Git repository\n$ hook\nCreated fresh repository.\nfatal: early EOF\n{exit}"),
+            "clone/network",
+            "likely",
+        ),
         ("ERROR: Job failed (system failure): ConfigMap \"a\" is invalid: []: Too long".into(), "invalid_pod", "sure"),
         ("ERROR: Job failed: ([always]) are not allowed by AllowedPullPolicies".into(), "cannot_pull/policy", "sure"),
         ("ERROR: Job failed (system failure): prepare environment: pod not found".into(), "pod_deleted", "likely"),
