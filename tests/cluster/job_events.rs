@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::cases::policy;
 use crate::shared;
 use crate::support::fixtures::*;
-use crate::support::{Cluster, Server, eventually, free_port, shipped_policy};
+use crate::support::{Cluster, Server, eventually, free_port, shipped_policy, wait_for};
 
 fn set_status(cluster: &Cluster, name: &str, status: Value) {
     cluster
@@ -79,10 +79,14 @@ fn two_thousand_jobs_cost_little_and_five_hundred_failures_are_all_told() {
     println!("2,000 running jobs added {growth} MiB");
     assert!(growth < 10);
 
-    cluster.etcd.store_copies(&failed.named("broken").with(json!({"metadata": {"uid": "broken"}})), 500);
-    eventually("an Event for each", || {
+    // Each gets a revision of its own, as from the API server. A watch that resumes skips the rest of its last revision.
+    for name in (0..500).map(|number| format!("broken-{number}")) {
+        cluster.etcd.store_copies(&failed.clone().named(&name).with(json!({"metadata": {"uid": name}})), 1);
+    }
+    wait_for("an Event for each", || {
         assert!(is_injected(&cluster.api.acting_as(RUNNER).try_pod("gitlab-runner", &job().named("next")).ok()));
-        cluster.events("JobCannotRun").len() == 501
+        let told = cluster.events("JobCannotRun").len();
+        (told == 501).then_some(()).ok_or(told)
     });
 }
 
