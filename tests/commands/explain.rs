@@ -227,6 +227,18 @@ fn an_excerpt_is_never_surer_than_its_words() {
             "sure",
         ),
         (
+            format!("Downloading artifacts\nERROR: Downloading artifacts... 403\nFATAL: permission denied\n{exit}"),
+            "artifacts",
+            "sure",
+        ),
+        (
+            format!(
+                "Uploading artifacts for successful job\nWARNING: Uploading artifacts... 500\nFATAL: invalid argument\n{exit}"
+            ),
+            "artifacts",
+            "sure",
+        ),
+        (
             "$ make\nERROR: Job failed (system failure): Error in container svc-0: exit code: 1, reason: 'Error'"
                 .into(),
             "container_died",
