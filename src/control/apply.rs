@@ -3,26 +3,30 @@
 use std::fmt::Debug;
 
 use anyhow::Context;
-
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Resource, ResourceExt};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::cluster::policies::resource;
 use crate::cluster::registration::{Configuration, Registration};
 use crate::cluster::{ApiError, Cluster};
 
 /// Owns exactly `fields` of `read`, if it has not changed since. So it can neither create an object
 /// nor undo a replica that was faster.
-pub async fn apply<K>(api: &Api<K>, read: &K, manager: &str, mut fields: Value) -> Result<K, ApiError>
-where
-    K: Resource + Clone + Serialize + DeserializeOwned + Debug,
-{
-    let mut whole = json!(read);
-    (fields["apiVersion"], fields["kind"]) = (whole["apiVersion"].take(), whole["kind"].take());
-    for key in ["name", "uid", "resourceVersion"].into_iter().filter(|key| !whole["metadata"][key].is_null()) {
-        fields["metadata"][key] = whole["metadata"][key].clone();
+pub async fn apply<K: Resource + Clone + DeserializeOwned + Debug>(
+    api: &Api<K>,
+    kind: &K::DynamicType,
+    read: &K,
+    manager: &str,
+    mut fields: Value,
+) -> Result<K, ApiError> {
+    (fields["apiVersion"], fields["kind"]) = (json!(K::api_version(kind)), json!(K::kind(kind)));
+    let meta = read.meta();
+    for (key, value) in [("name", &meta.name), ("uid", &meta.uid), ("resourceVersion", &meta.resource_version)] {
+        if let Some(value) = value {
+            fields["metadata"][key] = json!(value);
+        }
     }
     Ok(api.patch(&read.name_any(), &PatchParams::apply(manager).force(), &Patch::Apply(fields)).await?)
 }
@@ -42,7 +46,7 @@ impl Configuration {
     /// Takes ownership of the given fields of each webhook, and reads the result back.
     pub(super) async fn own(&mut self, cluster: &Cluster, manager: &str, webhooks: Vec<Value>) -> Result<(), ApiError> {
         let (api, fields) = (cluster.admission("v1", self.kind), json!({"webhooks": webhooks}));
-        *self = Self::new(self.kind, apply(&api, &self.object, manager, fields).await?)?;
+        *self = Self::new(self.kind, apply(&api, &resource("v1", self.kind), &self.object, manager, fields).await?)?;
         Ok(())
     }
 }

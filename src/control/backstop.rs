@@ -7,7 +7,7 @@ use super::apply::apply;
 use super::membership::Checksums;
 use super::reconciler::{Compiled, Native};
 use super::suspension;
-use crate::cluster::policies::{VALIDATING, VALIDATING_BINDING};
+use crate::cluster::policies::{VALIDATING, VALIDATING_BINDING, resource};
 use crate::cluster::{ApiError, Cluster};
 use crate::native::backstop::{Backstop, compile};
 use crate::rules::Rules;
@@ -86,7 +86,8 @@ impl Native for Installed {
     async fn write(&mut self, cluster: &Cluster, backstop: &Backstop) -> Result<(), ApiError> {
         let spec = json!(backstop);
         let fields = json!({"metadata": {"annotations": {CHECKSUM: checksum_of(&spec)}}, "spec": spec});
-        self.policy = apply(&cluster.admission("v1", VALIDATING), &self.policy, MANAGER, fields).await?;
+        let api = cluster.admission("v1", VALIDATING);
+        self.policy = apply(&api, &resource("v1", VALIDATING), &self.policy, MANAGER, fields).await?;
         Ok(())
     }
 
@@ -100,7 +101,8 @@ impl Native for Installed {
             }
             _ => return Ok(()),
         };
-        apply(&cluster.admission("v1", VALIDATING_BINDING), &self.binding, MANAGER, fields).await.map(drop)
+        let api = cluster.admission("v1", VALIDATING_BINDING);
+        apply(&api, &resource("v1", VALIDATING_BINDING), &self.binding, MANAGER, fields).await.map(drop)
     }
 }
 

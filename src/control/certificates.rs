@@ -7,7 +7,6 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, ensure};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-
 use serde_json::json;
 use tokio::sync::watch;
 
@@ -101,8 +100,9 @@ impl Rotator<'_> {
         }
         .map(ByteString);
         let fields = json!({"data": {"ca.crt": ca_crt, "tls.crt": tls_crt, "tls.key": tls_key}});
-        secret =
-            apply(&secrets, &secret, MANAGER, fields).await.with_context(|| format!("cannot write Secret {name}"))?;
+        secret = apply(&secrets, &(), &secret, MANAGER, fields)
+            .await
+            .with_context(|| format!("cannot write Secret {name}"))?;
         parse(&secret).context("the Secret was changed as it was written")
     }
 

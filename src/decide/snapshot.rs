@@ -1,8 +1,7 @@
 //! Rules and facts together: immutable, and cheap to share.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-
-use itertools::Itertools;
 
 use super::allow_list::AllowLists;
 use super::facts::{Accounts, Node, Nodes};
@@ -55,10 +54,13 @@ impl Snapshot {
             let lacks_label = |node: &&Arc<Node>| !node.has_label_of(pool);
             TaintedNodes { unlabelled: all.iter().filter(lacks_label).cloned().collect(), all }
         });
-        let platform = |node: &Node| [OS_LABEL, ARCH_LABEL].map(|key| node.label(key).unwrap_or_default().to_owned());
-        let platforms =
-            nodes.iter().cloned().into_group_map_by(|node| platform(node)).into_iter().sorted_by(|a, b| a.0.cmp(&b.0));
-        let platforms = platforms.map(|([os, arch], nodes)| Platform { os, arch, nodes }).collect();
+        let mut platforms = BTreeMap::<_, Vec<Arc<Node>>>::new();
+        for node in nodes.iter() {
+            let platform = [OS_LABEL, ARCH_LABEL].map(|key| node.label(key).unwrap_or_default());
+            platforms.entry(platform).or_default().push(Arc::clone(node));
+        }
+        let platform = |([os, arch], nodes): ([&str; 2], _)| Platform { os: os.into(), arch: arch.into(), nodes };
+        let platforms = platforms.into_iter().map(platform).collect();
         Self { tainted: tainted.collect(), platforms, rules, nodes, accounts, allow_lists: Arc::default() }
     }
 

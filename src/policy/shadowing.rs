@@ -35,7 +35,7 @@ impl Policy {
 pub(super) fn against_confinement(pools: &[Pool]) -> Option<(usize, Error)> {
     let confining = pools.iter().filter(|pool| pool.confines());
     confining.flat_map(|pool| pools.iter().map(move |other| (pool, other))).find_map(|(pool, other)| {
-        let label = pool.label.as_ref().filter(|_| pool.shares_jobs_with(other))?;
+        let label = pool.label.as_ref()?;
         let cause = match other.jobs.node_selector.iter().find(|each| each.key == label.key && *each != label) {
             Some(selector) => contradiction(selector, label),
             None if other.has_nodes() && other.label.is_none() => anyhow!(
@@ -44,7 +44,7 @@ pub(super) fn against_confinement(pools: &[Pool]) -> Option<(usize, Error)> {
             ),
             None => return None,
         };
-        Some((other.index, cause))
+        pool.shares_jobs_with(other).then_some((other.index, cause))
     })
 }
 
