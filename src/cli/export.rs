@@ -7,7 +7,6 @@ use anyhow::Context;
 
 use super::options::Connection;
 use super::output::Exit;
-
 use crate::cluster::policies::NOT_SERVED;
 use crate::gitops;
 use crate::native::export;

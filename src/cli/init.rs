@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use super::options::{self, Connection};
 use super::output::{self, Exit};
-
 use crate::operator::init;
 use crate::text::OneLine;
 

@@ -107,7 +107,8 @@ async fn serve(
     state: &Arc<State>,
 ) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), webhook = %reviews.local_addr()?, admin = %admin.local_addr()?, "listening");
+    let (version, webhook) = (env!("CARGO_PKG_VERSION"), reviews.local_addr()?);
+    tracing::info!(version, %webhook, admin = %admin.local_addr()?, "listening");
     let stop = CancellationToken::new();
     let fetch_pod: FetchPod = Box::new(move |namespace, name| Box::pin(cluster.clone().pod_json(namespace, name)));
     let (router, tls) = (server::review_router(Arc::clone(state), fetch_pod), server::tls_acceptor(Arc::clone(state))?);

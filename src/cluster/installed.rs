@@ -1,7 +1,6 @@
 //! Finds an installation from outside, whatever its name and namespace, and reads what it is made of.
 
 use anyhow::{Context, bail};
-
 use itertools::Itertools;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};

@@ -64,9 +64,8 @@ impl Registration {
     /// What the server's own objects belong to, so that uninstalling removes them even with the pods down.
     pub fn owner(&self) -> Option<Value> {
         let Configuration { kind, object, .. } = self.0.last()?;
-        Some(
-            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "name": object.name_any(), "uid": object.uid()}),
-        )
+        let (name, uid) = (object.name_any(), object.uid());
+        Some(json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "name": name, "uid": uid}))
     }
 }
 

@@ -1,7 +1,6 @@
 //! Adds this replica's news to the ledger's ConfigMap. Whatever goes wrong here, no review waits for it.
 
 use std::collections::{BTreeMap, BTreeSet};
-
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 

@@ -5,7 +5,6 @@
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
-
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Context;

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::Context;
-
 use strum::VariantArray;
 use tokio::sync::watch;
 use tokio::time::sleep;

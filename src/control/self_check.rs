@@ -134,6 +134,8 @@ async fn announce(cluster: &Cluster, is_warning: bool, message: String) -> anyho
     let (installation, minute) = (&cluster.installation, unix_seconds() / 60);
     let reason = if is_warning { "WebhookUnreachable" } else { "WebhookReachable" };
     let name = format!("{}.{}.{minute}", installation.name, reason.to_lowercase());
-    let about = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": installation.namespace, "name": installation.name});
+    let about = json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "namespace": installation.namespace, "name": installation.name,
+    });
     Ok(cluster.notify(Notice { name, about, is_warning, reason, message }).await?)
 }

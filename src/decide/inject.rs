@@ -1,13 +1,11 @@
 //! Goes through a pool's injections, leaving out what would break the job. What the pod already says wins.
 
 use super::account;
-
 use super::constraints::{conflicts_with, is_open};
 use super::decision::Decision;
 use super::engine::Engine;
 use super::platform::{self, Choice, Needs};
 use super::reach::Reach;
-
 use crate::pod::{MAX_ANNOTATION_BYTES, POOL_LABEL, gitlab};
 use crate::policy::{Label, Pool};
 use crate::rules::{Action, Edit, Grant, PoolRules, Reason, Subject};

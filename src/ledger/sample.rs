@@ -91,7 +91,10 @@ pub fn outline(pod: Pod<'_>) -> Value {
 
 fn placement(pod: Pod<'_>) -> Value {
     let spec = pod.spec;
-    let toleration = |each: &Toleration<'_>| json!({"key": &*each.key, "operator": &*each.operator, "value": &*each.value, "effect": &*each.effect});
+    let toleration = |each: &Toleration<'_>| {
+        let (key, operator, value, effect) = (&*each.key, &*each.operator, &*each.value, &*each.effect);
+        json!({"key": key, "operator": operator, "value": value, "effect": effect})
+    };
     // Every pod has some of these, and no pool can.
     let tolerations = spec.tolerations.iter().filter(|each| !each.key.starts_with("node.kubernetes.io/"));
     let helper = format!("helper:{}-{}", gitlab::helper_arch(pod).unwrap_or("any"), gitlab::helper_os(pod));

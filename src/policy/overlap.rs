@@ -23,7 +23,10 @@ pub fn find(pools: &[Pool]) -> Option<(usize, Error)> {
     pools.iter().find_map(|pool| {
         let reserved_account = pool.jobs.service_account.clone().and_then(|account| {
             let (owner, id) = *accounts.get(&account)?;
-            Some(anyhow!("pool \"{}\" gives every job the account \"{account}\", which pool \"{owner}\" reserves for project {id}", pool.name))
+            Some(anyhow!(
+                "pool \"{}\" gives every job the account \"{account}\", which pool \"{owner}\" reserves for project {id}",
+                pool.name
+            ))
         });
         Some((pool.index, reserved_account.or_else(|| reserved_nodes(pool, &taints, &labels))?))
     })

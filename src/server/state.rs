@@ -10,7 +10,6 @@ use tokio::sync::watch;
 use crate::certs::Pair;
 use crate::decide::Snapshot;
 use crate::policy::Mode;
-
 use crate::telemetry::Telemetry;
 
 pub struct State {

@@ -78,7 +78,6 @@ pub async fn examine(cluster: &Cluster, is_installed: bool, preview: Option<Poli
         let jobs = async {
             let snapshot = facts::snapshot(cluster, policy.clone()).await?;
             let uncalled = installed::uncalled_namespaces(cluster).await;
-
             runners::examine(&snapshot, known(&managers)?, &uncalled, injector)
         };
         list.add("runners", jobs.await);

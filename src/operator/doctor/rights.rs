@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::item::{Item, advice, fail, ok};
 use crate::cluster::Cluster;
-
 use crate::runner::{Executor, Manager};
 use crate::text::some_of;
 
