@@ -44,7 +44,7 @@ metadata:
     app.kubernetes.io/version: "0.3.0"
 data:
   policy.yaml: |
-    mode: enforce
+    mode: audit
     pools:
     - jobs:
         arch: amd64
@@ -89,7 +89,7 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [runner-gate-backstop]
+    resourceNames: [runner-gate-backstop, runner-gate-accounts]
     verbs: [get, list, watch, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingadmissionpolicies]
@@ -129,6 +129,11 @@ rules:
     resources: [configmaps]
     resourceNames: [runner-gate-ledger]
     verbs: [get, create, patch]
+  # The record that `runner-gate suspend` writes.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [runner-gate-suspension]
+    verbs: [get, list, watch]
   # Replicas tell one another which policy they serve.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -199,7 +204,7 @@ spec:
         app.kubernetes.io/version: "0.3.0"
       annotations:
         # The server reloads its policy by itself. Rolling too makes a bad policy fail the upgrade.
-        runner-gate/policy-checksum: "7c24d8527ed278937ad92a99f33c6a48a72dd896c5dd3b0b892e183a23ca3565"
+        runner-gate/policy-checksum: "9e6ccbc6b296ab29ca83bbb1ec2b16a17ef8582e56a15ca4f551534b03cdaff1"
     spec:
       serviceAccountName: runner-gate
       nodeSelector:
@@ -423,6 +428,75 @@ spec:
     - {key: unused, valueExpression: "null"}
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: runner-gate-accounts
+  labels:
+    app.kubernetes.io/name: runner-gate
+    app.kubernetes.io/instance: "runner-gate"
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    # This struct is replaced whole on apply, so its defaults are spelled out to show no drift.
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","runner-gate"]
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
+  # A policy needs a validation or an annotation to be valid. A null annotation is never written.
+  auditAnnotations:
+    - {key: unused, valueExpression: "null"}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: runner-gate-server
+  labels:
+    app.kubernetes.io/name: runner-gate
+    app.kubernetes.io/instance: "runner-gate"
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+        scope: Cluster
+  matchConditions:
+    - name: by-the-server
+      expression: request.userInfo.username == "system:serviceaccount:runner-gate:runner-gate"
+  variables:
+    # The configuration after the change and before it, as plain maps.
+    - name: both
+      expression: "[dyn(object), dyn(oldObject)]"
+    - name: metadata
+      expression: >-
+        variables.both.map(c, ["labels", "annotations", "ownerReferences", "finalizers"].map(k, c.metadata[?k]))
+    - name: others
+      expression: >-
+        variables.both.map(c, c.?webhooks.orValue([]).map(w, [
+          dyn(w.clientConfig.?url), dyn(w.clientConfig.?service),
+          dyn(w.?matchConditions.orValue([]).filter(m, !(m.name in ["runner-gate", "runner-gate/not-suspended"])))
+        ]))
+  validations:
+    - message: runner-gate's server may change only caBundle and its own matchConditions
+      reason: Forbidden
+      expression: >-
+        variables.metadata[0] == variables.metadata[1] && variables.others[0] == variables.others[1]
+        && variables.both.all(a, variables.both.all(b, a.?webhooks.orValue([]).all(w, b.webhooks.exists(other,
+          w.all(k, k in ["clientConfig", "matchConditions"] || (k in other && other[k] == w[k]))))))
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: runner-gate-backstop
@@ -432,4 +506,28 @@ metadata:
     app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: runner-gate-backstop
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: runner-gate-accounts
+  labels:
+    app.kubernetes.io/name: runner-gate
+    app.kubernetes.io/instance: "runner-gate"
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  policyName: runner-gate-accounts
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: runner-gate-server
+  labels:
+    app.kubernetes.io/name: runner-gate
+    app.kubernetes.io/instance: "runner-gate"
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  policyName: runner-gate-server
   validationActions: [Deny]

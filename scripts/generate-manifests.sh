@@ -20,11 +20,11 @@ YAML
     grep -v -e '^# Source: ' -e '^$'
 }
 
-# The policy's definitions start with a capital, and the chart's own do not.
+# The policy's definitions start with a capital, and the chart's own do not. The chart has a default for pools.
 values_schema() {
   # shellcheck disable=SC2016 # $policy is jq's.
   "$(scripts/tool.sh jq jq=1.7.1)" --slurpfile policy manifests/policy.schema.json '
-    .properties.policy = ($policy[0] | del(."$schema", .definitions))
+    .properties.policy = ($policy[0] | del(."$schema", .definitions) | .required -= ["pools"])
     | .definitions |= with_entries(select(.key | test("^[a-z]"))) + $policy[0].definitions' manifests/chart/values.schema.json
 }
 

@@ -9,6 +9,7 @@ source scripts/rust.sh
 declare -A commits=(
   [0.1.0]=8823183e5fe02563d9527d37e1755e53e6c2ef23
   [0.2.0]=463cb8bee6923848886ac56bb619f714e988b019
+  [0.3.0]=8064ed9af0f2ac06de1d2fce15ad814d5adad4a3
 )
 version=${1:?usage: released.sh VERSION}
 commit=${commits[$version]:?no such release}

@@ -9,5 +9,3 @@ pools:
       taints: ["dedicated=gitlab-runner:NoExecute"]
       label: dedicated=gitlab-runner
       confine: privileged
-# Keeps rejecting jobs that ask for other nodes while the webhook is down.
-backstop: true

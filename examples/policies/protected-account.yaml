@@ -3,8 +3,6 @@
 # name is a label that a job cannot set. A name in runners.config does not work: the chart replaces it.
 # Pause pods do not carry the name, so the second pool places them.
 version: 1
-# Keeps other jobs from naming deployer while the webhook is down.
-backstop: true
 pools:
   - name: deploy
     runners:

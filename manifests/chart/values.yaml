@@ -1,19 +1,7 @@
-# The policy file, as plain values. docs/policy.md describes every key.
+# The policy file, as plain values. docs/policy.md describes every key, and `runner-gate init -o values` drafts it.
+# With no pools here, the pool in default-pools.yaml is used, in audit mode unless you set mode.
 policy:
   version: 1
-  mode: enforce
-  pools:
-    - name: ci
-      runners:
-        - namespace: gitlab-runner
-          serviceAccount: "*gitlab-runner*"
-      nodes:
-        taints: ["dedicated=gitlab-runner:NoExecute"]
-        label: dedicated=gitlab-runner
-        placement: prefer
-      jobs:
-        arch: amd64
-        serviceAccount: ci-job
 
 image:
   # No image is published yet: build one, push it, and name it here.

@@ -14,7 +14,7 @@ settled() {
 install_gate() {
   helm upgrade --install runner-gate manifests/chart --namespace runner-gate --create-namespace --reset-values \
     --set "image.repository=$gate_image,image.architectures={amd64}" \
-    --set 'replicas=1,extraArgs={--shutdown-delay=0s,--ledger-interval=1s}' "$@" >/dev/null
+    --values <(echo 'policy: {mode: enforce}') --set 'replicas=1,extraArgs={--shutdown-delay=0s,--ledger-interval=1s}' "$@" >/dev/null
   wait_for 60 "runner-gate is rolled out" settled runner-gate runner-gate
   wait_for 60 "and in force" is_in_force
 }
@@ -38,6 +38,16 @@ use_pool() {
 
 # shellcheck disable=SC2034 # The other files of the suite use it.
 dedicated_nodes='taints: ["dedicated=gitlab-runner:NoExecute"], label: dedicated=gitlab-runner'
+
+stop_gate() {
+  kubectl --namespace runner-gate scale deployment/runner-gate --replicas 0 >/dev/null
+  kubectl --namespace runner-gate wait pods --all --for delete --timeout 60s >/dev/null
+}
+
+start_gate() {
+  kubectl --namespace runner-gate scale deployment/runner-gate --replicas 1 >/dev/null
+  wait_for 60 "the server is back" is_in_force
+}
 
 remove_gate() { helm uninstall runner-gate --namespace runner-gate --ignore-not-found --wait >/dev/null; }
 

@@ -1,12 +1,13 @@
 //! Turns edits into one JSON patch that is sure to apply: a patch that does not fails the pod,
 //! whatever the failure policy.
 
+use itertools::Itertools;
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
 
-use crate::pod::{Pod, Term, native_record};
-use crate::policy::{ARCH_LABEL, Label};
+use crate::pod::{CONFINED_LABEL, Pod, Term, native_record};
+use crate::policy::{ARCH_LABEL, Label, Policy};
 use crate::rules::Edit;
 
 struct Builder<'r> {
@@ -64,14 +65,23 @@ pub fn build<'e>(pod: Pod<'_>, edits: impl Iterator<Item = &'e Edit>) -> Patch {
 }
 
 /// For a pod that the API server has injected: what is left to do to `pod`, which its runner sent as `sent`.
-pub fn finish<'e>(pod: Pod<'_>, sent: Pod<'_>, edits: impl Iterator<Item = &'e Edit> + Clone) -> Patch {
+pub fn finish<'e>(
+    policy: &Policy,
+    pod: Pod<'_>,
+    sent: Pod<'_>,
+    edits: impl Iterator<Item = &'e Edit> + Clone,
+) -> Patch {
     let mut patch = build(pod, edits.clone().filter(|edit| !edit.is_in(pod)));
 
-    // The API server gives a job its helper's architecture without knowing whether that leaves it a node.
-    let gained_arch =
-        pod.spec.node_selector.get(ARCH_LABEL).is_some() && sent.spec.node_selector.get(ARCH_LABEL).is_none();
-    if gained_arch && !edits.filter_map(Edit::selector).any(|label| label.key == ARCH_LABEL) {
-        patch.0.push(removal(pointer("spec/nodeSelector").with_trailing_token(ARCH_LABEL)));
+    // The API server picks an architecture, and the pool that confines a job, without knowing whether that leaves it a node.
+    let is_moved = edits.clone().any(|edit| matches!(edit, Edit::Label(label) if label.key == CONFINED_LABEL));
+    let left_pool = policy.pools.iter().find(|pool| is_moved && pod.label(CONFINED_LABEL) == Some(&pool.name));
+    let pool_key = left_pool.and_then(|pool| pool.label.as_ref()).map(|label| label.key.as_str());
+    for key in [ARCH_LABEL].into_iter().chain(pool_key).dedup() {
+        let was_added = pod.spec.node_selector.get(key).is_some() && sent.spec.node_selector.get(key).is_none();
+        if was_added && !edits.clone().filter_map(Edit::selector).any(|label| label.key == key) {
+            patch.0.push(removal(pointer("spec/nodeSelector").with_trailing_token(key)));
+        }
     }
     // A patch for the record alone would cost the API server as much as the injection.
     if !patch.is_empty() {

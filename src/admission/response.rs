@@ -68,8 +68,7 @@ impl Outcome<'_> {
 
     /// Every pool's reason, in one message.
     pub fn rejection(&self) -> Option<String> {
-        let reasons: Vec<&str> =
-            self.decisions.iter().filter(|each| each.rejects()).map(|each| each.message.as_str()).collect();
+        let reasons: Vec<String> = self.decisions.iter().filter(|each| each.rejects()).map(Decision::in_full).collect();
         (!reasons.is_empty()).then(|| format!("runner-gate: {}", reasons.join(". Also, ")))
     }
 
@@ -96,5 +95,10 @@ fn held_back(decision: &Decision<'_>) -> Option<String> {
         Action::Skip | Action::Warn | Action::Restore | Action::Except => return None,
     };
     let pool = decision.pool;
-    Some(format!("pool \"{}\" is in {} mode, and would {verb} {}", pool.name, pool.mode.as_ref(), decision.message))
+    Some(format!(
+        "pool \"{}\" is in {} mode, and would {verb} {}",
+        pool.name,
+        decision.mode().as_ref(),
+        decision.in_full()
+    ))
 }

@@ -55,11 +55,11 @@ fn judge<'p>(
     if let Some(pod) = request.pod().filter(|_| request.sub_resource.is_empty()) {
         // Validation must see the pod as it will be stored, whatever its record claims.
         let as_sent = request.as_sent.as_deref().and_then(Object::pod).filter(|_| route == Route::Mutate);
-        let as_sent = as_sent.filter(|sent| engine.is_injected(request.requester(), *sent));
+        let as_sent = as_sent.filter(|sent| engine.may_go_by_record(request.requester(), pod, *sent));
         let decisions = judge_pod(engine, route, request, as_sent.unwrap_or(pod));
         let edits = decisions.iter().filter(|decision| decision.is_applied()).flat_map(|decision| &decision.edits);
         let patch = match as_sent {
-            Some(sent) => patch::finish(pod, sent, edits),
+            Some(sent) => patch::finish(&engine.snapshot.rules.policy, pod, sent, edits),
             None => patch::build(pod, edits),
         };
         return Ok(Outcome { patch, decisions, ..Outcome::default() });
@@ -105,7 +105,7 @@ fn judge_pod<'p>(engine: &Engine<'p>, route: Route, request: &Request<'_>, pod: 
     // An update that is put right is judged at validation, in that form.
     let restored =
         old.filter(|_| is_readable).map(|old| decide::restore(engine.snapshot, old, pod)).unwrap_or_default();
-    if restored.is_empty() { engine.rejections_ahead_of_backstop(decisions) } else { restored }
+    if restored.is_empty() { engine.early_rejections(decisions) } else { restored }
 }
 
 #[cfg(test)]

@@ -1,11 +1,15 @@
 //! The API server's own admission policies, in whichever version it serves them.
 
+use std::time::Duration;
+
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 
 use super::client::Cluster;
 use super::error::ApiError;
 
+/// The API server looks for changed policies once a second.
+pub const LOAD_TIME: Duration = Duration::from_secs(2);
 const GROUP: &str = "admissionregistration.k8s.io";
 pub const VALIDATING: &str = "ValidatingAdmissionPolicy";
 pub const VALIDATING_BINDING: &str = "ValidatingAdmissionPolicyBinding";

@@ -1,4 +1,6 @@
-//! The ValidatingAdmissionPolicy that the manifests own, and its binding.
+//! The two ValidatingAdmissionPolicies that the manifests own, and their bindings.
+
+use std::marker::PhantomData;
 
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
@@ -6,32 +8,46 @@ use serde_json::{Value, json};
 use super::apply::apply;
 use super::membership::Checksums;
 use super::reconciler::{Compiled, Native};
-use super::suspension;
+use super::switches;
 use crate::cluster::policies::{VALIDATING, VALIDATING_BINDING, resource};
 use crate::cluster::{ApiError, Cluster};
-use crate::native::backstop::{Backstop, compile};
+use crate::native::backstop::{Backstop, Part, compile};
 use crate::rules::Rules;
 use crate::text::checksum;
 
-pub const SUFFIX: &str = "backstop";
 const MANAGER: &str = "runner-gate-backstop";
-/// Release 0.1.0 leaves a backstop with this annotation alone, so it does not fight us during an upgrade.
-const CHECKSUM: &str = "runner-gate/checksum";
 /// A label that no pod has. Even an empty policy costs the API server time for each pod that its binding matches.
 const OFF_LABEL: &str = "runner-gate/backstop-is-off";
 
-/// The backstop's two objects, as last read.
-pub struct Installed {
-    policy: DynamicObject,
-    binding: DynamicObject,
+/// Which of the two.
+pub trait Which {
+    const PART: Part;
 }
 
-impl Installed {
+pub struct Nodes;
+pub struct Accounts;
+
+impl Which for Nodes {
+    const PART: Part = Part::Nodes;
+}
+
+impl Which for Accounts {
+    const PART: Part = Part::Accounts;
+}
+
+/// A policy and its binding, as last read.
+pub struct Installed<W> {
+    policy: DynamicObject,
+    binding: DynamicObject,
+    which: PhantomData<W>,
+}
+
+impl<W: Which> Installed<W> {
     pub async fn find(cluster: &Cluster) -> Result<Option<Self>, ApiError> {
-        let name = cluster.installation.child(SUFFIX);
+        let name = cluster.installation.child(W::PART.suffix());
         let policy = cluster.admission("v1", VALIDATING).get_opt(&name).await?;
         let binding = cluster.admission("v1", VALIDATING_BINDING).get_opt(&name).await?;
-        Ok(policy.zip(binding).map(|(policy, binding)| Self { policy, binding }))
+        Ok(policy.zip(binding).map(|(policy, binding)| Self { policy, binding, which: PhantomData }))
     }
 
     pub fn is_on(&self) -> bool {
@@ -52,13 +68,19 @@ impl Installed {
     }
 }
 
-impl Native for Installed {
-    const TASK: &'static str = "backstop";
-    const NAME: &'static str = "the backstop";
+impl<W: Which> Native for Installed<W> {
+    const TASK: &'static str = match W::PART {
+        Part::Nodes => "backstop",
+        Part::Accounts => "account-rules",
+    };
+    const NAME: &'static str = match W::PART {
+        Part::Nodes => "the backstop",
+        Part::Accounts => "the backstop for accounts",
+    };
     type Rules = Backstop;
 
     fn compile(rules: &Rules) -> Backstop {
-        compile(rules)
+        compile(rules, W::PART)
     }
 
     fn checksum_of(rules: &Backstop) -> String {
@@ -66,15 +88,21 @@ impl Native for Installed {
     }
 
     fn in_checksums(version: &Checksums) -> &str {
-        &version.backstop
+        match W::PART {
+            Part::Nodes => &version.backstop,
+            Part::Accounts => &version.accounts,
+        }
     }
 
     async fn read(cluster: &Cluster) -> Result<Result<Self, &'static str>, ApiError> {
-        Ok(Self::find(cluster).await?.ok_or("it or its binding does not exist; apply the manifests"))
+        match Self::find(cluster).await {
+            Err(error) if error.is_forbidden() => Ok(Err("it lacks the rights; upgrade the chart")),
+            found => Ok(found?.ok_or("it or its binding does not exist; apply the manifests")),
+        }
     }
 
     fn checksum(&self) -> String {
-        checksum_of(&suspension::ignored(self.policy.data["spec"].clone()))
+        checksum_of(&switches::ignored(self.policy.data["spec"].clone()))
     }
 
     /// This is right whatever was written since the read, so it cannot conflict.
@@ -84,8 +112,7 @@ impl Native for Installed {
     }
 
     async fn write(&mut self, cluster: &Cluster, backstop: &Backstop) -> Result<(), ApiError> {
-        let spec = json!(backstop);
-        let fields = json!({"metadata": {"annotations": {CHECKSUM: checksum_of(&spec)}}, "spec": spec});
+        let fields = json!({"spec": backstop});
         let api = cluster.admission("v1", VALIDATING);
         self.policy = apply(&api, &resource("v1", VALIDATING), &self.policy, MANAGER, fields).await?;
         Ok(())

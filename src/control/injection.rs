@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use super::membership::Checksums;
 use super::reconciler::{Compiled, Native};
-use super::suspension;
+use super::suspension::{Record, Suspension};
+use super::switches;
 use crate::cluster::policies::{MUTATING, MUTATING_BINDING, NOT_SERVED, resource};
 use crate::cluster::{ApiError, Cluster};
 use crate::native::mutating::{self, ACCOUNT, PLACEMENT};
@@ -33,7 +34,7 @@ impl Installed {
         let mut specs = Specs::new();
         for suffix in [PLACEMENT, ACCOUNT] {
             let found = cluster.admission(version, MUTATING).get_opt(&cluster.installation.child(suffix)).await?;
-            specs.extend(found.map(|mut policy| (suffix, suspension::ignored(policy.data["spec"].take()))));
+            specs.extend(found.map(|mut policy| (suffix, switches::ignored(policy.data["spec"].take()))));
         }
         Ok(Some(Self { version, specs }))
     }
@@ -111,9 +112,14 @@ impl Native for Installed {
         let binding = self.binding(cluster, PLACEMENT).await?;
         let binding = binding.ok_or(ApiError::Refused { code: 404, message: NO_BINDING.into() })?;
         let owner = binding.owner_ref(&resource(self.version, MUTATING_BINDING));
+        // A policy that was switched off only afterwards could act for a second.
+        let is_suspended = Record::read(cluster).await.is_ok_and(|record| record.suspended == Some(Suspension::All));
         for (suffix, spec) in specs {
             let name = cluster.installation.child(suffix);
             let mut policy = DynamicObject::new(&name, &resource(self.version, MUTATING)).data(json!({"spec": spec}));
+            if let Some(conditions) = policy.data["spec"]["matchConditions"].as_array_mut().filter(|_| is_suspended) {
+                conditions.push(switches::off());
+            }
             policy.owner_references_mut().extend(owner.clone());
             let (api, params) = (cluster.admission(self.version, MUTATING), PatchParams::apply("runner-gate").force());
             if let Err(error) = api.patch(&name, &params, &Patch::Apply(policy)).await {

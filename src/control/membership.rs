@@ -3,7 +3,7 @@
 //! Each keeps one annotation on a Lease ticking. A peer is dead when its annotation has stood still by our own
 //! clock, so the nodes' clocks need not agree.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -21,6 +21,7 @@ use crate::cluster::{ApiError, Cluster, Installation, Retry, unix_seconds, withi
 
 const PREFIX: &str = "runner-gate/replica-";
 const BEHIND: &str = "ledgerIsBehind";
+const SUSPENSION: &str = "suspensionRecord";
 const BEAT: Duration = Duration::from_secs(3);
 const DEAD_AFTER: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -30,8 +31,9 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 #[serde(default)]
 pub struct Checksums {
     pub filters: String,
-    /// `backstop` and `injection` are empty while the replica is between two policies.
+    /// These three are empty while the replica is between two policies.
     pub backstop: String,
+    pub accounts: String,
     pub injection: String,
 }
 
@@ -49,6 +51,8 @@ pub struct Membership<'a> {
     pub key: String,
     /// Set while the ledger cannot be written, so that `report` knows that it is behind.
     pub is_behind: Cell<bool>,
+    /// The version of the last record of a suspension that this replica has put wholly in force.
+    pub suspension_record: RefCell<String>,
     lease_state: Mutex<LeaseState>,
     /// `None` while the Lease cannot be reached.
     pub replicas: watch::Sender<Option<Replicas>>,
@@ -72,6 +76,7 @@ impl<'a> Membership<'a> {
             cluster,
             key: format!("{PREFIX}{started:x}"),
             is_behind: Cell::default(),
+            suspension_record: RefCell::default(),
             lease_state: Mutex::default(),
             replicas: watch::Sender::new(None),
         }
@@ -124,7 +129,9 @@ impl<'a> Membership<'a> {
         // A replica that was only slow writes its annotation again.
         let mut changes: Value = lease_state.dead.drain(..).map(|key| (key, Value::Null)).collect();
         let mut own = json!(lease_state.own);
-        (own["beat"], own[BEHIND]) = (json!(lease_state.beats), json!(self.is_behind.get()));
+        own["beat"] = json!(lease_state.beats);
+        own[BEHIND] = json!(self.is_behind.get());
+        own[SUSPENSION] = json!(*self.suspension_record.borrow());
         changes[&self.key] = json!(own.to_string());
         let lease = match self.annotate(changes.clone()).await {
             Err(ApiError::Refused { code: 404, .. }) => {
@@ -156,15 +163,39 @@ impl<'a> Membership<'a> {
     }
 }
 
-/// For a command: the replicas on the Lease, and whether each is behind with the ledger. Empty if none has renewed it lately.
+/// For a command: the replicas on the Lease, and whether each is behind with the ledger.
 pub async fn listed(cluster: &Cluster) -> Result<BTreeMap<String, bool>, ApiError> {
+    Ok(entries(cluster).await?.into_iter().map(|(key, entry)| (key, entry[BEHIND] == true)).collect())
+}
+
+/// For a command that waits for the replicas: each one's entry, and since when it has stood still.
+#[derive(Default)]
+pub struct Confirmations(BTreeMap<String, (Value, Instant)>);
+
+impl Confirmations {
+    /// How many replicas may be alive, and do not go by this version of the suspension's record.
+    pub async fn lagging(&mut self, cluster: &Cluster, version: &str) -> Result<usize, ApiError> {
+        let mut lagging = 0;
+        for (key, entry) in entries(cluster).await? {
+            let since = self
+                .0
+                .get(&key)
+                .filter(|(earlier, _)| *earlier == entry)
+                .map_or_else(Instant::now, |(_, since)| *since);
+            lagging += usize::from(entry[SUSPENSION] != version && since.elapsed() <= DEAD_AFTER);
+            self.0.insert(key, (entry, since));
+        }
+        Ok(lagging)
+    }
+}
+
+/// Empty if no replica has renewed the Lease lately.
+async fn entries(cluster: &Cluster) -> Result<BTreeMap<String, Value>, ApiError> {
     let installation = &cluster.installation;
     let lease = cluster.within::<Lease>(&installation.namespace).get_opt(&installation.name).await?.unwrap_or_default();
     let renewals = lease.managed_fields().iter().filter_map(|entry| entry.time.as_ref());
     let is_fresh =
         renewals.map(|time| time.0.as_second().unsigned_abs()).any(|time| unix_seconds().saturating_sub(time) < 60);
     let entries = lease.annotations().iter().filter(|(key, _)| is_fresh && key.starts_with(PREFIX));
-    Ok(entries
-        .map(|(key, value)| (key.clone(), serde_json::from_str::<Value>(value).is_ok_and(|it| it[BEHIND] == true)))
-        .collect())
+    Ok(entries.map(|(key, value)| (key.clone(), serde_json::from_str(value).unwrap_or_default())).collect())
 }

@@ -16,6 +16,7 @@ mod scan;
 pub mod self_check;
 mod start;
 pub mod suspension;
+pub mod switches;
 mod tasks;
 
 pub use start::{Settings, run};

@@ -1,17 +1,13 @@
 //! Keeps rules that the API server applies by itself either current or lifted, and never stale.
 
-use std::time::Duration;
-
 use anyhow::anyhow;
 use tokio::time::{Instant, sleep_until};
 
 use super::membership::{Checksums, Membership, Replicas};
+use crate::cluster::policies::LOAD_TIME;
 use crate::cluster::{ApiError, Cluster, Retry, WriteBackoff};
 use crate::rules::Rules;
 use crate::server::State;
-
-/// The API server looks for changed policies once a second.
-const LOAD_TIME: Duration = Duration::from_secs(2);
 
 /// Such rules, as they were last read.
 pub(super) trait Native: Sized {

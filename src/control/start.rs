@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures_util::future::join_all;
-use k8s_openapi::api::core::v1::Secret;
+use itertools::iproduct;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::ApiResource;
 use kube::runtime::watcher::{Config, Event};
 use tokio::sync::watch;
@@ -17,11 +18,12 @@ use super::membership::Membership;
 use super::publisher::Publisher;
 use super::reload::{PolicyFile, TlsFiles};
 use super::tasks::Tasks;
-use super::{backstop, job_events, scan, self_check};
+use super::{job_events, scan, self_check, suspension};
 use crate::cluster::follow::follow;
 use crate::cluster::policies::{MUTATING, MUTATING_BINDING, VALIDATING, VALIDATING_BINDING, resource};
 use crate::cluster::{Cluster, Projection, Retry, facts, registration};
 use crate::decide::{Accounts, AllowLists, Nodes};
+use crate::native::backstop::Part;
 use crate::native::mutating::{ACCOUNT, PLACEMENT};
 use crate::server::State;
 
@@ -73,7 +75,13 @@ pub async fn run(
         tasks.add("registration", signal_changes(kind, namespace, installation.child("tls")));
         tasks.add("certificate", maintain(Source::Secret { lifetime: settings.cert_lifetime }));
     }
-    let of_backstop = [VALIDATING, VALIDATING_BINDING].map(|kind| (kind, installation.child(backstop::SUFFIX)));
+    let record = installation.child(suspension::SUFFIX);
+    tasks.add(
+        "registration",
+        signal_changes(ApiResource::erase::<ConfigMap>(&()), Some(&installation.namespace), record),
+    );
+    let of_backstop = iproduct!([VALIDATING, VALIDATING_BINDING], Part::ALL)
+        .map(|(kind, part)| (kind, installation.child(part.suffix())));
     for (kind, name) in registration::objects(installation).into_iter().chain(of_backstop) {
         tasks.add("registration", signal_changes(resource("v1", kind), None, name));
     }

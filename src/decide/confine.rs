@@ -1,39 +1,45 @@
 //! Keeps a job on its pools' nodes.
 
-use super::constraints::{conflicts_with, excludes};
+use std::cell::LazyCell;
+
+use super::constraints::excludes;
 use super::decision::Decision;
+use super::engine::Engine;
+use super::hosts::{self, Host};
 use super::snapshot::Snapshot;
 use super::{guard, rejection};
 use crate::pod::{CONFINED_LABEL, POOL_LABEL};
 use crate::policy::{Label, Pool};
-use crate::rules::{Action, Edit, PoolRules, Reason, Subject};
+use crate::rules::{Action, Edit, Reason, Requester, Subject, entries_for};
 use crate::text::OneLine;
 
 /// A new job gets one pool's label as a selector. The decision has no edits if the job has all that already.
-pub fn creation<'p>(snapshot: &'p Snapshot, subject: &Subject<'_>) -> Option<Decision<'p>> {
+pub fn creation<'p>(engine: &Engine<'p>, subject: &Subject<'_>) -> Option<Decision<'p>> {
+    let snapshot = engine.snapshot;
+    let chosen = LazyCell::new(|| hosts::choose(engine, subject));
     by_confining_pool(snapshot, subject, |pool| {
-        let open = hosts(snapshot, subject).filter(|(.., label)| !conflicts_with(subject, label, &snapshot.nodes));
-        let rank = |rules: &PoolRules| rules.confinement.preferences.iter().take_while(|it| !it.holds(subject)).count();
-        let Some((host, rules, label)) = open.min_by_key(|(_, rules, _)| rank(rules)) else {
-            return Some(leaves(snapshot, pool, subject));
-        };
-        // A job that asks for the nodes itself gains no right to them that it lacked.
-        let taints = host.taints.iter().filter(|taint| {
-            rank(rules) > 0
-                && !subject.pod.spec.tolerates(taint)
-                && snapshot.allow_lists.allows(subject.requester.namespace, taint)
-        });
-        let edits = [Edit::Label(Label::of(CONFINED_LABEL, &host.name)), Edit::Select(label.clone())].into_iter();
-        let edits = edits.filter(|edit| !edit.is_in(subject.pod)).chain(taints.cloned().map(Edit::Tolerate));
-        let edits: Vec<Edit> = edits.collect();
+        let Some(host) = *chosen else { return Some(leaves(snapshot, pool, subject)) };
+        let edits = edits_for(snapshot, host, subject);
         let message = Edit::list(&edits);
         Some(Decision { edits, ..Decision::new(pool, Action::Confine, Reason::Confined, message) })
     })
 }
 
+fn edits_for(snapshot: &Snapshot, host: Host<'_>, subject: &Subject<'_>) -> Vec<Edit> {
+    let mut edits = vec![Edit::Label(Label::of(CONFINED_LABEL, &host.pool.name)), Edit::Select(host.label.clone())];
+    edits.retain(|edit| !edit.is_in(subject.pod));
+    // A job that asks for the nodes itself gains no right to them that it lacked.
+    if !host.is_asked_for() {
+        let lacking = host.pool.taints.iter().filter(|taint| !subject.pod.spec.tolerates(taint));
+        let allowed = lacking.filter(|taint| snapshot.allow_lists.allows(subject.requester.namespace, taint));
+        edits.extend(allowed.cloned().map(Edit::Tolerate));
+    }
+    edits
+}
+
 /// A new job in its final form. One that mutation never saw is admitted: that is failing open.
-pub fn validation<'p>(snapshot: &'p Snapshot, subject: &Subject<'_>) -> Option<Decision<'p>> {
-    let decision = creation(snapshot, subject)?;
+pub fn validation<'p>(engine: &Engine<'p>, subject: &Subject<'_>) -> Option<Decision<'p>> {
+    let decision = creation(engine, subject)?;
     if decision.action != Action::Confine {
         return Some(decision);
     }
@@ -76,13 +82,17 @@ pub fn binding<'p>(snapshot: &'p Snapshot, stored: &Subject<'_>, node: &str) -> 
 }
 
 /// The pool that confines a stored job which runs on none of its pools' nodes.
-pub fn escaped<'p>(snapshot: &'p Snapshot, stored: &Subject<'_>) -> Option<&'p Pool> {
-    let (pod, node) = (stored.pod, snapshot.nodes.named(&stored.pod.spec.node_name)?);
-    let decision = creation(snapshot, stored).filter(|decision| decision.action != Action::Except)?;
+pub fn escaped<'p>(engine: &Engine<'p>, stored: &Subject<'_>) -> Option<&'p Pool> {
+    let snapshot = engine.snapshot;
+    let pod = stored.pod;
+    let node = snapshot.nodes.named(&pod.spec.node_name)?;
+    let decision = creation(engine, stored).filter(|decision| decision.action != Action::Except)?;
     // Its creator is not recorded, and another pool's runner may share the namespace.
     let its_pool = pod.label(POOL_LABEL).or_else(|| Some(&snapshot.rules.injector(stored)?.0.name));
-    let is_its_job = pod.label(CONFINED_LABEL).is_some() || its_pool == Some(&decision.pool.name);
-    (is_its_job && !hosts(snapshot, stored).any(|(.., label)| node.has(label))).then_some(decision.pool)
+    let is_its_job = pod.label(CONFINED_LABEL).is_some() || its_pool.is_none_or(|name| name == decision.pool.name);
+    let hosts = hosts::all(snapshot, stored);
+    let is_inside = node.has_label_of(decision.pool) || hosts.iter().any(|host| node.has(host.label));
+    (is_its_job && !is_inside).then_some(decision.pool)
 }
 
 /// Asks `decide` of each pool that confines the job, and takes the answer of the strictest.
@@ -101,15 +111,6 @@ fn by_confining_pool<'p>(
     decisions.min_by_key(|decision| (decision.action == Action::Except, !decision.is_applied()))
 }
 
-/// The pools on whose nodes the job may run.
-fn hosts<'p>(
-    snapshot: &'p Snapshot,
-    subject: &Subject<'_>,
-) -> impl Iterator<Item = (&'p Pool, &'p PoolRules, &'p Label)> {
-    let pools = snapshot.rules.pools().filter(|(_, rules)| rules.confinement.may_host.holds(subject));
-    pools.filter_map(|(pool, rules)| Some((pool, rules, pool.label.as_ref()?)))
-}
-
 fn confined_to<'p>(snapshot: &'p Snapshot, stored: &Subject<'_>) -> Option<&'p Label> {
     let name = stored.pod.label(CONFINED_LABEL)?;
     snapshot.rules.policy.pools.iter().find(|pool| pool.name == name)?.label.as_ref()
@@ -117,23 +118,35 @@ fn confined_to<'p>(snapshot: &'p Snapshot, stored: &Subject<'_>) -> Option<&'p L
 
 /// The rejection of a job that asks for other nodes, in words for its author.
 fn leaves<'p>(snapshot: &'p Snapshot, pool: &'p Pool, subject: &Subject<'_>) -> Decision<'p> {
-    let labels: Vec<&Label> = hosts(snapshot, subject).map(|(.., label)| label).collect();
+    let labels: Vec<&Label> = hosts::all(snapshot, subject).iter().map(|host| host.label).collect();
+    if labels.is_empty() {
+        return unmatched(pool, subject);
+    }
     let spec = subject.pod.spec;
     let selected = labels
         .iter()
         .find_map(|label| Some((&label.key, subject.selected(&label.key).filter(|it| *it != label.value)?)));
     let fault = match selected {
-        _ if labels.is_empty() => {
-            let (fault, remedy) = (
-                "it lacks the pod labels by which the pool knows its jobs",
-                "Remove any KUBERNETES_POD_LABELS_* variable from the job",
-            );
-            return rejection::of_confined(pool, Reason::LeavesPool, &Vec::from_iter(&pool.label), fault, remedy);
-        }
         Some((key, value)) => format!("spec.nodeSelector asks for {key}={}", OneLine(value)),
         None if !spec.node_name.is_empty() => format!("spec.nodeName is {}", OneLine(&spec.node_name)),
         None => "spec.nodeSelector or spec.affinity allows only other nodes".to_owned(),
     };
     let remedy = "Remove the job's KUBERNETES_NODE_SELECTOR_* variable if it has one, or use a runner for those nodes";
     rejection::of_confined(pool, Reason::LeavesPool, &labels, &fault, remedy)
+}
+
+/// The rejection of a job that fits no entry of its runner, and so may use no pool's nodes.
+fn unmatched<'p>(pool: &'p Pool, subject: &Subject<'_>) -> Decision<'p> {
+    let Requester { user, namespace, .. } = subject.requester;
+    let (fault, remedy) = match entries_for(pool, user, namespace).next() {
+        Some(_) => (
+            "it lacks the pod labels by which the pool knows its jobs".to_owned(),
+            "Remove any KUBERNETES_POD_LABELS_* variable from the job",
+        ),
+        None => (
+            format!("namespace {} is not among its runner's jobNamespaces", OneLine(namespace)),
+            "Remove the job's KUBERNETES_NAMESPACE_OVERWRITE variable, have that namespace listed",
+        ),
+    };
+    rejection::of_confined(pool, Reason::LeavesPool, &Vec::from_iter(&pool.label), &fault, remedy)
 }

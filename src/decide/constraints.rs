@@ -41,7 +41,7 @@ pub fn conflicts_with(subject: &Subject<'_>, label: &Label, nodes: &Nodes) -> bo
         || alternatives(subject).all(|each| each.excludes(label) || each.is_pinned_to(nodes, |node| !node.has(label)))
 }
 
-impl<'r> Alternative<'_, 'r> {
+impl<'s, 'r> Alternative<'s, 'r> {
     fn expressions(self) -> &'r [Requirement<'r>] {
         self.term.map_or(&[], |term| &term.match_expressions)
     }
@@ -60,6 +60,18 @@ impl<'r> Alternative<'_, 'r> {
     pub fn matches(self, node: &Node) -> bool {
         unmet_selector(self.subject.selector(), node).next().is_none()
             && self.term.is_none_or(|term| first_unmet(term, node).is_none())
+    }
+
+    /// As if the node had whatever is asked of the labels whose key is `ignored`.
+    pub fn matches_apart_from(self, is_ignored: fn(&str) -> bool, node: &Node) -> bool {
+        unmet_selector(self.subject.selector(), node).all(|(key, _)| is_ignored(key))
+            && self.expressions().iter().all(|each| is_ignored(&each.key) || each.accepts(node.label(&each.key)))
+            && self.fields().iter().all(|each| each.accepts(Some(&node.name)))
+    }
+
+    /// The keys of the labels that it reads.
+    pub fn keys(self) -> impl Iterator<Item = &'s str> {
+        self.subject.selector().map(|(key, _)| key).chain(self.expressions().iter().map(|each| &*each.key))
     }
 
     pub fn excludes(self, label: &Label) -> bool {

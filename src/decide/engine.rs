@@ -6,6 +6,7 @@ use super::reservation::Reservation;
 use super::snapshot::Snapshot;
 use super::{confine, guard, inject, rejection};
 use crate::pod::{Pod, Text};
+use crate::policy::Backstop;
 use crate::rules::{Action, Edit, Reason, Requester, Subject, users};
 
 type Guard<'p> = for<'s, 'r> fn(Reservation<'p, 's, 'r>) -> Option<Decision<'p>>;
@@ -24,7 +25,7 @@ impl<'p> Engine<'p> {
     /// A pod is being created, and may still be changed.
     pub fn mutate(&self, requester: Requester<'_>, pod: Pod<'_>) -> Vec<Decision<'p>> {
         let mut subject = Subject::new(requester, pod);
-        let confinement = confine::creation(self.snapshot, &subject);
+        let confinement = confine::creation(self, &subject);
         let confined = confinement.as_ref().filter(|each| each.action == Action::Confine && each.is_applied());
         let injector = self.snapshot.rules.injector(&subject);
         let injection = injector.and_then(|pool| inject::decide(self, pool, &subject, confined));
@@ -35,23 +36,26 @@ impl<'p> Engine<'p> {
         let guarded = self.guard(&subject, guard::creation);
         let mut decisions: Vec<Decision<'p>> = confinement.into_iter().chain(injection).chain(guarded).collect();
         if decisions.iter().any(Decision::rejects) {
-            return self.rejections_ahead_of_backstop(decisions);
+            return self.early_rejections(decisions);
         }
         decisions.retain(|decision| decision.action == Action::Skip || !decision.edits.is_empty());
         decisions
     }
 
-    /// Whether a pool injects this pod, and may change it.
-    pub fn is_injected(&self, requester: Requester<'_>, pod: Pod<'_>) -> bool {
-        let injector = self.snapshot.rules.injector(&Subject::new(requester, pod));
-        injector.is_some_and(|(pool, _)| Action::Inject.is_taken_in(pool.mode))
+    /// Whether `sent`, which is `pod` less what its record says that the API server added, may be judged in its place.
+    /// A job can forge the record, so it must not change whether the job is confined.
+    pub fn may_go_by_record(&self, requester: Requester<'_>, pod: Pod<'_>, sent: Pod<'_>) -> bool {
+        let rules = &self.snapshot.rules;
+        let sent = Subject::new(requester, sent);
+        let is_injected = rules.injector(&sent).is_some_and(|(pool, _)| Action::Inject.is_taken_in(pool.mode));
+        is_injected && rules.is_confined.holds(&sent) == rules.is_confined.holds(&Subject::new(requester, pod))
     }
 
     /// A pod is being created, in its final form.
     pub fn validate(&self, requester: Requester<'_>, pod: Pod<'_>) -> Vec<Decision<'p>> {
         let subject = Subject::new(requester, pod);
         let guarded = self.guard(&subject, guard::creation).into_iter().map(guard::too_late_to_steer);
-        confine::validation(self.snapshot, &subject).into_iter().chain(guarded).collect()
+        confine::validation(self, &subject).into_iter().chain(guarded).collect()
     }
 
     /// A pod is being changed.
@@ -61,11 +65,20 @@ impl<'p> Engine<'p> {
         freed.into_iter().chain(self.guard(&subject, guard::update)).collect()
     }
 
-    /// Rejecting is left to validation, which sees the final pod. The backstop runs before it, though,
-    /// and would take the rejection away unlogged; with the backstop on, mutation rejects first.
-    pub fn rejections_ahead_of_backstop(&self, mut decisions: Vec<Decision<'p>>) -> Vec<Decision<'p>> {
-        let early = self.snapshot.rules.policy.backstop && decisions.iter().any(Decision::rejects);
-        decisions.retain(|decision| early && decision.action == Action::Reject);
+    /// Rejecting is left to validation, which sees the final pod. Mutation rejects first where the backstop would take
+    /// the rejection away unlogged, and where the pod would otherwise go on to validation without its edits.
+    pub fn early_rejections(&self, mut decisions: Vec<Decision<'p>>) -> Vec<Decision<'p>> {
+        let is_in_backstop = |decision: &Decision<'_>| match self.snapshot.rules.policy.backstop {
+            Backstop::Off => false,
+            Backstop::Jobs => {
+                decision.reason.is_an_account_rule()
+                    || matches!(decision.reason, Reason::LeavesPool | Reason::Oversized)
+            }
+            Backstop::All => true,
+        };
+        let has_edits = decisions.iter().any(|decision| decision.is_applied() && !decision.edits.is_empty());
+        let is_early = decisions.iter().any(|decision| decision.rejects() && (has_edits || is_in_backstop(decision)));
+        decisions.retain(|decision| is_early && decision.action == Action::Reject);
         decisions
     }
 
@@ -78,7 +91,7 @@ impl<'p> Engine<'p> {
         let decisions = self.validate(Requester { user: controller, groups: &groups, ..requester }, template);
         let warnings = decisions.into_iter().filter(|decision| decision.action == Action::Reject).map(|rejection| {
             let fate = if rejection.is_applied() { "will be rejected" } else { "would be rejected in enforce mode" };
-            let message = format!("the pods of this {kind} {fate}: {}", rejection.message);
+            let message = format!("the pods of this {kind} {fate}: {}", rejection.in_full());
             Decision::new(rejection.pool, Action::Warn, Reason::Workload, message)
         });
         warnings.collect()
@@ -86,13 +99,14 @@ impl<'p> Engine<'p> {
 
     /// A request that holds too much to be read in full. Admitting it would make size a way past the guard.
     pub fn oversized(&self, requester: Requester<'_>, pod: Pod<'_>) -> Vec<Decision<'p>> {
-        let is_free = self.is_free(&Subject::new(requester, pod));
-        let guarding = self
-            .snapshot
-            .rules
-            .pools()
-            .filter(|(pool, rules)| !is_free && (pool.has_nodes() || !rules.accounts.is_empty()));
-        strictest(guarding.map(|(pool, _)| rejection::oversized(pool))).into_iter().collect()
+        let subject = Subject::new(requester, pod);
+        if self.is_free(&subject) {
+            return Vec::new();
+        }
+        let guarding = self.snapshot.rules.pools().filter(|(pool, _)| pool.has_nodes() || pool.has_limits());
+        let for_size = guarding.map(|(pool, _)| rejection::oversized(pool));
+        // The name and the account are always read, and the account rules may be all that is in force.
+        strictest(for_size.chain(self.account_rejections(&subject))).into_iter().collect()
     }
 
     /// Whether judging this pod stays within the budget.
@@ -104,12 +118,19 @@ impl<'p> Engine<'p> {
         if self.is_free(subject) {
             return Vec::new();
         }
-        let accounts = self.snapshot.rules.pools().filter_map(|(pool, rules)| {
-            let rule = rules.accounts.iter().find(|rule| rule.says.holds(subject) && rule.counts.holds(subject))?;
-            Some(rejection::of_account(pool, rule.reason, subject.pod.spec.account()))
+        let crowded = self.snapshot.rules.pools().filter_map(|(pool, rules)| {
+            let rule = rules.confinement.crowds.as_ref().filter(|rule| rule.is_broken_by(subject))?;
+            Some(rejection::of_crowded(pool, rule))
         });
         let reserved = Reservation::against(self, subject).filter_map(|each| Some(each.unless_excepted(guard(each)?)));
-        reserved.chain(strictest(accounts)).collect()
+        reserved.chain(strictest(self.account_rejections(subject))).chain(strictest(crowded)).collect()
+    }
+
+    fn account_rejections(&self, subject: &Subject<'_>) -> impl Iterator<Item = Decision<'p>> {
+        self.snapshot.rules.pools().filter_map(|(pool, rules)| {
+            let rule = rules.accounts.iter().find(|rule| rule.is_broken_by(subject))?;
+            Some(rejection::of_account(pool, rule.reason, subject.pod.spec.account()))
+        })
     }
 
     fn is_free(&self, subject: &Subject<'_>) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::scheduling::NODE_GROUP_LABELS;
 use crate::pod::HOSTNAME_LABEL;
 use crate::policy::{Label, Pool, Taint};
 
@@ -76,6 +77,11 @@ impl Node {
         self.has_taint_of(pool) || self.has_label_of(pool)
     }
 
+    /// Whether something else makes it, from a template.
+    pub fn is_in_a_group(&self) -> bool {
+        NODE_GROUP_LABELS.iter().any(|key| self.label(key).is_some())
+    }
+
     pub fn has_taint_of(&self, pool: &Pool) -> bool {
         self.taints.iter().any(|taint| pool.taints.contains(taint))
     }
@@ -94,7 +100,7 @@ impl Nodes {
         self.by_hostname.get(hostname).map(Arc::as_ref).or_else(|| self.named(hostname))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<Node>> {
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Node>> + Clone {
         self.by_name.values()
     }
 

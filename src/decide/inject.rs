@@ -107,9 +107,8 @@ impl<'r> Injector<'_, '_, 'r> {
             Edit::Label(label) => (label.key != POOL_LABEL && pod.label(&label.key).is_some()).then_some(has_its_own),
             Edit::Annotation(entry) if pod.annotation(&entry.key).is_some() => Some(has_its_own),
             Edit::Annotation(_) => {
-                let own = pod.metadata.iter().flat_map(|metadata| metadata.annotations.iter());
-                let ours = self.decision.pool.jobs.annotations.iter().map(|entry| (&*entry.key, &*entry.value));
-                let bytes: usize = own.chain(ours).map(|(key, value)| key.len() + value.len()).sum();
+                let ours = self.decision.pool.jobs.annotations.iter().map(|entry| entry.key.len() + entry.value.len());
+                let bytes = pod.annotation_bytes() + ours.sum::<usize>();
                 (bytes > MAX_ANNOTATION_BYTES).then_some((Reason::Conflict, "the pod's annotations would pass 256 KiB"))
             }
             Edit::Tolerate(taint) => (!self.engine.snapshot.allow_lists.allows(self.own.requester.namespace, taint))

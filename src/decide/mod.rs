@@ -9,6 +9,7 @@ mod decision;
 mod engine;
 mod facts;
 mod guard;
+mod hosts;
 mod inject;
 mod platform;
 mod reach;

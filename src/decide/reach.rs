@@ -40,7 +40,7 @@ impl Reach<'_, '_> {
     }
 
     fn will_tolerate(self, taint: &Taint) -> bool {
-        self.edits.iter().any(|edit| matches!(edit, Edit::Tolerate(added) if added == taint))
+        self.edits.iter().any(|edit| matches!(edit, Edit::Tolerate(added) if added.covers(taint)))
     }
 
     /// The labels that other pools will steer it away from.

@@ -10,32 +10,35 @@ use super::reservation::Reservation;
 use crate::pod::{APPLICATION_LABELS, MAX_ENTRIES, Pod, gitlab};
 use crate::policy::{Confine, Label, Policy, Pool, Runner, is_account_name, is_namespace};
 use crate::rules::users::account_of;
-use crate::rules::{Action, Reason, Requester, Subject, entries_for, gitlab_markers, job_markers, names_nodes};
+use crate::rules::{Action, Reason, RejectionRule, Requester, Subject, entries_for, gitlab_markers, job_markers};
 use crate::text::OneLine;
 
-const EXEMPTION: &str = "have the namespace added to exempt.namespaces in the runner-gate policy";
 /// A suggested exception names at most this many pools. Past that, it covers all pools.
 const MAX_POOLS_NAMED: usize = 8;
 
 pub fn of_creation<'p>(reservation: Reservation<'p, '_, '_>, reason: Reason, fields: &[String]) -> Decision<'p> {
     let Reservation { snapshot, pool, subject, .. } = reservation;
-    let way_out = if snapshot.rules.identity.is_daemon.holds(subject) {
-        "Keep the DaemonSet off these nodes, or have its namespace added to exempt.daemonSetNamespaces in the \
-         runner-gate policy"
-            .to_owned()
-    } else {
-        lines_to_trust(pool, subject).unwrap_or_else(|| format!("Remove {}, or {EXEMPTION}", these(fields)))
-    };
-    reserved(reservation, reason, fields, &way_out)
+    if snapshot.rules.identity.is_daemon.holds(subject) {
+        return with_exception(reservation, reason, fields, "Keep the DaemonSet off these nodes");
+    }
+    match lines_to_trust(pool, subject) {
+        Some(way_out) => Decision::new(pool, Action::Reject, reason, format!("{}. {way_out}", reserved(pool, fields))),
+        None => with_exception(reservation, reason, fields, &format!("Remove {}", these(fields))),
+    }
 }
 
 pub fn of_update<'p>(reservation: Reservation<'p, '_, '_>, reason: Reason, fields: &[String]) -> Decision<'p> {
-    reserved(reservation, reason, fields, &format!("Leave {} out of the update, or {EXEMPTION}", these(fields)))
+    with_exception(reservation, reason, fields, &format!("Leave {} out of the update", these(fields)))
 }
 
 pub fn of_binding<'p>(reservation: Reservation<'p, '_, '_>, node: &str) -> Decision<'p> {
     let field = format!("target.name is its node {}", OneLine(node));
-    reserved(reservation, Reason::Binding, &[field], &format!("Bind the pod to another node, or {EXEMPTION}"))
+    with_exception(reservation, Reason::Binding, &[field], "Bind the pod to another node")
+}
+
+pub fn of_crowded<'p>(pool: &'p Pool, rule: &RejectionRule) -> Decision<'p> {
+    let RejectionRule { reason, field, verb, object, .. } = rule;
+    Decision::new(pool, Action::Reject, *reason, format!("{field} {verb} {object}. Remove some"))
 }
 
 pub fn of_account<'p>(pool: &'p Pool, reason: Reason, account: &str) -> Decision<'p> {
@@ -73,33 +76,26 @@ pub fn of_confined<'p>(pool: &'p Pool, reason: Reason, labels: &[&Label], fault:
 pub fn oversized(pool: &Pool) -> Decision<'_> {
     let message = format!(
         "this pod is too large to check against pool \"{}\": the limit is {MAX_ENTRIES} labels, tolerations, affinity values, \
-         containers and mounts in all, and {MAX_STEPS} pairs of a placement rule and a taint or label of the policy. Remove some, or {EXEMPTION}",
+         containers and mounts in all, and {MAX_STEPS} pairs of a placement rule and a taint or label of the policy. Remove some",
         pool.name
     );
     Decision::new(pool, Action::Reject, Reason::Oversized, message)
 }
 
-fn reserved<'p>(
+fn reserved(pool: &Pool, fields: &[String]) -> String {
+    format!("the nodes of pool \"{}\" are reserved for its CI jobs, but {}", pool.name, fields.join(" and "))
+}
+
+fn with_exception<'p>(
     reservation: Reservation<'p, '_, '_>,
     reason: Reason,
     fields: &[String],
-    way_out: &str,
+    remedy: &str,
 ) -> Decision<'p> {
     let Reservation { snapshot, pool, subject, .. } = reservation;
-    let mut message = format!(
-        "the nodes of pool \"{}\" are reserved for its CI jobs, but {}. {way_out}",
-        pool.name,
-        fields.join(" and ")
-    );
-    let offers_exception =
-        reason == Reason::Binding || !subject.pod.spec.node_name.is_empty() || names_nodes().holds(subject);
-    if offers_exception {
-        message += &format!(
-            ". If the pod must run on that node, add this under exceptions: `{}`",
-            exception_for(&snapshot.rules.policy, pool, subject, "It works on that node")
-        );
-    }
-    Decision { offers_exception, ..Decision::new(pool, Action::Reject, reason, message) }
+    let exception = exception_for(&snapshot.rules.policy, pool, subject, "It needs those nodes");
+    let message = format!("{}. {remedy}", reserved(pool, fields));
+    Decision { exception: Some(exception), ..Decision::new(pool, Action::Reject, reason, message) }
 }
 
 /// Of the labels it takes only the application's name, since the others may differ in the next such pod.

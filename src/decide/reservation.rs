@@ -59,8 +59,8 @@ impl<'p, 's, 'r> Reservation<'p, 's, 'r> {
 
     /// The nodes that avoiding the label does not keep a pod off, and possibly some of its own pool's.
     pub fn unlabelled(self) -> &'p [Arc<Node>] {
-        let tainted = &self.snapshot.tainted[self.pool.index];
-        if self.label().is_some() { &tainted.unlabelled } else { &tainted.all }
+        let nodes = &self.snapshot.pool_nodes[self.pool.index];
+        if self.label().is_some() { &nodes.only_tainted } else { &nodes.tainted }
     }
 
     /// Whether the pod can reach none of the nodes, present or yet to come.

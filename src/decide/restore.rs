@@ -3,6 +3,8 @@
 //! Applying a manifest again replaces lists such as tolerations whole, and the API server refuses a pod that loses
 //! part of its placement.
 
+use itertools::Itertools;
+
 use super::decision::Decision;
 use super::snapshot::Snapshot;
 use crate::pod::gitlab::hosts_of;
@@ -12,7 +14,9 @@ use crate::rules::{Action, Edit, Grant, PoolRules, Reason};
 
 pub fn restore<'p>(snapshot: &'p Snapshot, old: Pod<'_>, new: Pod<'_>) -> Vec<Decision<'p>> {
     let mut restored = Vec::new();
-    let of_pools = snapshot.rules.pools().filter_map(|(pool, rules)| {
+    // As at creation, confinement goes first.
+    let pools = snapshot.rules.pools().sorted_by_key(|(pool, _)| old.label(CONFINED_LABEL) != Some(&pool.name));
+    let of_pools = pools.filter_map(|(pool, rules)| {
         let injected = (old.label(POOL_LABEL) == Some(&pool.name)).then(|| injected(rules, old, new));
         let steered = pool.label.iter().filter(|_| pool.taints.iter().any(|taint| old.spec.tolerates(taint)));
         let mut edits = Vec::new();

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::facts::{Node, Nodes};
-use crate::pod::{Requirement, Spec, Term};
-use crate::policy::{Effect, Label, Taint};
+use crate::pod::{Pod, Requirement, Spec, Term, gitlab};
+use crate::policy::{ARCH_LABEL, Effect, Label, OS_LABEL, Taint};
 use crate::text::{OneLine, count, some_of};
 
 /// Labels that name a group of nodes that something else makes, and that its future nodes will have too.
@@ -51,6 +51,13 @@ pub fn fit<'n>(spec: &Spec<'_>, nodes: &'n Nodes) -> Fit<'n> {
         obstacles.into_iter().for_each(|obstacle| fit.ruled_out.entry(obstacle).or_default().push(&node.name));
     }
     fit
+}
+
+/// True where the helper's image does not name its architecture, or the node its own.
+pub fn can_run_helper(pod: Pod<'_>, node: &Node) -> bool {
+    let Some(helper) = gitlab::helper_arch(pod) else { return true };
+    node.label(ARCH_LABEL).is_none_or(|arch| gitlab::hosts_of(&helper).contains(&arch))
+        && node.label(OS_LABEL).is_none_or(|os| os == gitlab::helper_os(pod))
 }
 
 pub(super) fn unmet_selector<'s>(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::allow_list::AllowLists;
 use super::facts::{Accounts, Node, Nodes};
-use crate::policy::{ARCH_LABEL, OS_LABEL};
+use crate::policy::{ARCH_LABEL, OS_LABEL, Pool};
 use crate::rules::Rules;
 
 /// A policy and the cluster that it is applied to.
@@ -17,8 +17,8 @@ pub struct Snapshot {
     pub allow_lists: Arc<AllowLists>,
     /// The nodes by OS and architecture, so that asking for a platform that no node has costs nothing.
     pub platforms: Arc<[Platform]>,
-    /// Each pool's tainted nodes, so that a decision never walks the whole cluster.
-    pub tainted: Arc<[TaintedNodes]>,
+    /// Each pool's nodes, so that a decision seldom walks the whole cluster.
+    pub pool_nodes: Arc<[PoolNodes]>,
 }
 
 #[derive(Clone, Debug)]
@@ -39,21 +39,29 @@ pub struct Platform {
 }
 
 #[derive(Debug)]
-pub struct TaintedNodes {
-    pub all: Vec<Arc<Node>>,
-    pub unlabelled: Vec<Arc<Node>>,
+pub struct PoolNodes {
+    pub labelled: Vec<Arc<Node>>,
+    pub tainted: Vec<Arc<Node>>,
+    /// Those that have a taint of the pool, and lack its label.
+    pub only_tainted: Vec<Arc<Node>>,
+}
+
+impl PoolNodes {
+    fn of(pool: &Pool, nodes: &Nodes) -> Self {
+        let mut tainted: Vec<Arc<Node>> = nodes.iter().filter(|node| node.has_taint_of(pool)).cloned().collect();
+        // Messages name the first one, and should not change from one replica to the next.
+        tainted.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Self {
+            labelled: nodes.iter().filter(|node| node.has_label_of(pool)).cloned().collect(),
+            only_tainted: tainted.iter().filter(|node| !node.has_label_of(pool)).cloned().collect(),
+            tainted,
+        }
+    }
 }
 
 impl Snapshot {
     pub fn new(rules: Arc<Rules>, nodes: Arc<Nodes>, accounts: KnownAccounts) -> Self {
-        let tainted = rules.policy.pools.iter().map(|pool| {
-            let has_taint = |node: &&Arc<Node>| node.has_taint_of(pool);
-            let mut all: Vec<Arc<Node>> = nodes.iter().filter(has_taint).cloned().collect();
-            // Messages name the first one, and should not change from one replica to the next.
-            all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-            let lacks_label = |node: &&Arc<Node>| !node.has_label_of(pool);
-            TaintedNodes { unlabelled: all.iter().filter(lacks_label).cloned().collect(), all }
-        });
+        let pool_nodes = rules.policy.pools.iter().map(|pool| PoolNodes::of(pool, &nodes)).collect();
         let mut platforms = BTreeMap::<_, Vec<Arc<Node>>>::new();
         for node in nodes.iter() {
             let platform = [OS_LABEL, ARCH_LABEL].map(|key| node.label(key).unwrap_or_default());
@@ -61,7 +69,7 @@ impl Snapshot {
         }
         let platform = |([os, arch], nodes): ([&str; 2], _)| Platform { os: os.into(), arch: arch.into(), nodes };
         let platforms = platforms.into_iter().map(platform).collect();
-        Self { tainted: tainted.collect(), platforms, rules, nodes, accounts, allow_lists: Arc::default() }
+        Self { pool_nodes, platforms, rules, nodes, accounts, allow_lists: Arc::default() }
     }
 
     pub fn with(&self, rules: Arc<Rules>, nodes: Arc<Nodes>) -> Self {

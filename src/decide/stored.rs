@@ -66,7 +66,7 @@ pub fn violations<'p>(snapshot: &'p Snapshot, namespace: &str, pod: Pod<'_>) -> 
         rules.injector(&subject).filter(|(_, pool)| pool.roles.job.holds(&subject) && pod.label(POOL_LABEL).is_none());
     let stray = stray.map(|reservation| (Violation::Stray, reservation.pool));
     let uninjected = uninjected.map(|(pool, _)| pool).or_else(|| unfinished(snapshot, namespace, pod));
-    let unconfined = confine::escaped(snapshot, &subject).map(|pool| (Violation::Unconfined, pool));
+    let unconfined = confine::escaped(&engine, &subject).map(|pool| (Violation::Unconfined, pool));
     stray.into_iter().chain(uninjected.map(|pool| (Violation::Uninjected, pool))).chain(unconfined).collect()
 }
 

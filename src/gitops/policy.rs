@@ -46,8 +46,11 @@ fn held_in(document: &Document, others: &[Document]) -> anyhow::Result<Vec<Strin
             bail!("{key} is outside policy:, where it has no effect; move it under policy:");
         }
         if let Some(own) = own {
-            // Helm lays the values over the chart's.
+            // As in the chart, the default pool is only a guess, and so is audited.
             let mut policy: Value = serde_saphyr::from_str(policy::DEFAULT)?;
+            if own["pools"].is_null() {
+                policy["mode"] = "audit".into();
+            }
             json_patch::merge(&mut policy, own);
             policies.push(serde_saphyr::to_string(&policy)?);
         }

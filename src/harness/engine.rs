@@ -45,7 +45,8 @@ impl Engine {
     /// Everything that the policy compiles to.
     pub fn cel(&self) -> String {
         let filters = filter::by_webhook(&self.0.rules);
-        serde_json::json!({"filters": filters, "backstop": backstop::compile(&self.0.rules)}).to_string()
+        let [nodes, accounts] = backstop::Part::ALL.map(|part| backstop::compile(&self.0.rules, part));
+        serde_json::json!({"filters": filters, "backstop": nodes, "accounts": accounts}).to_string()
     }
 }
 

@@ -126,7 +126,7 @@ impl Pending {
 fn hash_of(pod: Pod<'_>, hasher: &impl BuildHasher) -> Option<u64> {
     let spec = pod.spec;
     let placement = (&spec.tolerations, &spec.node_selector, spec.required_terms(), &spec.node_name);
-    let needs = (spec.is_privileged(), gitlab::helper_arch(pod), gitlab::helper_os(pod), Vec::from_iter(spec.claims()));
+    let needs = (pod.is_privileged(), gitlab::helper_arch(pod), gitlab::helper_os(pod), Vec::from_iter(spec.claims()));
     sample::is_small(spec)
         .then(|| hasher.hash_one((placement, needs, spec.account(), pod.metadata.map(|it| &it.labels))))
 }

@@ -110,7 +110,7 @@ fn placement(pod: Pod<'_>) -> Value {
     if spec.claims().next().is_some() {
         kept["volumes"] = spec.claims().map(|name| json!({"persistentVolumeClaim": {"claimName": name}})).collect();
     }
-    if spec.is_privileged() {
+    if pod.is_privileged() {
         kept["containers"][0]["securityContext"] = json!({"privileged": true});
     }
     spec.os.iter().for_each(|os| kept["os"] = json!({"name": &*os.name}));

@@ -28,8 +28,7 @@ fn of_runner(pool: &Pool, runner: &Runner) -> String {
     let allowed = pool.jobs.allowed_accounts.iter().flatten().map(Pattern::as_str);
     let accounts: Vec<&str> = allowed.chain(pool.jobs.projects.iter().map(|it| &*it.service_account)).collect();
     let limits = format!("{:?} {} {accounts:?}", pool.confine, pool.jobs.allowed_accounts.is_some());
-    let has_limits = pool.confines() || pool.jobs.allowed_accounts.is_some() || !pool.jobs.projects.is_empty();
-    let limits = (has_limits && !labels.is_empty()).then(|| format!(" and its limits ({})", checksum(&limits)));
+    let limits = (pool.has_limits() && !labels.is_empty()).then(|| format!(" and its limits ({})", checksum(&limits)));
     format!("runner {} in {}{labels}{}", runner.user(), namespaces.join(", "), limits.unwrap_or_default())
 }
 

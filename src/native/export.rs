@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use anyhow::{bail, ensure};
 use serde_json::{Value, json};
 
+use super::backstop::Part;
 use super::plan::{self, AccountLookup, MAX_PROJECTS, Step};
 use super::{backstop, mutating};
 use crate::pod::gitlab::PROJECT_LABEL;
@@ -40,15 +41,28 @@ pub fn objects(rules: &Rules, version: &str) -> anyhow::Result<Vec<Value>> {
     let actions =
         [(Mode::Enforce, json!(["Deny"])), (Mode::Warn, json!(["Warn", "Audit"])), (Mode::Audit, json!(["Audit"]))];
     for (mode, actions) in actions {
-        let backstop = backstop::of_mode(rules, mode);
-        let mut spec =
-            if backstop.is_off() { json!({"validations": [{"expression": "true"}]}) } else { json!(backstop) };
-        spec["failurePolicy"] = json!("Ignore");
-        spec["matchConstraints"] = mutating::pods(&["CREATE", "UPDATE"]);
-        let binding = json!({"validationActions": actions});
-        objects.extend(pair("Validating", "v1", mode.as_ref(), spec, binding, backstop.is_off()));
+        for part in Part::ALL {
+            let backstop = match part {
+                Part::Nodes => backstop::nodes(rules, mode),
+                Part::Accounts => backstop::accounts(rules, mode),
+            };
+            let mut spec =
+                if backstop.is_off() { json!({"validations": [{"expression": "true"}]}) } else { json!(backstop) };
+            spec["failurePolicy"] = json!("Ignore");
+            spec["matchConstraints"] = mutating::pods(&["CREATE", "UPDATE"]);
+            let binding = json!({"validationActions": actions});
+            objects.extend(pair("Validating", "v1", &suffix(mode, part), spec, binding, backstop.is_off()));
+        }
     }
     Ok(objects)
+}
+
+/// The end of the name of the policy that has this part of the rules of the pools in this mode.
+pub fn suffix(mode: Mode, part: Part) -> String {
+    match part {
+        Part::Nodes => mode.as_ref().to_owned(),
+        Part::Accounts => format!("{}-{}", mode.as_ref(), part.suffix()),
+    }
 }
 
 /// With a selector as its parameter, the policy would run once for every account in the namespace.

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::pod::{CONFINED_LABEL, POOL_LABEL};
-use crate::policy::Pattern;
+use crate::policy::{Backstop, Pattern};
 use crate::rules::cel::{self, IS_CREATE, Scope};
 use crate::rules::{Condition, Field, PoolRules, RejectionRule, Rules, all, any, names_nodes, not};
 
@@ -45,6 +45,13 @@ pub(super) fn guard(rules: &Rules) -> String {
     fitted(rules, Filter::guard)
 }
 
+/// A cheap test for the jobs that are held to their pools' limits. No job's author can raise its cost.
+pub(super) fn held_jobs(rules: &Rules) -> String {
+    let is_free = any([rules.identity.is_exempt.clone(), rules.identity.goes_anywhere.clone()]);
+    // Leaving out the exemptions would reject exempt pods, so they stay however long they are.
+    cel::all([fitted(rules, |filter| inline(&filter.may_be_job())), inline(&not(is_free))])
+}
+
 /// A cheap test that every job and pause pod passes.
 pub(super) fn candidates(rules: &Rules) -> String {
     fitted(rules, Filter::may_be_injected)
@@ -69,7 +76,7 @@ impl Filter<'_> {
             inline(&Field::LabelKey.is([POOL_LABEL, CONFINED_LABEL]).before()),
         ]);
         let may_undo = cel::all([cel::not(IS_CREATE.into()), PLACEMENT_CHANGED.into(), was_changed_by_us]);
-        let updates_too = if self.rules.policy.backstop { cel::TRUE } else { IS_CREATE };
+        let updates_too = if self.rules.policy.backstop == Backstop::All { cel::TRUE } else { IS_CREATE };
         cel::any([may_be_injected, may_undo, cel::all([updates_too.into(), self.guard()])])
     }
 
@@ -84,14 +91,15 @@ impl Filter<'_> {
             self.concerns_nodes("object", is_bound, if has_few_runners { any(as_outsider) } else { Condition::ALWAYS });
         let rejection_rules = || rules.pools().flat_map(|(_, pool)| &pool.accounts);
         let accounts = match has_few_runners && self.max_list_bytes == MAX_BYTES {
-            true => any(rejection_rules().map(|rule| all([rule.says.clone(), rule.counts.clone()]))),
+            true => any(rejection_rules().map(RejectionRule::is_broken)),
             false => self.said(rejection_rules()),
         };
         let accounts = inline(&all([self.may_be_job(), accounts]));
         let is_free = any([identity.is_exempt.clone(), identity.goes_anywhere.clone()]);
         cel::all([
             cel::any([IS_CREATE.into(), PLACEMENT_CHANGED.into()]),
-            cel::any([self.may_be_confined(has_few_runners), nodes, accounts]),
+            // A job must not be able to make this run out of budget before its account is looked at.
+            cel::any([self.may_be_confined(has_few_runners), accounts, nodes]),
             self.unless(is_free),
         ])
     }
@@ -99,8 +107,7 @@ impl Filter<'_> {
     /// It leaves out the test for privileges, whose cost a job's author could raise until the webhook is skipped.
     fn may_be_confined(self, tells_pools_apart: bool) -> String {
         let confining: Vec<_> = self.rules.pools().filter(|(pool, _)| pool.confines()).collect();
-        let jobs =
-            confining.iter().flat_map(|(_, pool)| [pool.roles.job.clone(), pool.roles.by_labelled_runner.clone()]);
+        let jobs = confining.iter().flat_map(|(_, pool)| [pool.roles.job.clone(), pool.roles.by_runner.clone()]);
         let is_job = if tells_pools_apart { any(jobs) } else { self.may_be_job() };
         let was_confined = Condition::Label(CONFINED_LABEL.into(), Pattern::new("*")).before();
         cel::all([(!confining.is_empty()).to_string(), inline(&any([is_job, was_confined]))])

@@ -2,7 +2,7 @@
 
 use super::plan::{self, MAX_PROJECTS};
 use super::{backstop, filter, mutating};
-use crate::policy::Mode;
+use crate::policy::{Backstop, Mode};
 use crate::rules::Rules;
 
 /// The sizes that are tested. A larger policy still loads.
@@ -23,7 +23,8 @@ pub fn warnings(rules: &Rules) -> Vec<String> {
     let no_filter = filter::by_webhook(rules).values().any(|each| each == filter::EVERYTHING);
     let no_filter = no_filter.then(|| "it is too large for a filter, so every pod will call the webhook".to_owned());
     let is_too_large = |is_for_creations| {
-        rules.policy.backstop && backstop::render(rules, Mode::Enforce, is_for_creations).bytes() > backstop::MAX_BYTES
+        rules.policy.backstop == Backstop::All
+            && backstop::render_nodes(rules, Mode::Enforce, is_for_creations).bytes() > backstop::MAX_BYTES
     };
     let no_backstop = is_too_large(false).then(|| {
         let loss = if is_too_large(true) { "stay lifted" } else { "not judge updates" };

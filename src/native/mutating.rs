@@ -88,8 +88,8 @@ fn injecting(rules: &Rules) -> impl Iterator<Item = (&Pool, &PoolRules)> {
 fn of_own_pool(scope: &mut Scope, rules: &Rules, lists: Vec<((&Pool, &PoolRules), String)>) -> Option<String> {
     let injector = injector(scope, rules);
     let if_own = |((pool, _), list): ((&Pool, &PoolRules), String), scope: &mut Scope| {
-        // A record could not give another pool's label back.
-        let is_unclaimed = is_unclaimed(pool).to_cel(scope);
+        // A record could not give another pool's label back. A job must not get out of confinement by forging one.
+        let is_unclaimed = any([is_unclaimed(pool), rules.is_confined.clone()]).to_cel(scope);
         cel::only_if(cel::all([format!("{injector} == {}", pool.index), is_unclaimed]), list)
     };
     Some(scope.join(lists.into_iter(), if_own, cel::concat)).filter(|list| list != "[]")

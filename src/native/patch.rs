@@ -37,6 +37,10 @@ pub fn of_edit(edit: &Edit) -> Option<String> {
         Edit::Annotation(entry) => addition("metadata/annotations", &entry.key, &literal(&edit.value()), None),
         Edit::Select(label) => add("spec/nodeSelector", &label.key, Part::Selector, &label.key),
         Edit::Prefer(_) => add(Edit::PREFERRED, "-", Part::Preferred, ""),
+        // The record cannot hide a toleration for any value, which another pool might have to steer.
+        Edit::Tolerate(taint) if taint.is_for_any_value() => {
+            addition("spec/tolerations", "-", &literal(&edit.value()), None)
+        }
         Edit::Tolerate(taint) => add(
             "spec/tolerations",
             "-",
@@ -55,7 +59,6 @@ pub fn of_edit(edit: &Edit) -> Option<String> {
 /// The expression of the mutation. `removals` is a list of paths, and `reserve` the bytes of annotations to come.
 pub fn mutation(scope: &mut Scope, additions: String, removals: &str, reserve: usize) -> String {
     let own = scope.name("additions", additions);
-    let annotations = "object.metadata.?annotations.orValue({})";
     let entries = format!(r#"{own}.map(a, string(a.entry)).filter(entry, entry != "")"#);
     let earlier = format!(
         r#"object.metadata.?annotations[?{}].optMap(text, text + " ").orValue("")"#,
@@ -70,7 +73,7 @@ pub fn mutation(scope: &mut Scope, additions: String, removals: &str, reserve: u
         cel::only_if(cel::all([is_missing, is_needed]), format!("[{}]", addition(parent, "", empty, None)))
     });
     let parents = scope.name("parents", cel::concat(parents.into()));
-    let bytes = format!("{annotations}.map(k, size(k) + size(bytes(string(object.metadata.annotations[k])))).sum()");
+    let bytes = cel::annotation_bytes("object");
     let has_room = format!("{bytes} + size({text}) < {}", MAX_ANNOTATION_BYTES.saturating_sub(reserve + 256));
     let adds = format!(r#"({parents} + {all}).map(a, JSONPatch{{op: "add", path: a.path, value: a.value}})"#);
     let removes = (removals != "[]").then(|| format!(r#"{removals}.map(path, JSONPatch{{op: "remove", path: path}})"#));

@@ -159,8 +159,8 @@ impl<'a> Planner<'a> {
     }
 
     fn confinement(&self) -> Vec<Step> {
-        let Some(label) = self.pool.label.as_ref().filter(|_| self.rules.policy.pools.iter().any(Pool::confines))
-        else {
+        let is_enforced = |pool: &Pool| pool.confines() && Action::Confine.is_taken_in(pool.mode);
+        let Some(label) = self.pool.label.as_ref().filter(|_| self.rules.policy.pools.iter().any(is_enforced)) else {
             return Vec::new();
         };
         let several_pools = Gap {

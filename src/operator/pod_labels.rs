@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::pod::gitlab::ENTRY_LABEL;
-use crate::policy::{Pattern, Policy};
+use crate::policy::{Exception, Pattern, Policy, Pool};
 use crate::rules::entries_for;
 use crate::runner::{Executor, LabelSource};
 use crate::text::OneLine;
@@ -24,7 +24,35 @@ pub fn warnings(policy: &Policy, user: &str, namespace: &str, executor: &Executo
             }
         }
     }
+    warnings.extend(of_exceptions(policy, user, namespace, executor));
     warnings
+}
+
+/// An exception lets a confined job leave, so it must not go by a label that any job can give itself.
+fn of_exceptions(policy: &Policy, user: &str, namespace: &str, executor: &Executor) -> Vec<LabelWarning> {
+    let confining: Vec<&Pool> = policy
+        .pools
+        .iter()
+        .filter(|pool| pool.confines() && entries_for(pool, user, namespace).next().is_some())
+        .collect();
+    let is_settable =
+        |key: &str| matches!(executor.labels.source(key), LabelSource::JobOverwrite | LabelSource::JobVariable);
+    let is_open = |exception: &&Exception| {
+        confining.iter().any(|pool| exception.covers(pool))
+            && exception.namespace.as_ref().is_none_or(|pattern| pattern.matches(namespace))
+            && exception.requester.as_ref().is_none_or(|pattern| pattern.matches(user))
+            && exception.service_account.is_none()
+            && !exception.pod_labels.is_empty()
+            && exception.pod_labels.iter().all(|(key, _)| is_settable(key))
+    };
+    let warning = |exception: &Exception| LabelWarning {
+        message: format!(
+            "any job can set the labels of the exception \"{}\", and so leave its pool",
+            OneLine(&exception.reason)
+        ),
+        remedy: "Have that exception go by a project's serviceAccount.".into(),
+    };
+    policy.exceptions.iter().filter(is_open).map(warning).collect()
 }
 
 fn problem(executor: &Executor, key: &str, pattern: &Pattern) -> Option<(String, String)> {

@@ -4,6 +4,7 @@
 
 use serde::de::IgnoredAny;
 
+use super::baseline::{Handler, Lifecycle, Port, SecurityContext};
 use super::json::{List, Map, Text, views};
 use super::placement::{Affinity, NodeAffinity, Term, Toleration};
 use crate::policy::Taint;
@@ -12,22 +13,12 @@ pub const POOL_LABEL: &str = "runner-gate/pool";
 pub const APPLICATION_LABELS: [&str; 2] = ["app.kubernetes.io/name", "app"];
 /// A confined job's label, which names the pool whose nodes the job must stay on.
 pub const CONFINED_LABEL: &str = "runner-gate/confined";
-/// What Pod Security's baseline level lets a container add.
-pub const BASELINE_CAPABILITIES: [&str; 13] = [
-    "AUDIT_WRITE",
-    "CHOWN",
-    "DAC_OVERRIDE",
-    "FOWNER",
-    "FSETID",
-    "KILL",
-    "MKNOD",
-    "NET_BIND_SERVICE",
-    "SETFCAP",
-    "SETGID",
-    "SETPCAP",
-    "SETUID",
-    "SYS_CHROOT",
-];
+/// The most entries in each map and list that a confined job's author may be able to fill.
+pub const MAX_JOB_ENTRIES: usize = 1000;
+/// It leaves room for what is injected.
+pub const MAX_JOB_ANNOTATION_BYTES: usize = 200 << 10;
+pub const CROWD: &str =
+    "the limit is 1000 labels, annotations, tolerations or selector entries, and 200 KiB of annotations";
 /// The API server refuses a pod whose annotations are larger.
 pub const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 /// How the API server names the token's volume, and where it mounts it.
@@ -75,6 +66,7 @@ views! {
         pub host_pid: Option<bool>,
         #[serde(rename = "hostIPC")]
         pub host_ipc: Option<bool>,
+        pub security_context: Option<Box<SecurityContext<'a>>>,
         pub volumes: List<Volume<'a>>,
         pub init_containers: List<Container<'a>>,
         pub containers: List<Container<'a>>,
@@ -90,16 +82,12 @@ views! {
         pub name: Text<'a>,
         pub image: Text<'a>,
         pub volume_mounts: List<Mount<'a>>,
-        pub security_context: Option<SecurityContext<'a>>,
-    }
-
-    pub struct SecurityContext<'a> {
-        pub privileged: Option<bool>,
-        pub capabilities: Option<Capabilities<'a>>,
-    }
-
-    pub struct Capabilities<'a> {
-        pub add: List<Text<'a>>,
+        pub security_context: Option<Box<SecurityContext<'a>>>,
+        pub ports: List<Port>,
+        pub liveness_probe: Option<Box<Handler<'a>>>,
+        pub readiness_probe: Option<Box<Handler<'a>>>,
+        pub startup_probe: Option<Box<Handler<'a>>>,
+        pub lifecycle: Option<Lifecycle<'a>>,
     }
 
     pub struct Volume<'a> {
@@ -160,6 +148,17 @@ impl<'r> Pod<'r> {
         self.metadata?.annotations.get(key)
     }
 
+    pub fn annotation_bytes(self) -> usize {
+        let annotations = self.metadata.iter().flat_map(|metadata| metadata.annotations.iter());
+        annotations.map(|(key, value)| key.len() + value.len()).sum()
+    }
+
+    pub fn is_crowded(self) -> bool {
+        let of_metadata = self.metadata.map_or(0, |it| it.labels.iter().len().max(it.annotations.iter().len()));
+        let of_spec = self.spec.tolerations.len().max(self.spec.node_selector.iter().len());
+        of_metadata.max(of_spec) > MAX_JOB_ENTRIES || self.annotation_bytes() > MAX_JOB_ANNOTATION_BYTES
+    }
+
     pub fn owners(self) -> &'r [Owner<'r>] {
         self.metadata.map_or(&[], |metadata| &metadata.owner_references)
     }
@@ -193,19 +192,6 @@ impl<'a> Spec<'a> {
 
     pub fn claims(&self) -> impl Iterator<Item = &str> {
         self.volumes.iter().filter_map(|volume| Some(&*volume.persistent_volume_claim.as_ref()?.claim_name))
-    }
-
-    /// Whether its containers could reach the host.
-    pub fn is_privileged(&self) -> bool {
-        let containers = self.init_containers.iter().chain(&*self.containers);
-        let mut contexts = containers.filter_map(|container| container.security_context.as_ref());
-        let exceeds_baseline = |context: &SecurityContext<'_>| {
-            let mut added = context.capabilities.iter().flat_map(|capabilities| &*capabilities.add);
-            context.privileged == Some(true) || added.any(|name| !BASELINE_CAPABILITIES.contains(&&**name))
-        };
-        [self.host_network, self.host_pid, self.host_ipc].contains(&Some(true))
-            || self.volumes.iter().any(|volume| volume.host_path.is_some())
-            || contexts.any(exceeds_baseline)
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {

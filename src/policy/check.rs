@@ -8,7 +8,8 @@ use strum::VariantArray;
 use super::error::{LABEL_WORD, Problem, bad, contradiction};
 use super::file::{self, At, Word};
 use super::model::{
-    ARCH_LABELS, ARCHITECTURES, Confine, Exception, Exempt, Jobs, Mode, Placement, Policy, Pool, Project, Runner,
+    ARCH_LABELS, ARCHITECTURES, Backstop, Confine, Exception, Exempt, Jobs, Mode, Placement, Policy, Pool, Project,
+    Runner,
 };
 use super::syntax::{Label, Pattern, Taint, choice, is_label_word};
 use super::values::{
@@ -43,7 +44,11 @@ fn policy(file: file::Policy) -> Result<Policy, Problem> {
         pools,
         exceptions,
         exempt: exempt(file.exempt.unwrap_or_default())?,
-        backstop: file.backstop.unwrap_or(false),
+        backstop: match file.backstop {
+            None => Backstop::Jobs,
+            Some(true) => Backstop::All,
+            Some(false) => Backstop::Off,
+        },
         injects_natively: file.inject_natively.unwrap_or(false),
     })
 }
@@ -65,12 +70,14 @@ fn pool(index: usize, file: &file::Pool, default_mode: Mode, identifying: &HashS
     })?;
     let placement = placement.unwrap_or(Placement::Prefer);
     let sought = label.as_ref().filter(|_| matches!(placement, Placement::Prefer | Placement::Require));
+    let mode = optional(&file.mode, mode)?.unwrap_or(default_mode);
     Ok(Pool {
         index,
         name: file
             .name
             .parse(|name| valid("pool name", name, is_label_word(name), &format!("it must be {LABEL_WORD}")))?,
-        mode: optional(&file.mode, mode)?.unwrap_or(default_mode),
+        mode,
+        account_mode: mode,
         runners: non_empty(&file.runners, "runners")?.iter().map(runner).collect::<Result<_, _>>()?,
         taints: each(&nodes.taints, dedicating_taint)?,
         jobs: file.jobs.as_ref().map(|file| jobs(file, sought, identifying)).transpose()?.unwrap_or_default(),
@@ -122,7 +129,7 @@ fn jobs(file: &file::Jobs, sought: Option<&Label>, identifying: &HashSet<&str>) 
     Ok(Jobs {
         arch: optional(&file.arch, arch)?,
         service_account: optional(&file.service_account, account)?,
-        tolerations: each(&file.tolerations, Taint::parse)?,
+        tolerations: each(&file.tolerations, Taint::parse_toleration)?,
         allowed_accounts: file
             .allowed_accounts
             .is_some()

@@ -35,7 +35,7 @@ pub struct Policy {
     pub exempt: Option<Exempt>,
     /// Narrow ways onto the nodes, for pods such as a storage helper.
     pub exceptions: Option<Vec<At<Exception>>>,
-    /// Keep rejecting inside the API server while the webhook is down.
+    /// What the API server goes on rejecting while the webhook is down. Unset: jobs that break projects, allowedAccounts or confine. True: other pods too. False: nothing.
     pub backstop: Option<bool>,
     /// Also inject inside the API server, so that jobs are not missed while the webhook is down.
     #[serde(rename = "injectNatively")]
@@ -98,7 +98,7 @@ pub struct Jobs {
     pub service_account: Option<Word>,
     /// More node selector entries. They reserve nothing.
     pub node_selector: Option<Entries>,
-    /// More tolerations, spelled like taints. They reserve nothing.
+    /// More tolerations, spelled like taints, or as key=*:Effect for any value. They reserve nothing.
     pub tolerations: Option<Vec<Word>>,
     /// If set, a job may name only these accounts, default, or the one that the policy gives it; * is a wildcard.
     pub allowed_accounts: Option<Vec<Word>>,

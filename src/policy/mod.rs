@@ -13,7 +13,7 @@ mod values;
 pub use check::parse;
 pub use file::{DEFAULT, MAX_BYTES, schema};
 pub use model::{
-    ARCH_LABEL, ARCH_LABELS, ARCHITECTURES, Confine, Exception, Mode, OS_LABEL, OS_LABELS, Placement, Policy, Pool,
-    Runner,
+    ARCH_LABEL, ARCH_LABELS, ARCHITECTURES, Backstop, Confine, Exception, Mode, OS_LABEL, OS_LABELS, Placement, Policy,
+    Pool, Runner,
 };
 pub use syntax::{Effect, Label, Pattern, Taint, is_account_name, is_namespace};

@@ -19,8 +19,18 @@ pub struct Policy {
     pub pools: Vec<Pool>,
     pub exempt: Exempt,
     pub exceptions: Vec<Exception>,
-    pub backstop: bool,
+    pub backstop: Backstop,
     pub injects_natively: bool,
+}
+
+/// What the API server goes on rejecting without the webhook.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backstop {
+    Off,
+    /// Jobs that break an account rule, or leave their pools.
+    Jobs,
+    /// Also other pods that aim at a pool.
+    All,
 }
 
 #[derive(Clone, Debug)]
@@ -29,6 +39,8 @@ pub struct Pool {
     pub index: usize,
     pub name: String,
     pub mode: Mode,
+    /// The mode of `jobs.projects` and `jobs.allowedAccounts`. It differs only while rejections are suspended.
+    pub account_mode: Mode,
     pub runners: Vec<Runner>,
     pub taints: Vec<Taint>,
     pub label: Option<Label>,
@@ -118,9 +130,18 @@ pub enum Confine {
 }
 
 impl Policy {
-    /// Lowers every pool that is in a stricter mode.
-    pub fn at_most(mut self, mode: Mode) -> Self {
-        self.pools.iter_mut().for_each(|pool| pool.mode = pool.mode.min(mode));
+    /// Puts every pool in this mode.
+    pub fn in_mode(mut self, mode: Mode) -> Self {
+        for pool in &mut self.pools {
+            pool.mode = mode;
+            pool.account_mode = mode;
+        }
+        self
+    }
+
+    /// Stops rejecting, steering and confining, and keeps the account rules.
+    pub fn without_rejections(mut self) -> Self {
+        self.pools.iter_mut().for_each(|pool| pool.mode = pool.mode.min(Mode::Warn));
         self
     }
 
@@ -174,6 +195,32 @@ impl Pool {
 
     pub fn runs_jobs_in(&self, namespace: &str) -> bool {
         self.runners.iter().any(|runner| runner.runs_jobs_in(namespace))
+    }
+
+    /// Whether it limits where its jobs run, or as whom.
+    pub fn has_limits(&self) -> bool {
+        self.confines() || self.jobs.allowed_accounts.is_some() || !self.jobs.projects.is_empty()
+    }
+
+    /// Whether its jobs may be given the other pool's label or one of its taints.
+    pub fn may_give_marks_of(&self, other: &Self) -> bool {
+        let gives_platform = |label: &Label| self.jobs.arch.is_some() && [ARCH_LABEL, OS_LABEL].contains(&&*label.key);
+        let gives_label = |label: &Label| {
+            self.label.iter().chain(&self.jobs.node_selector).any(|own| own == label) || gives_platform(label)
+        };
+        let gives_taint = |taint: &Taint| {
+            self.taints
+                .iter()
+                .chain(&self.jobs.tolerations)
+                .any(|own| own.key == taint.key && (own.value == taint.value || own.is_for_any_value()))
+        };
+        other.label.iter().any(gives_label) || other.taints.iter().any(gives_taint)
+    }
+
+    /// The tolerations that its jobs get.
+    pub fn tolerations(&self) -> impl Iterator<Item = &Taint> {
+        let dedicating = self.taints.iter().filter(|_| self.placement != Placement::Manual);
+        dedicating.chain(&self.jobs.tolerations)
     }
 
     /// The node selector entries that its jobs get, the architecture aside.

@@ -1,6 +1,6 @@
 //! Finds policies in which one pool would inject what another rejects.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Error, anyhow};
 
@@ -8,7 +8,7 @@ use super::model::{ARCH_LABEL, Pool, Runner};
 use super::syntax::{Pattern, Taint};
 
 /// The pools that reserve each taint or label, by its key and value.
-type Owners<'p> = HashMap<(&'p str, &'p str), Vec<&'p Pool>>;
+type Owners<'p> = BTreeMap<(&'p str, &'p str), Vec<&'p Pool>>;
 
 /// The index of the injecting pool, and the cause.
 pub fn find(pools: &[Pool]) -> Option<(usize, Error)> {
@@ -39,10 +39,14 @@ fn label_key<'p>(key: &'p str, value: &'p str) -> (&'p str, &'p str) {
 
 fn reserved_nodes(pool: &Pool, taints: &Owners<'_>, labels: &Owners<'_>) -> Option<Error> {
     let distrusts = |other: &Pool| !pool.runners.iter().all(|own| other.runners.iter().any(|wider| covers(wider, own)));
-    let by_taint = pool.jobs.tolerations.iter().find_map(|taint| {
-        let owners =
-            taints.get(&taint.pair()).filter(|_| !pool.taints.iter().map(Taint::pair).any(|own| own == taint.pair()));
-        Some((taint.to_string(), owners?.iter().find(|other| distrusts(other))?))
+    let is_own = |pair: (&str, &str)| pool.taints.iter().map(Taint::pair).any(|own| own == pair);
+    let by_taint = pool.jobs.tolerations.iter().find_map(|toleration| {
+        let is_covered = |(key, value): (&str, &str)| {
+            key == toleration.key && (toleration.is_for_any_value() || value == toleration.value)
+        };
+        let reserved = taints.iter().filter(|(pair, _)| is_covered(**pair) && !is_own(**pair));
+        let owner = reserved.flat_map(|(_, owners)| owners).find(|other| distrusts(other))?;
+        Some((toleration.to_string(), owner))
     });
     let selected = pool.jobs.node_selector.iter().map(|label| label_key(&label.key, &label.value));
     let by_label = selected.chain(pool.jobs.arch.map(|arch| label_key(ARCH_LABEL, arch))).find_map(|key| {

@@ -48,6 +48,27 @@ impl Effect {
 }
 
 impl Taint {
+    /// In a toleration, this stands for every value. No taint can have it.
+    pub const ANY_VALUE: &str = "*";
+
+    /// Like a taint, or else `key=*:Effect`.
+    pub fn parse_toleration(text: &str) -> Result<Self> {
+        let Some((key, rest)) = text.split_once('=') else { return Self::parse(text) };
+        match rest.trim_start().strip_prefix(Self::ANY_VALUE).filter(|effect| effect.trim_start().starts_with(':')) {
+            Some(effect) => Ok(Self { value: Self::ANY_VALUE.into(), ..Self::parse(&[key, effect].concat())? }),
+            None => Self::parse(text),
+        }
+    }
+
+    pub fn is_for_any_value(&self) -> bool {
+        self.value == Self::ANY_VALUE
+    }
+
+    /// Whether a toleration that is spelled like this tolerates the other.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.key == other.key && self.effect == other.effect && (self.is_for_any_value() || self.value == other.value)
+    }
+
     pub fn parse(text: &str) -> Result<Self> {
         let parts = || {
             let (pair, effect) = text.rsplit_once(':').context("write key=value:Effect or key:Effect")?;

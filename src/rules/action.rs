@@ -2,7 +2,8 @@
 
 use strum::{AsRefStr, IntoStaticStr};
 
-use super::condition::Condition;
+use super::condition::{Condition, all};
+use super::subject::Subject;
 use crate::policy::Mode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, AsRefStr, IntoStaticStr)]
@@ -54,6 +55,22 @@ pub struct RejectionRule {
     pub says: Condition,
     /// Whether it is held against this pod.
     pub counts: Condition,
+}
+
+impl RejectionRule {
+    pub fn is_broken(&self) -> Condition {
+        all([self.says.clone(), self.counts.clone()])
+    }
+
+    pub fn is_broken_by(&self, subject: &Subject<'_>) -> bool {
+        self.says.holds(subject) && self.counts.holds(subject)
+    }
+}
+
+impl Reason {
+    pub fn is_an_account_rule(self) -> bool {
+        matches!(self, Self::AccountReserved | Self::AccountNotAllowed)
+    }
 }
 
 impl Action {

@@ -151,6 +151,11 @@ pub fn literal(value: &Value) -> String {
     }
 }
 
+pub fn annotation_bytes(pod: &str) -> String {
+    let entry = format!("size(k) + size(bytes(string({pod}.metadata.annotations[k])))");
+    format!("{pod}.metadata.?annotations.orValue({{}}).map(k, {entry}).sum()")
+}
+
 /// Whether `subject` matches one of the patterns, with `star` as the regular expression for `*`.
 pub(super) fn glob(subject: &str, patterns: &[Pattern], star: &str) -> String {
     let wild: BTreeSet<&str> = patterns.iter().map(Pattern::as_str).filter(|pattern| pattern.contains('*')).collect();

@@ -38,7 +38,8 @@ impl Rules {
     pub fn new(policy: Policy) -> Self {
         let identity = Identity::new(&policy);
         let roles: Vec<Roles> = policy.pools.iter().map(|pool| identity.roles(pool)).collect();
-        let (confinements, is_confined) = confinement::rules(&policy, &identity, &roles);
+        let confinements = confinement::rules(&policy, &identity, &roles);
+        let is_confined = confinement::is_confined(&policy.pools, &confinements);
         let gets_label: Vec<Condition> =
             confinements.iter().map(|each| all([each.may_host.clone(), is_confined.clone()])).collect();
         let guards = nodes::guards(&policy.pools, &identity, &roles, &gets_label);

@@ -4,11 +4,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::baseline;
 use super::cel::{self, Scope, string};
 use super::field::Field;
 use super::subject::Subject;
 use super::users::{ACCOUNT_PREFIX, account_of};
-use crate::pod::{ALLOW_LIST_ANNOTATION, BASELINE_CAPABILITIES, HOSTNAME_LABEL, Term};
+use crate::pod::{ALLOW_LIST_ANNOTATION, HOSTNAME_LABEL, MAX_JOB_ANNOTATION_BYTES, MAX_JOB_ENTRIES, Term};
 use crate::policy::{Label, Pattern, Taint};
 
 #[derive(Clone, Debug)]
@@ -31,6 +32,10 @@ pub enum Condition {
     /// A toleration's `Lt` or `Gt` on the taint's key holds for this value, in the taint's effect.
     Compares(Box<Taint>, i64),
     IsPrivileged,
+    /// See [`crate::pod::Pod::is_crowded`].
+    IsCrowded,
+    /// The pod is a stored one that does not show who created it.
+    IsCreatorUnknown,
     /// The pod's namespace limits its tolerations.
     HasAllowList,
     SomeTerm(TermTest),
@@ -117,7 +122,9 @@ impl Condition {
                 .iter()
                 .any(|each| matches!(&*each.operator, "Lt" | "Gt") && each.tolerates(taint)),
             Self::HasAllowList => subject.has_allow_list,
-            Self::IsPrivileged => pod.spec.is_privileged(),
+            Self::IsPrivileged => pod.is_privileged(),
+            Self::IsCrowded => pod.is_crowded(),
+            Self::IsCreatorUnknown => *is_creator_unknown,
             Self::SomeTerm(test) => pod.spec.required_terms().unwrap_or_default().iter().any(|term| test.holds(term)),
             Self::EveryTerm(tests) => pod.spec.required_terms().is_some_and(|terms| {
                 terms.iter().all(|term| term.is_empty() || tests.iter().any(|test| test.holds(term)))
@@ -170,7 +177,9 @@ impl Condition {
                 let annotation = string(ALLOW_LIST_ANNOTATION);
                 scope.name("allowList", format!("namespaceObject.metadata.?annotations[?{annotation}].hasValue()"))
             }
-            Self::IsPrivileged => scope.name("privileged", is_privileged(pod)),
+            Self::IsPrivileged => scope.name("privileged", baseline::is_privileged(pod)),
+            Self::IsCrowded => scope.name("crowded", is_crowded(pod)),
+            Self::IsCreatorUnknown => cel::FALSE.into(),
             Self::SomeTerm(test) => format!("{}.exists(t, {})", scope.terms(), test.to_cel()),
             Self::EveryTerm(tests) => {
                 // What is the same for every pool is asked once.
@@ -253,14 +262,14 @@ fn compares(number: i64, operator: &str, bound: &str) -> String {
     format!(r#"({operator} == "Gt" && {number} > int({bound}) || {operator} == "Lt" && {number} < int({bound}))"#)
 }
 
-fn is_privileged(pod: &str) -> String {
-    let namespaces = ["hostNetwork", "hostPID", "hostIPC"].map(|field| format!("{pod}.spec.?{field}.orValue(false)"));
-    let host_path = format!("{pod}.spec.?volumes.orValue([]).exists(v, has(v.hostPath))");
-    let baseline = BASELINE_CAPABILITIES.map(string).join(", ");
-    let containers = format!(
-        "({pod}.spec.?initContainers.orValue([]) + {pod}.spec.containers).exists(c, \
-         c.?securityContext.?privileged.orValue(false) \
-         || c.?securityContext.?capabilities.?add.orValue([]).exists(name, !(name in [{baseline}])))"
-    );
-    cel::any(namespaces.into_iter().chain([host_path, containers]))
+fn is_crowded(pod: &str) -> String {
+    let fields = [
+        "metadata.?labels.orValue({})",
+        "metadata.?annotations.orValue({})",
+        "spec.?nodeSelector.orValue({})",
+        "spec.?tolerations.orValue([])",
+    ];
+    let by_count = fields.map(|field| format!("size({pod}.{field}) > {MAX_JOB_ENTRIES}"));
+    let by_size = format!("{} > {MAX_JOB_ANNOTATION_BYTES}", cel::annotation_bytes(pod));
+    cel::any(by_count.into_iter().chain([by_size]))
 }

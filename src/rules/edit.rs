@@ -40,6 +40,9 @@ impl Edit {
     pub fn value(&self) -> Value {
         match self {
             Self::Label(entry) | Self::Annotation(entry) | Self::Select(entry) => json!(entry.value),
+            Self::Tolerate(taint) if taint.is_for_any_value() => {
+                json!({"key": taint.key, "operator": "Exists", "effect": taint.effect})
+            }
             Self::Tolerate(Taint { key, value, effect }) => {
                 json!({"key": key, "operator": "Equal", "value": value, "effect": effect})
             }
@@ -73,9 +76,8 @@ impl Edit {
             Self::Label(label) => pod.label(&label.key) == Some(&label.value),
             Self::Annotation(entry) => pod.annotation(&entry.key) == Some(&entry.value),
             Self::Tolerate(taint) => spec.tolerations.iter().any(|each| {
-                (&*each.key, &*each.value) == taint.pair()
-                    && each.effect == taint.effect.as_ref()
-                    && each.operator != "Exists"
+                let value = if each.operator == "Exists" { Taint::ANY_VALUE } else { &each.value };
+                (&*each.key, value) == taint.pair() && each.effect == taint.effect.as_ref()
             }),
             Self::Select(label) => spec.node_selector.get(&label.key) == Some(&label.value),
             Self::Prefer(label) => {

@@ -29,8 +29,8 @@ pub struct Identity {
 pub struct Roles {
     pub job: Condition,
     pub pause: Condition,
-    /// A GitLab job of one of its runners, whether or not it has the labels that the entry asks for.
-    pub by_labelled_runner: Condition,
+    /// A GitLab job of one of its runners, whatever its namespace and its labels. A job's author may choose those.
+    pub by_runner: Condition,
     /// A job, a pause pod or a manager: it may use the nodes.
     pub member: Condition,
     /// Ways to be injected by the pool. Among pools the earliest way wins, and then the first pool.
@@ -94,10 +94,10 @@ impl Identity {
             all([Field::Namespace.is(&alike[0].namespace), Field::Account.is(alike.iter().map(|each| &each.name))])
         };
         let manager = all([self.by_controller.clone(), any(alike().map(runs_as))]);
-        let labelled = any(alike().filter(|alike| !alike[0].pod_labels.is_empty()).map(is_creator));
+        let by_runner = all([any(alike().map(is_creator_anywhere)), self.has_gitlab_markers.clone()]);
         Roles {
             member: any([job.clone(), pause.clone(), manager]).shared("member"),
-            by_labelled_runner: all([labelled, self.has_gitlab_markers.clone()]),
+            by_runner: by_runner.shared("byRunner"),
             claims: claims(pool, &job, &pause),
             job,
             pause,
@@ -105,10 +105,11 @@ impl Identity {
     }
 }
 
-/// For each pool, a job of one of its runners that has the `podLabels` of no entry. The pool's limits hold for it.
+/// For each pool, a job of one of its runners that has the namespace and the `podLabels` of no entry. The pool's limits
+/// hold for it.
 pub fn unmatched_jobs(roles: &[Roles]) -> Vec<Condition> {
     let fits_no_entry = not(any(roles.iter().map(|roles| roles.job.clone()))).shared("fitsNoEntry");
-    roles.iter().map(|roles| all([roles.by_labelled_runner.clone(), fits_no_entry.clone()])).collect()
+    roles.iter().map(|roles| all([roles.by_runner.clone(), fits_no_entry.clone()])).collect()
 }
 
 /// That a pod names the pool's label, and that it names one of its taints.
@@ -178,8 +179,18 @@ pub fn runs_jobs_here(runner: &Runner) -> Condition {
 
 fn is_creator(alike: &[Runner]) -> Condition {
     let runner = &alike[0];
-    let field = if runner.namespace.is_some() { Field::CreatorAccount } else { Field::Creator };
     let has_many_homes = runner.namespace.as_ref().is_some_and(|home| home.as_str().contains('*'));
     let at_home = (has_many_homes && runner.job_namespaces.is_none()).then_some(Condition::FromHome);
-    all([field.is(alike.iter().map(Runner::user)), runs_jobs_here(runner)].into_iter().chain(at_home))
+    all([is_user(alike), runs_jobs_here(runner)].into_iter().chain(at_home))
+}
+
+/// A stored job in some third namespace is more likely an unlisted runner's.
+fn is_creator_anywhere(alike: &[Runner]) -> Condition {
+    let is_nearby = any([runs_jobs_here(&alike[0]), Field::Namespace.is(&alike[0].namespace)]);
+    all([is_user(alike), any([not(Condition::IsCreatorUnknown), is_nearby])])
+}
+
+fn is_user(alike: &[Runner]) -> Condition {
+    let field = if alike[0].namespace.is_some() { Field::CreatorAccount } else { Field::Creator };
+    field.is(alike.iter().map(Runner::user))
 }

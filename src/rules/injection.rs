@@ -43,13 +43,12 @@ pub fn list(policy: &Policy, pool: &Pool, roles: &Roles) -> Vec<Injection> {
     };
     let is_labelled = Condition::Label(POOL_LABEL.into(), Pattern::new(&pool.name));
     let preferred = pool.label.iter().filter(|_| pool.placement == Placement::Prefer);
-    let dedicating = pool.taints.iter().filter(|_| pool.placement != Placement::Manual);
     let for_jobs = |edit: Edit| Injection { grant: Grant::Edit(edit), when: roles.job.clone() };
     let has_no_project = not(Field::Project.is(jobs.projects.iter().map(|project| &project.id)));
     let [may_invite, may_narrow] = certainty(policy, pool, roles);
 
     let mut list = vec![unless(&Condition::ALWAYS, is_labelled, Edit::Label(Label::of(POOL_LABEL, &pool.name)))];
-    let taints = dedicating.chain(&jobs.tolerations);
+    let taints = pool.tolerations();
     list.extend(taints.map(|taint| unless(&may_invite, tolerates(taint), Edit::Tolerate(taint.clone()))));
     list.extend(pool.selectors().map(|label| unless(&may_narrow, selects(label), Edit::Select(label.clone()))));
     list.extend(jobs.arch.map(|arch| Injection { grant: Grant::Platform(arch), when: may_narrow }));

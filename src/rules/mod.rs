@@ -2,6 +2,7 @@
 
 mod accounts;
 mod action;
+mod baseline;
 pub mod cel;
 mod compiled;
 mod condition;

@@ -11,6 +11,9 @@ pub fn names(taint: &Taint) -> Condition {
 }
 
 pub fn tolerates(taint: &Taint) -> Condition {
+    if taint.is_for_any_value() {
+        return any([in_effect(&taint.key, taint), in_effect("", taint)]);
+    }
     let by_value = all([names(taint), in_effect(&format!("{}={}", taint.key, taint.value), taint)]);
     any([by_value, tolerates_by_key(taint), in_effect("", taint)])
 }

@@ -97,7 +97,7 @@ impl<'r> Chart<'r> {
         }
         self.name_account(&mut manager, creates_account);
         self.apply_old_keys(&mut manager);
-        manager.runs_on(&release.values["nodeSelector"]);
+        manager.runs_on(&release.values);
         for executor in &mut manager.executors {
             if used_as_is.is_none() {
                 executor.register(self.word("/runners/name"), &self.full_name());

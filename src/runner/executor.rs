@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::labels::PodLabels;
 use crate::gitops::template::UNKNOWN;
-use crate::pod::{BASELINE_CAPABILITIES, gitlab};
+use crate::pod::{baseline, gitlab};
 use crate::policy::{ARCH_LABEL, ARCH_LABELS, ARCHITECTURES, Label, OS_LABELS, Taint, is_account_name, is_namespace};
 use crate::text::json::{items, strings};
 
@@ -20,7 +20,8 @@ pub struct Executor {
     pub replaced_name: Option<String>,
     pub namespace: Option<String>,
     pub has_namespace_per_job: bool,
-    pub may_change_namespace: bool,
+    /// A regular expression for the namespaces that a job's author may name.
+    pub nameable_namespaces: Option<String>,
     pub account: Option<String>,
     /// A regular expression for the accounts that a job's author may name.
     pub nameable_accounts: Option<String>,
@@ -91,7 +92,7 @@ impl Executor {
             name: word(&entry["name"]),
             replaced_name: None,
             has_namespace_per_job: section["namespace_per_job"] == true,
-            may_change_namespace: expression("namespace_overwrite_allowed").is_some(),
+            nameable_namespaces: expression("namespace_overwrite_allowed"),
             account: word(&section["service_account"]).filter(|name| is_account_name(name) && name != "default"),
             nameable_accounts: expression("service_account_overwrite_allowed"),
             helper_image: word(&section["helper_image"]),
@@ -195,7 +196,7 @@ fn is_privileged(section: &Value) -> bool {
     let exceeds_baseline = |added: &Value| {
         items(added)
             .filter_map(Value::as_str)
-            .any(|name| !BASELINE_CAPABILITIES.contains(&name.trim_start_matches("CAP_")))
+            .any(|name| !baseline::CAPABILITIES.contains(&name.trim_start_matches("CAP_")))
     };
     let contexts = ["build", "helper", "service", "init_permissions"];
     let mut contexts = contexts.iter().map(|name| &section[format!("{name}_container_security_context")]);

@@ -1,10 +1,16 @@
 //! The pod that an executor would make next, and what could make a real one differ.
 
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::executor::Executor;
-use crate::pod::gitlab;
-use crate::text::OneLine;
+use super::manager::Manager;
+use crate::decide::Nodes;
+use crate::decide::scheduling::fit;
+use crate::pod::{CONFINED_LABEL, Pod, Spec, gitlab};
+use crate::text::{OneLine, some_of};
 
 impl Executor {
     /// The pod of a job that overrides nothing.
@@ -60,6 +66,32 @@ impl Executor {
             format!(
                 "Its jobs select {selected} nodes, but its helper image is for {helper}. Set helper_image, or \
                  kubernetes.io/arch in node_selector: the runner reads no other label."
+            )
+        })
+    }
+
+    /// Says so if `job`, its next pod as admitted, could break out onto a node that holds a runner's token.
+    pub fn beside_managers(&self, job: Pod<'_>, managers: &[Manager], nodes: &Nodes) -> Option<String> {
+        let is_free_to_move = self.may_change_selector && job.label(CONFINED_LABEL).is_none();
+        let mut spec = job.is_privileged().then(|| job.spec.clone())?;
+        if is_free_to_move {
+            spec.node_selector = Default::default();
+        }
+        let open: BTreeSet<&str> = fit(&spec, nodes).open.iter().map(|node| &*node.name).collect();
+        let mut shared = BTreeSet::new();
+        let mut names = Vec::new();
+        for manager in managers {
+            let placement = Spec::deserialize(&manager.placement).unwrap_or_default();
+            let its_nodes = fit(&placement, nodes).open.into_iter().map(|node| &*node.name);
+            let common: Vec<&str> = its_nodes.filter(|name| open.contains(name)).collect();
+            names.extend((!common.is_empty()).then(|| format!("{}/{}", manager.namespace, manager.name)));
+            shared.extend(common);
+        }
+        (!names.is_empty()).then(|| {
+            format!(
+                "are privileged, and can share a node with a manager and take its token: {}, on {}",
+                some_of(names),
+                some_of(shared)
             )
         })
     }

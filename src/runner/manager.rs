@@ -1,6 +1,6 @@
 //! A runner manager, as far as it is known.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::config::Config;
 use super::executor::Executor;
@@ -21,6 +21,8 @@ pub struct Manager {
     pub is_account_guessed: bool,
     /// Whether it is known to have settings that were not read.
     pub is_partly_read: bool,
+    /// The selector, affinity and tolerations of the manager's own pod.
+    pub placement: Value,
     pub executors: Vec<Executor>,
     pub guesses: Vec<String>,
 }
@@ -68,8 +70,11 @@ impl Manager {
         self.guesses.extend(config.guesses);
     }
 
-    /// `selector` is the `nodeSelector` of the manager's own pod.
-    pub(super) fn runs_on(&mut self, selector: &Value) {
+    /// `pod` is the spec of the manager's own pod, or the chart's values, which have the same keys.
+    pub(super) fn runs_on(&mut self, pod: &Value) {
+        let selector = &pod["nodeSelector"];
+        self.placement =
+            json!({"nodeSelector": selector, "affinity": pod["affinity"], "tolerations": pod["tolerations"]});
         for executor in self.executors.iter_mut().filter(|executor| executor.helper_follows_manager) {
             let own = selector[ARCH_LABEL].as_str().map(str::to_owned);
             executor.default_helper_arch = executor.default_helper_arch.take().or(own);

@@ -96,7 +96,7 @@ pub(super) fn describe(workload: &Value, config_maps: &ConfigMaps<'_>, namespace
         manager.not_read("its config.toml, which is in none of its ConfigMaps");
         manager.executors.push(Executor::default());
     }
-    manager.runs_on(&pod["nodeSelector"]);
+    manager.runs_on(pod);
     if !manager.is_partly_read {
         manager.executors.iter_mut().for_each(Executor::settle_namespace);
     }

@@ -9,7 +9,6 @@ use tokio::sync::watch;
 
 use crate::certs::Pair;
 use crate::decide::Snapshot;
-use crate::policy::Mode;
 use crate::telemetry::Telemetry;
 
 pub struct State {
@@ -73,10 +72,9 @@ impl State {
         self.registered.store(true, Ordering::Release);
     }
 
-    /// `limit` is the strictest mode that a suspension leaves.
-    pub fn set_suspension(&self, limit: Option<Mode>) {
-        self.telemetry.metrics.suspended.set(limit.is_some().into());
-        self.switched_off.store(limit == Some(Mode::Audit), Ordering::Release);
+    pub fn set_suspension(&self, is_suspended: bool, is_switched_off: bool) {
+        self.telemetry.metrics.suspended.set(is_suspended.into());
+        self.switched_off.store(is_switched_off, Ordering::Release);
     }
 
     /// Whether every pod that the policy concerns is being sent here, as far as we know.

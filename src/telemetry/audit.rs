@@ -76,7 +76,7 @@ impl<'a> Decided<'a> {
         Self {
             action: decision.action.into(),
             applied: decision.is_applied(),
-            mode: decision.pool.mode,
+            mode: decision.mode(),
             pool: &decision.pool.name,
             reason: decision.reason.into(),
             message: &decision.message,

@@ -133,7 +133,7 @@ impl Metrics {
             {
                 let labels = DecisionLabels {
                     pool: decision.pool.name.clone(),
-                    mode: decision.pool.mode.into(),
+                    mode: decision.mode().into(),
                     action: action.into(),
                     reason: reason.into(),
                     applied: decision.is_applied(),

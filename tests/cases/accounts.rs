@@ -3,7 +3,10 @@
 use super::*;
 
 pub fn cases() -> Vec<Case> {
-    [shared_account, labelled_runners, users, allowed_accounts].iter().flat_map(|cases| cases()).collect()
+    [shared_account, labelled_runners, users, allowed_accounts, other_namespaces]
+        .iter()
+        .flat_map(|cases| cases())
+        .collect()
 }
 
 fn naming(account: &str, pod: Value) -> Value {
@@ -104,5 +107,25 @@ fn allowed_accounts() -> Vec<Case> {
         runner_case("another runner's job names the protected account", naming("deployer", of_entry("shared")))
             .under(&recipe)
             .rejected(&["does not allow its jobs"]),
+    ]
+}
+
+fn other_namespaces() -> Vec<Case> {
+    let limits =
+        policy(json!({"jobs": {"allowedAccounts": [], "projects": [{"id": 158, "serviceAccount": "deployer"}]}}));
+    let only_projects = policy(json!({"jobs": {"projects": [{"id": 158, "serviceAccount": "deployer"}]}}));
+    let elsewhere = |name: &str, pod: Value| case(name, pod).by(RUNNER).under(&limits);
+    let of_200 = || job().named("runner-a-project-200-concurrent-0-x");
+    vec![
+        elsewhere("a job in another namespace that names no account", job()),
+        elsewhere("it may name its project's there", naming("deployer", job())),
+        elsewhere("and no other", naming("gitlab-runner", job())).rejected(&["does not allow its jobs"]),
+        elsewhere("nor another project's", naming("deployer", of_200()))
+            .under(&only_projects)
+            .rejected(&["reserves for project 158"]),
+        elsewhere("an exempt namespace has no limits", naming("gitlab-runner", job())).within("kube-system"),
+        elsewhere("a runner's other pods have none", naming("gitlab-runner", nginx())),
+        elsewhere("nor has another runner's job", naming("gitlab-runner", job()))
+            .by("system:serviceaccount:apps:runner"),
     ]
 }

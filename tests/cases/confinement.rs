@@ -3,7 +3,10 @@
 use super::*;
 
 pub fn cases() -> Vec<Case> {
-    [levels, other_nodes, several_pools, changes].iter().flat_map(|cases| cases()).collect()
+    [levels, other_nodes, ways_out, several_pools, pools_with_a_node, changes]
+        .iter()
+        .flat_map(|cases| cases())
+        .collect()
 }
 
 fn confining(level: &str) -> Value {
@@ -77,6 +80,16 @@ fn other_nodes() -> Vec<Case> {
             .rejected(&["allows only other nodes"]),
         confined("an affinity for another node", job().with_spec(requiring(&[node_name_term("gpu-1")])))
             .rejected(&["allows only other nodes"]),
+        confined("a label that only other nodes have", selecting("zone", "a")).rejected(&["allows only other nodes"]),
+        confined("which a pool at zero may come to have", selecting("zone", "a"))
+            .under(&policy(json!({"nodes": {"confine": "all", "taints": null, "label": "pool=later"}})))
+            .then(json!({"tolerations": null, "nodeSelector": {"dedicated": null, "pool": "later"}})),
+        confined(
+            "an architecture that an autoscaler may add",
+            job_with_helper("arm64-v19.3.0").with_spec(json!({"nodeSelector": {"kubernetes.io/arch": "arm64"}})),
+        )
+        .then(json!({"nodeSelector": {"kubernetes.io/arch": "arm64"}}))
+        .warned("its helper image is built for arm64"),
         confined("a selector of its own stays", job().with_spec(json!({"nodeSelector": {"tenant": "production"}}))),
         job_case("an exception lets a job out by the account that it gets", job())
             .under(&excepting(json!({"serviceAccount": "ci-job"}))),
@@ -87,6 +100,93 @@ fn other_nodes() -> Vec<Case> {
         confined("a job that fits no entry", with_label(job(), "tier", "other"))
             .under(&policy(json!({"runners": labelled, "nodes": {"confine": "all"}})))
             .rejected(&["lacks the pod labels"]),
+    ]
+}
+
+fn selecting(key: &str, value: &str) -> Value {
+    job().with_spec(json!({"nodeSelector": {key: value}}))
+}
+
+fn with_gpu_pool(mut policy: Value, runners: Value, nodes: Value) -> Value {
+    let nodes = json!({"taints": ["accel=gpu:NoSchedule"], "label": "accel=gpu"}).with(nodes);
+    policy["pools"].as_array_mut().unwrap().push(json!({"name": "gpu", "runners": runners, "nodes": nodes}));
+    policy
+}
+
+fn ways_out() -> Vec<Case> {
+    let own_runners = confining("all")["pools"][0]["runners"].take();
+    let beside_gpus =
+        with_gpu_pool(confining("all"), json!([{"namespace": "ml", "serviceAccount": "runner"}]), json!({}));
+    let manual_confines =
+        with_gpu_pool(confining("none"), own_runners, json!({"placement": "manual", "confine": "all"}));
+    let with_record = |pod: Value, record: &str| {
+        pod.with(json!({"metadata": {"annotations": {"runner-gate/injected-natively": record}}}))
+    };
+    let for_gpus = || job().with_spec(json!({"tolerations": [toleration("accel", "gpu", "NoSchedule")]}));
+    let on_gpus = |name: &str, pod: Value| {
+        let case = runner_case(name, pod).under(&manual_confines).then(json!({"nodeSelector": {"accel": "gpu"}}));
+        case.then_metadata(json!({"labels": {CONFINED_LABEL: "gpu"}}))
+    };
+    let add_on = confining("all").with(json!({"exceptions": [{"namespace": "apps", "reason": "An add-on"}]}));
+    let crowd: Value = (0..1001).map(|index| (format!("key-{index}"), "")).collect();
+    vec![
+        confined("another namespace", job())
+            .within("apps")
+            .rejected(&["namespace apps is not among", "KUBERNETES_NAMESPACE_OVERWRITE"]),
+        confined("the namespace of an add-on with an exception", job())
+            .within("apps")
+            .under(&add_on)
+            .rejected(&["namespace apps is not among"]),
+        confined(
+            "a record that hides what rules out another pool",
+            with_record(for_gpus().with_spec(json!({"nodeSelector": {"accel": "none"}})), "selector:accel"),
+        )
+        .under(&beside_gpus)
+        .rejected(&["pool \"gpu\""]),
+        on_gpus(
+            "a record that hides the asking for a manual pool",
+            with_record(for_gpus(), "toleration:accel=gpu:NoSchedule"),
+        )
+        .labelled("gpu"),
+        on_gpus("another pool's label does not hide it either", with_label(for_gpus(), "runner-gate/pool", "ci")).then(
+            json!({
+                "serviceAccountName": "ci-job",
+                "nodeSelector": {"kubernetes.io/arch": "amd64"},
+                "tolerations": [toleration("accel", "gpu", "NoSchedule"), ci_toleration()],
+            }),
+        ),
+        confined("more than the API server's own rules could read", job().with(json!({"metadata": {"labels": crowd}})))
+            .rejected(&["too large for pool \"ci\" to confine"]),
+    ]
+}
+
+fn pools_with_a_node() -> Vec<Case> {
+    let runners = confining("all")["pools"][0]["runners"].take();
+    let second = json!({"taints": ["metal:NoSchedule"], "label": "metal=", "confine": "all"});
+    let both = with_gpu_pool(confining("all"), runners, second);
+    let mut first_at_zero = both.clone();
+    first_at_zero["pools"][0]["nodes"]["label"] = json!("pool=later");
+    let metal = json!({"key": "metal", "operator": "Equal", "effect": "NoSchedule"});
+    let on_metal = |name: &str, pod: Value| {
+        let placement = json!({"nodeSelector": {"dedicated": null, "metal": "", "kubernetes.io/arch": "arm64"}, "tolerations": [metal, ci_toleration()]});
+        let case = confined(name, pod).under(&both).then(placement).warned("its helper image is built for arm64");
+        case.then_metadata(json!({"labels": {CONFINED_LABEL: "gpu"}}))
+    };
+    let for_arm = || job_with_helper("arm64-v19.3.0");
+    vec![
+        on_metal(
+            "a selector that fits only the second pool",
+            for_arm().with_spec(json!({"nodeSelector": {"kubernetes.io/arch": "arm64"}})),
+        ),
+        on_metal("a helper that runs only in the second pool", for_arm()),
+        on_metal(
+            "a job that has a node does not wait for a pool at zero",
+            for_arm().with_spec(json!({"tolerations": [metal]})),
+        )
+        .under(&first_at_zero),
+        confined("any other job waits for the first pool to grow", job())
+            .under(&first_at_zero)
+            .then(json!({"nodeSelector": {"dedicated": null, "pool": "later"}})),
     ]
 }
 

@@ -30,7 +30,7 @@ pub fn cases() -> Vec<Case> {
         |namespace: &str| json!({"namespace": namespace, "requester": null, "serviceAccount": null, "podLabels": null});
     vec![
         case("a bound pod is told its entry", helper()).by(PROVISIONER).within("monitoring").rejected(&[
-            r#"exceptions: `- {namespace: "monitoring", requester: "system:serviceaccount:monitoring:provisioner", serviceAccount: "deployer", pools: ["ci"], reason: "#,
+            r#"under exceptions in the runner-gate policy: `- {namespace: "monitoring", requester: "system:serviceaccount:monitoring:provisioner", serviceAccount: "deployer", pools: ["ci"], reason: "#,
         ]),
         attempt("all of an exception matches", helper(), json!({})),
         attempt("an exception is not steered", helper().with_spec(json!({"nodeName": null})), json!({})),

@@ -92,7 +92,7 @@ impl Generator {
                 "arch": self.sometimes(2, |_| json!("amd64")),
                 "serviceAccount": self.pick(&[json!("ci-job"), json!("private"), json!("absent"), Value::Null]),
                 "nodeSelector": self.sometimes(4, |this| this.pick(&[json!({"zone": "b"}), json!({"accel": "gpu"}), json!({"example.com/a": ""})])),
-                "tolerations": self.sometimes(4, |this| json!([this.pick(&["spot:NoSchedule", TAINTS[1]])])),
+                "tolerations": self.sometimes(4, |this| json!([this.pick(&["spot:NoSchedule", "os=*:NoSchedule", "accel=*:NoSchedule", TAINTS[1]])])),
                 "labels": self.sometimes(3, |_| json!({MESH_LABEL: "false"})),
                 "annotations": self.sometimes(3, |_| json!({DISRUPTION_ANNOTATION: "\"é\" ~1"})),
                 "allowedAccounts": self.sometimes(4, |this| this.pick(&[json!([]), json!(["deploy*"])])),

@@ -36,8 +36,11 @@ fn bystanders() -> Vec<Case> {
 }
 
 fn aiming() -> Vec<Case> {
-    let names =
-        ["pool \"ci\"", "spec.tolerations[0] names its taint dedicated=gitlab-runner:NoExecute", "exempt.namespaces"];
+    let names = [
+        "pool \"ci\"",
+        "spec.tolerations[0] names its taint dedicated=gitlab-runner:NoExecute",
+        "under exceptions in the runner-gate policy: `- {namespace: \"apps\"",
+    ];
     let requires = ["spec.affinity.nodeAffinity requires its nodes"];
     let requires_label = ["spec.affinity.nodeAffinity requires its label dedicated=gitlab-runner"];
     let metal = policy(json!({"nodes": {"taints": ["metal:NoSchedule"], "label": "metal="}}));
@@ -203,7 +206,7 @@ fn workloads() -> Vec<Case> {
         case("a DaemonSet", workload("DaemonSet", "agent", &intruder())),
         case("an unlisted DaemonSet", workload("DaemonSet", "agent", &tolerate_all()))
             .under(&few_daemons)
-            .warned("exempt.daemonSetNamespaces"),
+            .warned("Keep the DaemonSet off these nodes, or have this added under exceptions"),
     ]);
     cases
 }

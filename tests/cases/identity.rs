@@ -101,7 +101,7 @@ fn controllers() -> Vec<Case> {
         case("an unlisted DaemonSet on the pool", daemon("ci-1"))
             .by(DAEMON_SETS)
             .under(&few_daemons)
-            .rejected(&["exempt.daemonSetNamespaces"]),
+            .rejected(&["Keep the DaemonSet off these nodes, or have this added under exceptions"]),
         case("an unlisted DaemonSet elsewhere", daemon("general-amd64")).by(DAEMON_SETS).under(&few_daemons),
         case(
             "a pause label does not help an unlisted DaemonSet",
@@ -110,7 +110,7 @@ fn controllers() -> Vec<Case> {
         .by(DAEMON_SETS)
         .within("gitlab-runner")
         .under(&few_daemons)
-        .rejected(&["exempt.daemonSetNamespaces"]),
+        .rejected(&["Keep the DaemonSet off these nodes, or have this added under exceptions"]),
         case("a mirror pod", mirror).by("system:node:ci-1"),
     ]
 }

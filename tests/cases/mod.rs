@@ -65,6 +65,7 @@ pub fn all() -> Vec<Case> {
         guarding::cases,
         changes::cases,
         pools::cases,
+        pools::any_value,
         platforms::cases,
         accounts::cases,
         exceptions::cases,

@@ -130,3 +130,22 @@ pub fn cases() -> Vec<Case> {
             .then(json!({"nodeSelector": null})),
     ]
 }
+
+pub fn any_value() -> Vec<Case> {
+    let tolerating = |spelling: &str| policy(json!({"jobs": {"tolerations": [spelling]}}));
+    let by_key = json!({"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"});
+    vec![
+        job_case("a toleration for any value", job())
+            .under(&tolerating("nvidia.com/gpu=*:NoSchedule"))
+            .then(json!({"tolerations": [ci_toleration(), by_key]})),
+        job_case(
+            "one for a single value does not replace it",
+            job().with_spec(json!({"tolerations": [toleration("nvidia.com/gpu", "a", "NoSchedule")]})),
+        )
+        .under(&tolerating("nvidia.com/gpu = * : noschedule"))
+        .then(json!({"tolerations": [toleration("nvidia.com/gpu", "a", "NoSchedule"), ci_toleration(), by_key]})),
+        job_case("a toleration with no value is for a taint with none", job())
+            .under(&tolerating("nvidia.com/gpu:NoSchedule"))
+            .then(json!({"tolerations": [ci_toleration(), toleration("nvidia.com/gpu", "", "NoSchedule")]})),
+    ]
+}

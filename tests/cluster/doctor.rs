@@ -27,9 +27,10 @@ fn faults_of_the_installation() {
     let cluster = shared::cluster();
     assert_eq!(failing(&cluster), ["reachable", "certificate"]);
     let server = Server::start(&cluster, &shipped_policy(), &[]);
-    cluster
-        .runner_gate(&["doctor"])
-        .expect(0, &["ok      reachable", "trusted, and valid until", "they follow the policy", "backstop: off"]);
+    cluster.runner_gate(&["doctor"]).expect(
+        0,
+        &["ok      reachable", "trusted, and valid until", "they follow the policy", "backstop: current, and idle"],
+    );
 
     let with_backstop = policy(json!({})).with(json!({"backstop": true})).to_string();
     set_installed_policy(&cluster, &with_backstop);

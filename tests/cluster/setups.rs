@@ -115,8 +115,10 @@ fn the_example_account_cures_forbidden_and_keeps_the_runners_token_closed() {
 
     cluster.kubectl_ok(&["apply", "-f", repository().join("examples/deploy/job-account.yaml").to_str().unwrap()]);
     let _server = Server::start(&cluster, &example("job-account"), &[]);
-    assert!(in_a_job("get pods").status.success());
+    assert!(in_a_job("get pods -n ci-sandbox").status.success());
     for right in [
+        "get pods",
+        "list pods",
         "get secrets",
         "list secrets",
         "create pods",

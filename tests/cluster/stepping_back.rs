@@ -29,7 +29,11 @@ fn each_step_works_with_the_server_up_or_down_and_keeps_the_ledger() {
 
     step(&cluster, &["suspend", "rejections"], [false, true]);
     server.wait_for_metric("runner_gate_suspended", &[], 1.0);
-    assert!(cluster.runner_gate(&["doctor"]).stdout.contains("advice  suspended: "));
+    let says = format!(
+        "advice  suspended: `runner-gate suspend rejections` is in force (by admin, at {}",
+        jiff::Timestamp::now().strftime("%Y-")
+    );
+    assert!(cluster.runner_gate(&["doctor"]).stdout.contains(&says));
     cluster.kubectl_ok(&["apply", "--server-side", "-f", "install.json"]);
     cluster.wait_for_validating_policies();
     assert!(!is_rejected(&cluster, &intruder()), "applying the manifests undid it");
@@ -59,4 +63,60 @@ fn native_injection_is_suspended_with_no_server_and_a_rollback_removes_it() {
     step(&cluster, &["resume"], [false, false]);
     cluster.start_controllers();
     eventually("the policies to be collected", || cluster.api.list(Cluster::MUTATING_POLICIES).is_empty());
+}
+
+fn is_left_alone(cluster: &Cluster) -> bool {
+    !is_injected(&cluster.api.acting_as(RUNNER).try_pod("gitlab-runner", &job()).ok())
+}
+
+#[test]
+fn a_suspension_is_whole_when_it_meets_a_new_policy() {
+    let cluster = bare_cluster();
+    let server = Server::start(&cluster, &install(&cluster), &[]);
+    for round in 0..5 {
+        let jobs = json!({"labels": {"round": round.to_string()}});
+        let changed = policy(json!({"nodes": {"confine": "all"}, "jobs": jobs})).with(json!({"injectNatively": true}));
+        let reloads = server.process.log().matches("reloaded the policy").count();
+        server.mount.swap(&[("policy.yaml", &changed.to_string())]);
+        // Each round meets the reload at another point: before it, while the old rules are lifted, or after.
+        match round % 3 {
+            0 => {}
+            1 => eventually("the lift", || cluster.api.list(Cluster::MUTATING_POLICIES).is_empty()),
+            _ => eventually("the reload", || server.process.log().matches("reloaded the policy").count() > reloads),
+        }
+        cluster.runner_gate(&["suspend", "all"]).expect(0, &["any job can name any account"]);
+        eventually("the new mutating policies", || {
+            assert!(is_left_alone(&cluster), "round {round}");
+            json!(cluster.api.list(Cluster::MUTATING_POLICIES)).to_string().contains(&format!(r#"dyn(\"{round}\")"#))
+        });
+        cluster.wait_for_mutating_policies();
+        assert!(is_left_alone(&cluster), "round {round}");
+        cluster.runner_gate(&["resume"]).expect(0, &[]);
+        assert!(!is_left_alone(&cluster), "round {round}");
+    }
+}
+
+#[test]
+fn a_sync_that_replaces_the_objects_lifts_no_suspension() {
+    let cluster = bare_cluster();
+    let policy = install(&cluster);
+    let chart = crate::support::repository().join("manifests/chart");
+    let replace = || {
+        cluster.install_chart_with(&chart, &["--reuse-values", "--force-replace", "--server-side=false"]);
+    };
+    let mut server = Server::start(&cluster, &policy, &[]);
+    cluster.runner_gate(&["suspend", "all"]).expect(0, &[]);
+    replace();
+    eventually("the server to mend it", || !cluster.runner_gate(&["doctor"]).stdout.contains("FAIL    suspended"));
+    cluster.wait_for_admission();
+    assert!(is_left_alone(&cluster) && !is_rejected(&cluster, &intruder()));
+    assert_eq!(server.metric("runner_gate_suspended", &[]), 1.0);
+
+    server.process.signal("INT");
+    server.process.wait_for_exit();
+    replace();
+    cluster.runner_gate(&["doctor"]).expect(1, &["FAIL    suspended: the suspension is not whole", "00-runner-gate"]);
+    let server = Server::start(&cluster, &policy, &[]);
+    assert_eq!(server.metric("runner_gate_suspended", &[]), 1.0);
+    assert!(is_left_alone(&cluster) && !is_rejected(&cluster, &intruder()));
 }

@@ -71,3 +71,20 @@ fn release_0_2_0_carries_over_its_ledger_too() {
     assert_eq!([&ledger["lines"], &ledger["watched"][0][0]], [&written["lines"], &written["watched"][0][0]]);
     cluster.runner_gate(&["report"]).expect(1, &["rejected: Pod nginx in apps, 1 pod", "project 158: 1 job"]);
 }
+
+#[test]
+#[ignore = "builds an earlier release; .ci/run runs it"]
+fn a_suspension_by_release_0_3_0_stays_in_force_until_it_is_resumed() {
+    let (release, cluster) = (released("0.3.0"), shared::empty());
+    add_nodes_and_accounts(&cluster, &nodes());
+    let policy = cluster.install_chart(&release.join("chart"), "policy.backstop=true");
+    let mut suspend = std::process::Command::new(release.join("runner-gate"));
+    assert!(suspend.args(["suspend", "all"]).env("KUBECONFIG", cluster.kubeconfig()).status().unwrap().success());
+
+    cluster.install_chart(&repository().join("manifests/chart"), "policy.backstop=true");
+    let server = Server::start(&cluster, &policy, &[]);
+    cluster.wait_for_validating_policies();
+    assert!(server.metric("runner_gate_suspended", &[]) == 1.0 && !is_rejected(&cluster, &intruder()));
+    cluster.runner_gate(&["resume"]).expect(0, &[]);
+    assert!(server.metric("runner_gate_suspended", &[]) == 0.0 && is_rejected(&cluster, &intruder()));
+}

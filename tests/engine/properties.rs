@@ -124,12 +124,13 @@ fn a_plain_job_is_never_rejected_by_any_policy_that_loads() {
         let engine = engine(&policy);
         for helper in ["x86_64-v17.9.1", "arm64-v17.9.1"] {
             let seen = create(&engine, &RUNNER.into(), "gitlab-runner", &job_with_helper(helper));
-            // A confining pool knows its jobs by their labels, and this one may lack them.
-            let fits_no_entry = seen.result.as_ref().is_err_and(|why| why.contains("lacks the pod labels"));
-            assert!(
-                seen.result.is_ok() || (fits_no_entry && policy.to_string().contains("podLabels")),
-                "{seen:?} under {policy}"
-            );
+            // A confining pool knows its jobs by their labels and their namespace, and this one may fit no entry.
+            let fits_no_entry = [("lacks the pod labels", "podLabels"), ("is not among its runner's", "jobNamespaces")]
+                .iter()
+                .any(|(words, key)| {
+                    seen.result.as_ref().is_err_and(|why| why.contains(words)) && policy.to_string().contains(key)
+                });
+            assert!(seen.result.is_ok() || fits_no_entry, "{seen:?} under {policy}");
         }
     }
 }

@@ -17,16 +17,15 @@ impl Cluster {
 
     /// Installs or upgrades, with the webhooks pointed at loopback. Returns the policy that the chart wrote.
     pub fn install_chart(&self, chart: &Path, values: &str) -> String {
-        let values = format!("webhook.url=https://127.0.0.1:{},{values}", self.webhook_port);
-        self.helm(&[
-            "upgrade",
-            "--install",
-            "runner-gate",
-            chart.to_str().unwrap(),
-            "--create-namespace",
-            "--set",
-            &values,
-        ]);
+        self.install_chart_with(chart, &["--set", &format!("policy.mode=enforce,{values}")])
+    }
+
+    pub fn install_chart_with(&self, chart: &Path, flags: &[&str]) -> String {
+        let url = format!("--set=webhook.url=https://127.0.0.1:{}", self.webhook_port);
+        self.helm(
+            &[&["upgrade", "--install", "runner-gate", chart.to_str().unwrap(), "--create-namespace", &url], flags]
+                .concat(),
+        );
         let stored = self.api.get("/api/v1/namespaces/runner-gate/configmaps/runner-gate-policy").ok();
         stored["data"]["policy.yaml"].as_str().unwrap().to_owned()
     }

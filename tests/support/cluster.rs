@@ -211,13 +211,15 @@ impl Cluster {
         String::from_utf8(output.stdout).unwrap()
     }
 
-    /// Applies `manifests/install.yaml`. No pod can run here, so its webhooks are pointed at loopback.
+    /// Applies `manifests/install.yaml`, in enforce mode. No pod can run here, so its webhooks are pointed at loopback.
     pub fn install(&self) {
         let mut objects = shipped_objects();
         for webhook in objects.iter_mut().filter_map(|object| object.get_mut("webhooks")?.as_array_mut()).flatten() {
             let path = webhook["clientConfig"]["service"]["path"].as_str().unwrap();
             webhook["clientConfig"] = json!({"url": format!("https://127.0.0.1:{}{path}", self.webhook_port)});
         }
+        let policy = objects.iter_mut().find(|object| object["metadata"]["name"] == "runner-gate-policy").unwrap();
+        policy["data"]["policy.yaml"] = json!(shipped_policy());
         self.write("install.json", &json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string());
         self.kubectl_ok(&["apply", "--validate=false", "-f", "install.json"]);
     }
@@ -312,11 +314,12 @@ pub fn shipped_objects() -> Vec<Value> {
     serde_saphyr::from_multiple(&fs::read_to_string(repository().join("manifests/install.yaml")).unwrap()).unwrap()
 }
 
+/// The policy in `manifests/install.yaml`, in enforce mode.
 pub fn shipped_policy() -> String {
     static POLICY: LazyLock<String> = LazyLock::new(|| {
         let config_map =
             shipped_objects().into_iter().find(|object| object["metadata"]["name"] == "runner-gate-policy").unwrap();
-        config_map["data"]["policy.yaml"].as_str().unwrap().to_owned()
+        config_map["data"]["policy.yaml"].as_str().unwrap().replace("mode: audit", "mode: enforce")
     });
     POLICY.clone()
 }

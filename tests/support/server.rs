@@ -120,8 +120,9 @@ impl Server {
     pub fn times_in_step(&self) -> usize {
         let log = self.process.log();
         let times = |task: &str| log.matches(&format!(r#""in step with the policy","task":"{task}""#)).count();
-        // Release 0.1.0 has no native injection.
-        let tasks = ["filters", "backstop"].into_iter().chain(self.is_current_release.then_some("injection"));
+        // Earlier releases have fewer parts.
+        let newer = ["injection", "account-rules"].into_iter().filter(|_| self.is_current_release);
+        let tasks = ["filters", "backstop"].into_iter().chain(newer);
         tasks.map(times).min().unwrap()
     }
 

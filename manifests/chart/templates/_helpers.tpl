@@ -33,6 +33,15 @@ labels:
   {{- include "runner-gate.labels" $ | nindent 2 }}
 {{- end -}}
 
+{{/* The policy value, with the default pool if it has none. */}}
+{{- define "runner-gate.policy" -}}
+{{- $defaults := dict -}}
+{{- if not (hasKey .Values.policy "pools") -}}
+{{- $defaults = set (.Files.Get "default-pools.yaml" | fromYaml) "mode" "audit" -}}
+{{- end -}}
+{{- merge (deepCopy .Values.policy) $defaults | toYaml -}}
+{{- end -}}
+
 {{- define "runner-gate.image" -}}
 {{- .Values.image.repository }}:{{ default .Chart.AppVersion .Values.image.tag }}
 {{- with .Values.image.digest }}@{{ . }}{{ end -}}

@@ -24,7 +24,7 @@ spec:
         {{- end }}
       annotations:
         # The server reloads its policy by itself. Rolling too makes a bad policy fail the upgrade.
-        runner-gate/policy-checksum: {{ toYaml .Values.policy | sha256sum | quote }}
+        runner-gate/policy-checksum: {{ include "runner-gate.policy" . | sha256sum | quote }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -6,7 +6,7 @@ Each account is looked up by name. The order and the limit of 50 projects are th
 {{- $api := . }}
 {{- $accounts := list }}
 {{- $projects := list }}
-{{- range $.Values.policy.pools }}
+{{- range (include "runner-gate.policy" $ | fromYaml).pools }}
 {{- with .jobs }}
 {{- with .serviceAccount }}{{ $accounts = append $accounts (dict "serviceAccount" (toString . | trim)) | uniq }}{{ end }}
 {{- $projects = concat $projects (.projects | default list) }}
@@ -26,6 +26,9 @@ spec:
   policyName: {{ $policy }}
   matchResources:
     matchPolicy: Equivalent
+    # Whatever the server writes into its policy, it cannot change anything but a new pod.
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
     {{- if hasKey $lookup "id" }}
     objectSelector:
       matchLabels:

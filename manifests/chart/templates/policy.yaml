@@ -4,4 +4,4 @@ metadata:
   {{- include "runner-gate.suffixedMetadata" (list . "policy") | nindent 2 }}
 data:
   policy.yaml: |
-    {{- toYaml .Values.policy | nindent 4 }}
+    {{- include "runner-gate.policy" . | nindent 4 }}

@@ -32,7 +32,7 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [{{ $name }}-backstop]
+    resourceNames: [{{ $name }}-backstop, {{ $name }}-accounts]
     verbs: [get, list, watch, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingadmissionpolicies]
@@ -75,6 +75,11 @@ rules:
     resources: [configmaps]
     resourceNames: [{{ $name }}-ledger]
     verbs: [get, create, patch]
+  # The record that `runner-gate suspend` writes.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ $name }}-suspension]
+    verbs: [get, list, watch]
   # Replicas tell one another which policy they serve.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -5,11 +5,11 @@ remove_gate
 install_runner gitlab-runner 'poll_timeout = 15'
 job_passes "without runner-gate, a job misses the tainted node" "general default"
 job_fails "and its kubectl step is Forbidden" 'User "system:serviceaccount:gitlab-runner:default" cannot list resource "pods"' \
-  script='kubectl get pods'
+  script='kubectl get pods --namespace ci-sandbox'
 record_log failed-job_forbidden
 
 install_gate
-job_passes "with it, the job reaches the tainted node and the step passes" "node ci-job" script='kubectl get pods'
+job_passes "with it, the job reaches the tainted node and the step passes" "node ci-job" script='kubectl get pods --namespace ci-sandbox'
 doctor_foresaw gitlab-runner
 record default-policy
 job_passes "so does a job with a service" "node ci-job" service=alpine:3 \

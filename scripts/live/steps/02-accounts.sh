@@ -12,6 +12,14 @@ job_passes "another project gets the pool's" "general ci-job"
 doctor_foresaw gitlab-runner
 job_fails "and may not name the first one's" "reserves for project 42" KUBERNETES_SERVICE_ACCOUNT_OVERWRITE=deployer
 record reserved-account
+runner-gate suspend rejections >/dev/null
+job_fails "not while rejections are suspended" "reserves for project 42" KUBERNETES_SERVICE_ACCOUNT_OVERWRITE=deployer
+stop_gate
+job_fails "nor with the server down as well" "reserves for another project" KUBERNETES_SERVICE_ACCOUNT_OVERWRITE=deployer
+runner-gate resume >/dev/null
+job_fails "nor in a plain outage" "reserves for another project" KUBERNETES_SERVICE_ACCOUNT_OVERWRITE=deployer
+job_passes "in which its own project still may" "general deployer" project=42 KUBERNETES_SERVICE_ACCOUNT_OVERWRITE=deployer
+start_gate
 job_passes "with no allow list, a job may name the manager's" "general gitlab-runner" \
   KUBERNETES_SERVICE_ACCOUNT_OVERWRITE=gitlab-runner
 says "as doctor warns" "may name the manager's own account" doctor_lines runners
@@ -34,11 +42,9 @@ job_passes "protected-account.yaml: the runner with runners.name gets deployer" 
 doctor_foresaw gitlab-runner-deploy
 record protected-account
 job_fails "and another runner's job may not name it" "does not allow its jobs" KUBERNETES_SERVICE_ACCOUNT_OVERWRITE=deployer
-kubectl --namespace runner-gate scale deployment/runner-gate --replicas 0 >/dev/null
-kubectl --namespace runner-gate wait pods --all --for delete --timeout 60s >/dev/null
-job_fails "even with the server down" "runner-gate-backstop" KUBERNETES_SERVICE_ACCOUNT_OVERWRITE=deployer
-kubectl --namespace runner-gate scale deployment/runner-gate --replicas 1 >/dev/null
-wait_for 60 "the server is back" is_in_force
+stop_gate
+job_fails "even with the server down" "runner-gate-accounts" KUBERNETES_SERVICE_ACCOUNT_OVERWRITE=deployer
+start_gate
 
 sed 's/^\( *\)\[\[runners\]\]$/&\n\1  name = "deploy"/' "$example_values" >"$state/named-in-toml.yaml"
 install_runner gitlab-runner-deploy '' --values "$state/named-in-toml.yaml" --values "$state/live-values.yaml" --set runners.secret=

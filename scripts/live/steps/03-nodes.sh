@@ -32,7 +32,7 @@ remove_runner gitlab-runner-signing
 sed 's/dedicated=ci:NoSchedule/dedicated=gitlab-runner:NoExecute/; s/dedicated=ci/dedicated=gitlab-runner/' \
   examples/policies/docker-buildx.yaml >"$state/buildx.yaml"
 use_policy "$state/buildx.yaml"
-kubectl --namespace gitlab-runner create role buildx --verb create,get,list,watch,delete --resource deployments >/dev/null
+kubectl --namespace gitlab-runner create role buildx --verb create,get,list,watch,delete --resource deployments,pods >/dev/null
 kubectl --namespace gitlab-runner create rolebinding buildx --role buildx --serviceaccount gitlab-runner:ci-job >/dev/null
 job_passes "docker-buildx.yaml: a job starts a builder" "node ci-job" \
   script='kubectl create deployment buildx-a0 --image localhost/job:test && kubectl rollout status deployment/buildx-a0' \

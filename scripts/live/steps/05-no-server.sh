@@ -4,9 +4,8 @@
 ((${#mutating_policy_flags[@]})) || fail "this step takes Kubernetes 1.34 or later"
 install_runner gitlab-runner
 install_gate --set policy.injectNatively=true
-kubectl --namespace runner-gate scale deployment/runner-gate --replicas 0 >/dev/null
-kubectl --namespace runner-gate wait pods --all --for delete --timeout 60s >/dev/null
-job_passes "with injectNatively and no replica, a job is injected" "node ci-job" script='kubectl get pods'
+stop_gate
+job_passes "with injectNatively and no replica, a job is injected" "node ci-job" script='kubectl get pods --namespace ci-sandbox'
 doctor_foresaw gitlab-runner
 remove_gate
 is_injected() {

@@ -28,4 +28,24 @@ is_admitted() {
 wait_for 10 "rejections are suspended" is_admitted
 job_passes "so the job may go where it asks" "general default" "$beside_the_database"
 runner-gate resume >/dev/null
+
+kubectl create namespace ci-jobs >/dev/null
+kubectl create clusterrolebinding runner-anywhere --clusterrole edit --serviceaccount gitlab-runner:gitlab-runner >/dev/null
+install_runner gitlab-runner 'cap_add = ["NET_ADMIN"]
+node_selector_overwrite_allowed = ".*"
+namespace_overwrite_allowed = ".*"'
+echo "pools: [{name: ci, runners: [{namespace: gitlab-runner, serviceAccount: gitlab-runner, jobNamespaces: [ci-jobs]}],
+  nodes: {$dedicated_nodes, confine: all}, jobs: {allowedAccounts: []}}]" >"$state/elsewhere.yaml"
+use_policy "$state/elsewhere.yaml"
+job_passes "a job in its runner's job namespace is confined" "node default" KUBERNETES_NAMESPACE_OVERWRITE=ci-jobs
+job_fails "and one in any other keeps its limits" "is not among its runner's jobNamespaces" \
+  KUBERNETES_NAMESPACE_OVERWRITE=default "$beside_the_database"
+stop_gate
+job_fails "even with the server down" "runner-gate-backstop" KUBERNETES_NAMESPACE_OVERWRITE=default "$beside_the_database"
+start_gate
+install_runner gitlab-runner 'namespace_overwrite_allowed = ".*"'
+use_policy examples/policies/confined-jobs.yaml
+says "doctor fails a runner whose jobs can choose kube-system" \
+  "fail: the jobs of runner gitlab-runner/gitlab-runner can choose an exempt" doctor_lines runners
+kubectl delete clusterrolebinding/runner-anywhere namespace/ci-jobs >/dev/null
 kubectl label node general dedicated- >/dev/null

@@ -9,7 +9,8 @@ expect "its variables are intact" 1 "$(jobs_namespace exec "$job" -- env | sed -
 token=$(token_inside "$job")
 expect "the token inside it is the job account's" system:serviceaccount:gitlab-runner:ci-job "$(account_inside "$job")"
 expect "which has the example's Role" yes "$(kubectl --token "$token" auth can-i patch deployments --namespace ci-sandbox)"
-passes "kubectl get pods works in it" jobs_namespace --token "$token" get pods
+passes "kubectl get pods works in it" kubectl --token "$token" get pods --namespace ci-sandbox
+refused "but shows no other job's pod" Forbidden jobs_namespace --token "$token" get pods
 refused "and cannot read the runner's token" Forbidden jobs_namespace --token "$token" get secret gitlab-runner-token
 
 refused "an intruder is rejected" "denied the request: runner-gate: " \

@@ -31,8 +31,8 @@ works_alone "$name"
 helm uninstall "$release" --namespace "$namespace" >/dev/null
 wait_for 90 "nothing is left" nothing_is_left
 
-"$images/runner-gate" export --policy manifests/chart/values.yaml --api-version v1beta1 >"$state/export.yaml"
+"$images/runner-gate" export --policy scripts/node/values.yaml --api-version v1beta1 >"$state/export.yaml"
 kubectl apply --server-side --filename "$state/export.yaml" >/dev/null
 works_alone runner-gate-export
-passes "doctor finds that the export matches" "$images/runner-gate" doctor --policy manifests/chart/values.yaml
+passes "doctor finds that the export matches" "$images/runner-gate" doctor --policy scripts/node/values.yaml
 kubectl delete --filename "$state/export.yaml" >/dev/null

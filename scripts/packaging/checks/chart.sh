@@ -78,7 +78,10 @@ passes "but takes what the server takes" render --set policy.mode=Audit --values
   <<<"$(with_pool 'jobs: {arch: x86_64, nodeSelector: {spot: true}, projects: [{id: "7", serviceAccount: a}]}')"
 
 refused "the schema refuses a misspelt key" replicaCount render --set replicaCount=3
-refused "a policy without pools" pools render --set policy.pools=null
+mode_of() { render "$@" --show-only templates/policy.yaml | yq --raw-output '.data["policy.yaml"]' | yq --raw-output '.mode'; }
+expect "with no pools of its own, an installation audits" audit "$(mode_of)"
+expect "unless it is told otherwise" enforce "$(mode_of --set policy.mode=enforce)"
+expect "and its own pools get no mode, which means enforce" null "$(mode_of --values - <<<"$(with_pool 'nodes: {}')")"
 refused "a tag in the repository" repository render --set image.repository=registry.example.com/runner-gate:1
 refused "a URL with a path" url render --set webhook.url=https://gate.example.com/mutate
 refused "the kubelet's port on the host" hostNetwork render --set hostNetwork.ports.webhook=10250

@@ -107,7 +107,7 @@ impl Judgement {
                 Action::Skip | Action::Warn => continue,
             };
             self.verdict = self.verdict.max(verdict);
-            self.reasons.push(lead + &decision.message);
+            self.reasons.push(lead + &decision.in_full());
         }
         self.warnings
             .extend(outcome.warnings().iter().map(|warning| warning.trim_start_matches("runner-gate: ").to_owned()));

@@ -6,12 +6,12 @@ use serde::Serialize;
 
 use super::item::{Item, Status};
 use super::runners::Injector;
-use super::{failed_jobs, installation, native, neighbours, pools, replicas, rights, runners};
-use crate::cluster::registration::Registration;
+use super::{
+    daemon_sets, escapes, failed_jobs, installation, native, neighbours, pools, replicas, rights, runners, suspension,
+};
 use crate::cluster::{Cluster, facts, installed};
-use crate::control::suspension::Suspension;
 use crate::decide::{Accounts, Nodes};
-use crate::policy::{Mode, Policy};
+use crate::policy::Policy;
 use crate::rules::Rules;
 use crate::runner::workloads;
 
@@ -40,8 +40,11 @@ pub async fn examine(cluster: &Cluster, is_installed: bool, preview: Option<Poli
         list.add("reachable", installation::reachable(cluster).await);
         list.add("certificate", installation::certificate(cluster).await);
     }
-    let suspension = Registration::read(cluster).await.ok().as_ref().and_then(Suspension::of);
-    list.add("suspended", Ok(suspension.map(installation::suspended).into_iter().collect()));
+    let record = suspension::read(cluster, is_installed).await;
+    if is_installed || is_exported {
+        list.add("suspended", async { suspension::examine(cluster, is_installed, known(&record)?).await }.await);
+    }
+    let suspension = record.ok().and_then(|record| record.suspended);
     let is_preview = preview.is_some();
     let loaded = match preview {
         None if is_installed => Some(installed::policy(cluster).await),
@@ -64,8 +67,11 @@ pub async fn examine(cluster: &Cluster, is_installed: bool, preview: Option<Poli
                 list.add("native injection", native::injection(cluster, rules).await);
             }
         }
-        let limit = suspension.filter(|_| !is_preview).map_or(Mode::Enforce, Suspension::mode);
-        let (policy, accounts) = (&rules.policy.clone().at_most(limit), facts::list::<Accounts>(cluster).await);
+        let policy = &match suspension.filter(|_| !is_preview) {
+            Some(suspension) => suspension.lower(rules.policy.clone()),
+            None => rules.policy.clone(),
+        };
+        let accounts = facts::list::<Accounts>(cluster).await;
         list.add("accounts", known(&accounts).map(|accounts| pools::accounts(policy, accounts)));
         list.add("nodes", known(&nodes).map(|nodes| pools::marks(policy, nodes)));
         list.add("architecture", known(&nodes).map(|nodes| pools::architecture(policy, nodes)));
@@ -75,12 +81,15 @@ pub async fn examine(cluster: &Cluster, is_installed: bool, preview: Option<Poli
             true => Injector::Nobody,
             false => Injector::Webhook,
         };
-        let jobs = async {
-            let snapshot = facts::snapshot(cluster, policy.clone()).await?;
-            let uncalled = installed::uncalled_namespaces(cluster).await;
-            runners::examine(&snapshot, known(&managers)?, &uncalled, injector)
-        };
-        list.add("runners", jobs.await);
+        let snapshot = facts::snapshot(cluster, policy.clone()).await;
+        let uncalled = installed::uncalled_namespaces(cluster).await;
+        let jobs = || runners::examine(known(&snapshot)?, known(&managers)?, &uncalled, injector);
+        list.add("runners", jobs());
+        list.add(
+            "runners",
+            async { escapes::examine(cluster, known(&snapshot)?, known(&managers)?, &uncalled).await }.await,
+        );
+        list.add("DaemonSets", async { daemon_sets::examine(cluster, known(&snapshot)?).await }.await);
     }
     list.add("rights", async { rights::examine(cluster, known(&managers)?).await }.await);
     list.add("job log", async { rights::events_in_log(cluster, known(&managers)?).await }.await);

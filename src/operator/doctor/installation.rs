@@ -9,12 +9,12 @@ use super::item::{Item, advice, fail, ok, or_ok};
 use crate::certs::Pair;
 use crate::cluster::registration::{Registration, fails_open};
 use crate::cluster::{ApiError, Cluster, Installation, installed, today};
-use crate::control::backstop::Installed;
+use crate::control::backstop::{self, Installed, Which};
 use crate::control::certificates;
 use crate::control::filters::Filters;
 use crate::control::self_check::{self, Failure, REMEDY};
-use crate::control::suspension::Suspension;
-use crate::policy::Policy;
+use crate::native::backstop::{Part, compile};
+use crate::policy::{Backstop, Policy};
 use crate::rules::Rules;
 
 pub(super) type Checked = anyhow::Result<Vec<Item>>;
@@ -50,11 +50,6 @@ pub async fn registered(cluster: &Cluster) -> Checked {
         items.push(advice(message, "Set failurePolicy: Ignore, and use the backstop instead."));
     }
     Ok(or_ok(items, format!("{name} in namespace {namespace}")))
-}
-
-pub fn suspended(suspension: Suspension) -> Item {
-    let effect = if suspension == Suspension::All { "no pod is injected or rejected" } else { "no pod is rejected" };
-    advice(format!("`runner-gate suspend` is in force, so {effect}"), "Undo it with `runner-gate resume`.")
 }
 
 pub async fn reachable(cluster: &Cluster) -> Checked {
@@ -136,19 +131,36 @@ pub async fn filters(cluster: &Cluster, rules: &Rules) -> Checked {
 }
 
 pub async fn backstop(cluster: &Cluster, rules: &Rules) -> Checked {
-    Ok(vec![match Installed::find(cluster).await? {
-        None if rules.policy.backstop => {
-            fail("the policy asks for it, but its ValidatingAdmissionPolicy or binding is missing", APPLY)
-        }
-        Some(installed) if !installed.is_current(rules) && !installed.is_on() => {
-            fail("it is lifted: replicas differ in their policy, or it could not be written", see_logs(cluster))
-        }
-        Some(installed) if !installed.is_current(rules) => fail(
-            "it is not current: it differs from what this version derives from the policy",
-            format!("{} To switch it off now: `runner-gate suspend rejections`.", see_logs(cluster)),
-        ),
-        Some(installed) if installed.is_on() => ok("on, and current"),
-        _ if rules.policy.backstop => ok("current, and idle: no pool in enforce mode reserves anything"),
-        _ => ok("off, as the policy says"),
-    }])
+    let parts = [part::<backstop::Nodes>(cluster, rules).await?, part::<backstop::Accounts>(cluster, rules).await?];
+    let is_on = parts.iter().any(|part| matches!(part, Ok(true)));
+    let summary = match rules.policy.backstop {
+        Backstop::Off => "off, as the policy says",
+        Backstop::Jobs if is_on => "on for the limits on jobs, and current",
+        Backstop::Jobs => "current, and idle: no pool in enforce mode limits its jobs",
+        Backstop::All if is_on => "on, and current",
+        Backstop::All => "current, and idle: no pool in enforce mode reserves anything",
+    };
+    Ok(or_ok(parts.into_iter().filter_map(Result::err).collect(), summary))
+}
+
+/// Whether it is on, or else what is wrong with it.
+async fn part<W: Which>(cluster: &Cluster, rules: &Rules) -> anyhow::Result<Result<bool, Item>> {
+    let name = cluster.installation.child(W::PART.suffix());
+    let way_off = if W::PART == Part::Nodes { "rejections" } else { "all" };
+    Ok(match Installed::<W>::find(cluster).await? {
+        None if compile(rules, W::PART).is_off() => Ok(false),
+        None => Err(fail(
+            format!("the policy asks for it, but the ValidatingAdmissionPolicy {name} or its binding is missing"),
+            APPLY,
+        )),
+        Some(installed) if installed.is_current(rules) => Ok(installed.is_on()),
+        Some(installed) if installed.is_on() => Err(fail(
+            format!("it is not current: {name} differs from what this version derives from the policy"),
+            format!("{} To switch it off now: `runner-gate suspend {way_off}`.", see_logs(cluster)),
+        )),
+        Some(_) => Err(fail(
+            format!("it is lifted: replicas differ in their policy, or {name} could not be written"),
+            see_logs(cluster),
+        )),
+    })
 }

@@ -1,6 +1,8 @@
 //! A checklist, with a remedy for each failure.
 
 mod checklist;
+mod daemon_sets;
+mod escapes;
 mod failed_jobs;
 mod installation;
 mod item;
@@ -10,6 +12,7 @@ mod pools;
 mod replicas;
 mod rights;
 mod runners;
+mod suspension;
 
 pub use checklist::{Checklist, Line, examine};
 pub use item::Status;

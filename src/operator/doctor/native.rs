@@ -5,7 +5,7 @@ use super::item::{fail, ok, or_ok};
 use crate::cluster::policies::{NOT_SERVED, VALIDATING};
 use crate::cluster::{ApiError, Cluster};
 use crate::control::injection::Installed;
-use crate::control::suspension;
+use crate::control::switches;
 use crate::native::{export, mutating};
 use crate::rules::Rules;
 
@@ -63,7 +63,7 @@ pub async fn export(cluster: &Cluster, rules: Option<&Rules>) -> Checked {
         let mut keys = wanted["spec"].as_object().into_iter().flatten();
         items.extend(match api.get_opt(name).await.map_err(ApiError::from)? {
             None => Some(fail(format!("{kind} {name} is missing"), &apply)),
-            Some(found) if keys.any(|(key, value)| suspension::ignored(found.data["spec"].clone())[key] != *value) => {
+            Some(found) if keys.any(|(key, value)| switches::ignored(found.data["spec"].clone())[key] != *value) => {
                 Some(fail(format!("{kind} {name} differs from the policy"), &apply))
             }
             Some(_) => None,

@@ -2,63 +2,104 @@
 
 use std::collections::BTreeSet;
 
-use super::item::{Item, advice, fail, or_ok};
-use crate::decide::scheduling::NODE_GROUP_LABELS;
+use super::item::{Item, advice, fail, ok, or_ok};
 use crate::decide::{Accounts, Node, Nodes};
 use crate::policy::{ARCH_LABEL, Effect, Policy, Pool};
 use crate::text::some_of;
 
 pub fn accounts(policy: &Policy, accounts: &Accounts) -> Vec<Item> {
-    let given_by = |Pool { jobs, .. }: &Pool| -> BTreeSet<String> {
-        jobs.service_account
-            .iter()
-            .chain(jobs.projects.iter().map(|project| &project.service_account))
-            .cloned()
-            .collect()
-    };
     let mut items = Vec::new();
     for pool in &policy.pools {
-        let patterns =
-            pool.runners.iter().flat_map(|runner| runner.job_namespace_patterns()).map(|pattern| pattern.as_str());
-        let named: BTreeSet<&str> = patterns.filter(|pattern| !pattern.contains('*')).collect();
-        let matched: Vec<&str> = accounts
-            .namespaces()
-            .filter(|namespace| pool.runs_jobs_in(namespace) && !named.contains(namespace))
-            .collect();
-        for account in &given_by(pool) {
-            for namespace in &named {
-                let about = format!("account {namespace}/{account} of pool \"{}\"", pool.name);
-                items.extend(match accounts.get(namespace, account) {
-                    None => Some(fail(
-                        format!("{about} does not exist, so jobs run as default"),
-                        format!("kubectl create serviceaccount {account} -n {namespace}"),
-                    )),
-                    Some(found) if found.limits_secrets => Some(fail(
-                        format!("{about} would refuse the jobs' Secrets, so they run as default"),
-                        "Remove its kubernetes.io/enforce-mountable-secrets annotation.",
-                    )),
-                    Some(_) => None,
-                });
-            }
-            // A wildcard may match namespaces that never see a job.
-            let lacking: Vec<&str> =
-                matched.iter().copied().filter(|namespace| accounts.get(namespace, account).is_none()).collect();
-            if !lacking.is_empty() {
-                let message =
-                    format!("account {account} of pool \"{}\" does not exist in {}", pool.name, some_of(lacking));
-                items.push(advice(message, "Create it wherever jobs need it; elsewhere they run as default."));
-            }
-        }
+        let namespaces = JobNamespaces::of(pool, accounts);
+        items.extend(pool.jobs.service_account.iter().flat_map(|name| namespaces.for_every_job(name)));
+        items.extend(pool.jobs.projects.iter().flat_map(|it| namespaces.for_one_project(&it.service_account, &it.id)));
     }
-    let names_any = policy.pools.iter().any(|pool| !given_by(pool).is_empty());
+    let gives_any = policy.pools.iter().any(|it| it.jobs.service_account.is_some() || !it.jobs.projects.is_empty());
     or_ok(
         items,
-        if names_any {
+        if gives_any {
             "every job account exists in the job namespaces that there are"
         } else {
             "the policy gives none"
         },
     )
+}
+
+struct JobNamespaces<'a> {
+    pool: &'a Pool,
+    accounts: &'a Accounts,
+    named: BTreeSet<&'a str>,
+    /// By a wildcard, which may match namespaces that never see a job.
+    matched: Vec<&'a str>,
+}
+
+impl<'a> JobNamespaces<'a> {
+    fn of(pool: &'a Pool, accounts: &'a Accounts) -> Self {
+        let patterns = pool.runners.iter().flat_map(|runner| runner.job_namespace_patterns());
+        let named: BTreeSet<&str> = patterns.map(|it| it.as_str()).filter(|name| !name.contains('*')).collect();
+        let matched = accounts.namespaces().filter(|name| pool.runs_jobs_in(name) && !named.contains(name)).collect();
+        Self { pool, accounts, named, matched }
+    }
+
+    fn for_every_job(&self, account: &str) -> Vec<Item> {
+        let lacks_it = |namespace: &&str| self.accounts.get(namespace, account).is_none();
+        let mut items = self.unusable(account);
+        for namespace in self.named.iter().copied().filter(lacks_it) {
+            items.push(fail(
+                format!(
+                    "account {namespace}/{account} of pool \"{}\" does not exist, so jobs run as default",
+                    self.pool.name
+                ),
+                format!("kubectl create serviceaccount {account} -n {namespace}"),
+            ));
+        }
+        let lacking: Vec<&str> = self.matched.iter().copied().filter(lacks_it).collect();
+        if !lacking.is_empty() {
+            let message =
+                format!("account {account} of pool \"{}\" does not exist in {}", self.pool.name, some_of(lacking));
+            items.push(advice(message, "Create it wherever jobs need it; elsewhere they run as default."));
+        }
+        items
+    }
+
+    /// Every copy of such an account is another way to its rights, so one is enough.
+    fn for_one_project(&self, account: &str, project: &str) -> Vec<Item> {
+        let all = self.named.iter().chain(&self.matched).copied();
+        let (having, lacking): (Vec<&str>, Vec<&str>) =
+            all.partition(|name| self.accounts.get(name, account).is_some());
+        let about = format!("account {account} of project {project}");
+        let mut items = self.unusable(account);
+        match (&having[..], &lacking[..]) {
+            (_, []) => {}
+            ([], _) => {
+                let message = format!("{about} does not exist in {}, so its jobs run as default", some_of(&lacking));
+                let namespace = if let [only] = lacking[..] { only } else { "THE_NAMESPACE_OF_ITS_JOBS" };
+                let remedy = format!("kubectl create serviceaccount {account} -n {namespace}");
+                items.push(if self.named.is_empty() { advice(message, remedy) } else { fail(message, remedy) });
+            }
+            _ => items.push(ok(format!(
+                "{about} is in {}; its jobs in {} run as default",
+                some_of(having),
+                some_of(lacking)
+            ))),
+        }
+        items
+    }
+
+    fn unusable(&self, account: &str) -> Vec<Item> {
+        let limits_secrets =
+            |namespace: &&&str| self.accounts.get(namespace, account).is_some_and(|it| it.limits_secrets);
+        let item = |namespace: &&str| {
+            fail(
+                format!(
+                    "account {namespace}/{account} of pool \"{}\" would refuse the jobs' Secrets, so they run as default",
+                    self.pool.name
+                ),
+                "Remove its kubernetes.io/enforce-mountable-secrets annotation.",
+            )
+        };
+        self.named.iter().filter(limits_secrets).map(item).collect()
+    }
 }
 
 pub fn marks(policy: &Policy, nodes: &Nodes) -> Vec<Item> {
@@ -91,9 +132,8 @@ pub fn marks(policy: &Policy, nodes: &Nodes) -> Vec<Item> {
         let is_complete =
             |node: &Node| policy.pools.iter().any(|pool| node.has_taint_of(pool) && node.has_label_of(pool));
         let mut lack = |faulty: Vec<&str>, [has, lacks]: [&str; 2], value: String, caution: &str| {
-            let is_in_a_group = |node: &Node| NODE_GROUP_LABELS.iter().any(|key| node.label(key).is_some());
             // A change to such a node goes with it, and its autoscaler would plan by the template anyway.
-            let remedy = match faulty.iter().filter_map(|name| nodes.named(name)).any(is_in_a_group) {
+            let remedy = match faulty.iter().filter_map(|name| nodes.named(name)).any(Node::is_in_a_group) {
                 true => format!("Add the {lacks} {value} to the template of their node group."),
                 false => format!("kubectl {lacks} node NODE {value}{caution}"),
             };

@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 
 use super::item::{Item, Status, advice, fail, ok};
 use crate::admission::build_patch;
-use crate::decide::scheduling::{Fit, Obstacle, fit};
+use crate::decide::scheduling::{Fit, Obstacle, can_run_helper, fit};
 use crate::decide::{KnownAccounts, Node, Snapshot};
 use crate::native::mutating;
 use crate::operator::check::{NextJob, Verdict, next_job};
 use crate::operator::pod_labels;
 use crate::pod::{Object, Pod, gitlab};
-use crate::policy::{ARCH_LABEL, ARCH_LABELS, OS_LABEL, OS_LABELS, Pool};
+use crate::policy::{ARCH_LABELS, OS_LABELS, Pool};
 use crate::rules::{Requester, Subject, is_listed};
 use crate::runner::{Executor, Manager};
 use crate::text::{OneLine, count, some_of};
@@ -28,6 +28,7 @@ pub enum Injector {
 struct Runner<'a> {
     snapshot: &'a Snapshot,
     injector: Injector,
+    managers: &'a [Manager],
     manager: &'a Manager,
     executor: &'a Executor,
     /// The namespace in which the runner's next job would run.
@@ -49,7 +50,7 @@ pub fn examine(
                 .then(|| format!(" ({})", OneLine(&executor.name.clone().unwrap_or(format!("entry {}", index + 1)))));
             let title = format!("runner {}/{}{}", manager.namespace, manager.name, which.unwrap_or_default());
             let namespace = manager.next_job_namespace(executor);
-            let runner = Runner { snapshot, injector, manager, executor, namespace, title };
+            let runner = Runner { snapshot, injector, managers, manager, executor, namespace, title };
             items.extend(runner.examine(uncalled)?);
         }
         let unread = manager.guesses.iter().map(|guess| {
@@ -110,6 +111,7 @@ impl Runner<'_> {
                 items.push(self.as_things_are(self.start(pod, pool), pool)?);
                 items.extend(pool.and_then(|pool| self.helper_overrides_arch(pod, pool)));
                 items.extend(pool.and_then(|pool| self.privileged_elsewhere(pod, pool)));
+                items.extend(self.privileged_beside_a_manager(pod, pool));
                 items.extend(self.way_to_the_token(pod, pool)?);
             }
             _ => items.push(fail(
@@ -202,7 +204,7 @@ impl Runner<'_> {
         let open = fit(pod.spec, &self.snapshot.nodes).open;
         let others: Vec<&str> = open.iter().filter(|node| !node.is_in(pool)).map(|node| &*node.name).collect();
         let how = match others.is_empty() {
-            _ if !pod.spec.is_privileged() || !pool.has_nodes() || pool.confines() => return None,
+            _ if !pod.is_privileged() || !pool.has_nodes() || pool.confines() => return None,
             false => format!("can run outside pool \"{}\", on {}", pool.name, some_of(others)),
             true if self.executor.may_change_selector => {
                 "may choose other nodes (node_selector_overwrite_allowed)".into()
@@ -211,6 +213,15 @@ impl Runner<'_> {
         };
         let message = format!("the jobs of {} are privileged, and {how}", self.title);
         Some(advice(message, "Set nodes.confine: privileged on that pool. It needs nodes.label."))
+    }
+
+    fn privileged_beside_a_manager(&self, pod: Pod<'_>, pool: Option<&Pool>) -> Option<Item> {
+        let message = self.executor.beside_managers(pod, self.managers, &self.snapshot.nodes)?;
+        let remedy = match pool.is_some_and(Pool::confines) {
+            true => "Keep the managers off the pool's nodes: take its toleration out of their chart's values.",
+            false => "Give the pool nodes that no manager tolerates, and set nodes.confine: privileged.",
+        };
+        Some(advice(format!("the jobs of {} {message}", self.title), remedy))
     }
 
     fn may_be_at_zero(&self, fit: &Fit<'_>, pool: Option<&Pool>) -> bool {
@@ -264,10 +275,4 @@ impl Runner<'_> {
             advice(message, remedy)
         }))
     }
-}
-
-fn can_run_helper(pod: Pod<'_>, node: &Node) -> bool {
-    let Some(helper) = gitlab::helper_arch(pod) else { return true };
-    node.label(ARCH_LABEL).is_none_or(|arch| gitlab::hosts_of(&helper).contains(&arch))
-        && node.label(OS_LABEL).is_none_or(|os| os == gitlab::helper_os(pod))
 }

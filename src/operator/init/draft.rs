@@ -106,15 +106,13 @@ impl<'m> Candidate<'m> {
                 "Guessed: its jobs run in the manager's namespace, as with the official chart. Without it they run in default.",
             ),
             (
-                executor.may_change_namespace,
+                executor.nameable_namespaces.is_some(),
                 "Its jobs may choose their namespace: add those that they use to jobNamespaces.",
             ),
             (is_per_job, "Each job gets a new namespace with only default in it, so no account can be injected there."),
             (
-                executor.is_privileged
-                    && !marks.taints.is_empty()
-                    && (placement != "require" || executor.may_change_selector),
-                "Its jobs are privileged, and can reach other nodes. Add confine: privileged under nodes to keep them on these.",
+                executor.is_privileged && (placement != "require" || executor.may_change_selector),
+                "Its jobs are privileged, and can reach other nodes, even a manager's. Add confine: privileged under nodes, with a label.",
             ),
             (
                 manager.account == "default",

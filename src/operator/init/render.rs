@@ -1,5 +1,7 @@
 //! Writes drafts as a commented policy. Every value is a JSON string, so that it stays a string in YAML.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::draft::{Draft, Settings};
@@ -13,9 +15,22 @@ mode: audit
 pools:
 ";
 
-pub fn policy(drafts: &[Draft<'_>], exceptions: &[Value]) -> String {
+/// What the cluster's other workloads need.
+#[derive(Default)]
+pub struct AddOns {
+    pub exceptions: Vec<Value>,
+    /// `None` where the DaemonSets were not read.
+    pub daemon_set_namespaces: Option<BTreeSet<String>>,
+}
+
+pub fn policy(drafts: &[Draft<'_>], add_ons: &AddOns) -> String {
+    let exceptions = &add_ons.exceptions;
     let mut text = HEAD.to_owned();
     text.extend(drafts.iter().flat_map(pool).map(|line| format!("  {line}\n")));
+    if let Some(namespaces) = &add_ons.daemon_set_namespaces {
+        text += "# DaemonSets in these namespaces run on the pools' nodes now. Add a namespace before you deploy one there.\n";
+        text += &format!("exempt:\n  daemonSetNamespaces: {}\n", json!(namespaces));
+    }
     if !exceptions.is_empty() {
         text += "# Guessed: these pods must run on a given node.\nexceptions:\n";
     }

@@ -4,17 +4,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::draft::{self, Draft};
-use super::{helpers, render};
+use super::helpers;
+use super::render::{self, AddOns};
 use crate::cluster::{Cluster, DEFAULT_NAME, facts};
 use crate::decide::{KnownAccounts, Node, Nodes, Snapshot};
 use crate::gitops::folder;
+use crate::operator::check::next_job;
+use crate::operator::daemon_sets;
+use crate::pod::Object;
 use crate::policy::{self, Policy};
 use crate::rules::Rules;
 use crate::runner::files::Finder;
-use crate::runner::workloads;
+use crate::runner::{Manager, workloads};
 use crate::text::OneLine;
 
 pub struct Drafted {
@@ -31,16 +35,52 @@ pub async fn from_cluster(cluster: &Cluster, namespace: Option<&str>) -> anyhow:
         "no GitLab Runner manager was found; pass its config.toml or its chart's values with --from"
     );
     let nodes = facts::list::<Nodes>(cluster).await?;
-    let drafts = draft::pools(&managers, Some(&nodes.iter().map(AsRef::as_ref).collect::<Vec<&Node>>()));
-    let (without_exceptions, policy) = drafted(&drafts, &[])?;
-    if !policy.pools.iter().any(|pool| pool.has_nodes()) {
-        return Ok(without_exceptions);
-    }
+    let mut drafts = draft::pools(&managers, Some(&nodes.iter().map(AsRef::as_ref).collect::<Vec<&Node>>()));
+    let (_, policy) = drafted(&drafts, &AddOns::default())?;
     let snapshot = Snapshot::new(Arc::new(Rules::new(policy)), nodes, KnownAccounts::Assumed);
-    match helpers::exceptions(cluster, &snapshot).await {
-        Ok(exceptions) => Ok(drafted(&drafts, &exceptions)?.0),
-        Err(error) => Ok(without_exceptions.with_note(format!("No exceptions were drafted: {error:#}"))),
+    note_jobs_beside_managers(&mut drafts, &managers, &snapshot)?;
+
+    let mut add_ons = AddOns::default();
+    let mut notes = Vec::new();
+    if snapshot.rules.policy.pools.iter().any(|pool| pool.has_nodes()) {
+        match helpers::exceptions(cluster, &snapshot).await {
+            Ok(exceptions) => add_ons.exceptions = exceptions,
+            Err(error) => notes.push(format!("No exceptions were drafted: {error:#}")),
+        }
+        match daemon_sets::on_pools(cluster, &snapshot).await {
+            Ok(found) => {
+                notes.extend(found.iter().filter(|each| each.aims).map(|each| {
+                    format!(
+                        "DaemonSet {each} aims at the pool's nodes. Take its namespace off the list if it should not."
+                    )
+                }));
+                add_ons.daemon_set_namespaces = Some(found.into_iter().map(|each| each.namespace).collect());
+            }
+            Err(error) => notes.push(format!("DaemonSets in any namespace may use the nodes: {error:#}")),
+        }
     }
+    Ok(notes.into_iter().fold(drafted(&drafts, &add_ons)?.0, Drafted::with_note))
+}
+
+fn note_jobs_beside_managers(
+    drafts: &mut [Draft<'_>],
+    managers: &[Manager],
+    snapshot: &Snapshot,
+) -> anyhow::Result<()> {
+    for (manager, executor) in managers.iter().flat_map(Manager::entries) {
+        let job = executor.job();
+        let next = next_job(snapshot, "", &manager.user(), manager.next_job_namespace(executor), job.clone())?;
+        let object = Object::deserialize(&job)?;
+        let exposure = object.pod().and_then(|pod| executor.beside_managers(pod, managers, &snapshot.nodes));
+        if let Some((pool, exposure)) = next.pool.zip(exposure) {
+            let note = format!(
+                "The jobs of {} {exposure}. Add confine: privileged, on nodes that no manager tolerates.",
+                manager.name
+            );
+            drafts[pool.index].notes.push(note);
+        }
+    }
+    Ok(())
 }
 
 /// A named file must hold a runner. In a folder, one that cannot be read is only noted.
@@ -77,11 +117,11 @@ pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<
         "found no [runners.kubernetes] section, and no release or values of the gitlab-runner chart{}",
         notes.iter().map(|note| format!("; {note}")).collect::<String>()
     );
-    Ok(notes.into_iter().fold(drafted(&draft::pools(&managers, None), &[])?.0, Drafted::with_note))
+    Ok(notes.into_iter().fold(drafted(&draft::pools(&managers, None), &AddOns::default())?.0, Drafted::with_note))
 }
 
-fn drafted(drafts: &[Draft<'_>], exceptions: &[Value]) -> anyhow::Result<(Drafted, Policy)> {
-    let text = render::policy(drafts, exceptions);
+fn drafted(drafts: &[Draft<'_>], add_ons: &AddOns) -> anyhow::Result<(Drafted, Policy)> {
+    let text = render::policy(drafts, add_ons);
     let policy = policy::parse(text.as_bytes(), "the drafted policy", DEFAULT_NAME).context("please report this")?;
     let notes = drafts.iter().flat_map(|draft| draft.notes.iter().map(|note| format!("{}: {note}", draft.name)));
     Ok((Drafted { text, notes: notes.collect() }, policy))

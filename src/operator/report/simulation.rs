@@ -45,10 +45,9 @@ impl Prediction {
 impl Simulator {
     /// `installed` is the policy under which `recorded` was written.
     pub fn new(live: &Snapshot, installed: &Policy, recorded: &[Case], volumes: Volumes) -> Self {
-        let mut policy = live.rules.policy.clone();
-        policy.pools.iter_mut().for_each(|pool| pool.mode = Mode::Enforce);
+        let mut policy = live.rules.policy.clone().in_mode(Mode::Enforce);
         // With the backstop on, the mutating route rejects too, so one review gives every decision.
-        policy.backstop = true;
+        policy.backstop = crate::policy::Backstop::All;
         let mut nodes = Nodes::clone(&live.nodes);
         for case in recorded {
             let mut pools = installed.pools.iter().chain(&policy.pools);
@@ -91,10 +90,8 @@ impl Simulator {
             match self.fate(case, decision, &change, view) {
                 Err(doubt) => prediction.doubts.push((pool.index, doubt)),
                 Ok(Some((fate, message))) => {
-                    let is_about_nodes =
-                        matches!(decision.reason, Reason::AimsAtPool | Reason::ToleratesPool | Reason::NodeName);
-                    let exception = (is_about_nodes && !case.is_job && !decision.offers_exception)
-                        .then(|| self.exception(case, pool, &subject));
+                    let is_offered = decision.exception.is_some() || decision.action == Action::Steer;
+                    let exception = (is_offered && !case.is_job).then(|| self.exception(case, pool, &subject));
                     prediction.offenders.push((pool.index, Offender { exception, ..offender(case, fate, message) }));
                 }
                 Ok(None) => {}
