@@ -4,41 +4,20 @@
 //! The product is the command; [`main`] is this library's whole public interface.
 
 // Each module uses only those above it.
-mod text;
-
-mod policy;
-
-mod pod;
-
-mod rules;
-
-mod decide;
-mod native;
-
-// Up to and including this one there is no async, clock, logging or I/O.
-mod admission;
-
-mod certs;
-mod ledger;
-mod telemetry;
-
-mod server;
+mod engine;
 
 mod cluster;
 
-mod failure;
+mod files;
 
-mod control;
+mod gitlab;
 
-mod gitops;
+mod server;
 
-mod runner;
+mod commands;
 
-mod operator;
-
-mod cli;
 #[cfg(feature = "harness")]
 #[doc(hidden)]
 pub mod harness;
 
-pub use cli::main;
+pub use commands::main;

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::client::Cluster;
 use super::error::ApiError;
-use crate::rules::users::implied_groups;
+use crate::engine::rules::users::implied_groups;
 
 impl Cluster {
     /// With no user it asks about ourselves. `path` may end in a subresource. An empty namespace means all.

@@ -6,13 +6,14 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, Resource};
+use tokio::time::timeout;
 
 pub const DEFAULT_NAME: &str = "runner-gate";
 
 #[derive(Clone)]
 pub struct Cluster {
     pub client: Client,
-    pub(super) config: Config,
+    pub config: Config,
     pub installation: Installation,
     /// Is told how far a long list has got, and gets an empty text when it is over.
     pub progress: fn(&str),
@@ -65,4 +66,8 @@ impl Default for Installation {
     fn default() -> Self {
         Self { name: DEFAULT_NAME.to_owned(), namespace: DEFAULT_NAME.to_owned() }
     }
+}
+
+pub async fn within<T>(limit: Duration, calls: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    timeout(limit, calls).await.ok().context("the API server did not answer in time")?
 }

@@ -1,6 +1,6 @@
 //! A failed API call, in words for an operator.
 
-use crate::text::OneLine;
+use crate::engine::text::OneLine;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {

@@ -1,24 +1,16 @@
-//! The engine's nodes, service accounts and namespaces: read once, or kept current.
+//! The engine's nodes, service accounts and namespaces.
 
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
-use kube::api::ApiResource;
-use kube::runtime::watcher::{Config, Event};
 use kube::{Resource, ResourceExt};
 
 use super::client::Cluster;
-use super::follow::follow;
 use super::projection::Projection;
-use super::retry::Retry;
-use crate::decide::{Account, Accounts, AllowLists, KnownAccounts, Node, Nodes, Snapshot};
-use crate::pod::ALLOW_LIST_ANNOTATION;
-use crate::policy::{Effect, Policy, Taint};
-use crate::rules::Rules;
-use crate::server::State;
-
-/// A watch is renewed this often, which is how a dead connection shows.
-const WATCH_SECONDS: u32 = 5;
+use crate::engine::decide::{Account, Accounts, AllowLists, KnownAccounts, Node, Nodes, Snapshot};
+use crate::engine::pod::ALLOW_LIST_ANNOTATION;
+use crate::engine::policy::{Effect, Policy, Taint};
+use crate::engine::rules::Rules;
 
 /// A set of facts that is built from one kind of object.
 pub trait Facts: Clone + Default + 'static {
@@ -106,33 +98,6 @@ impl Facts for AllowLists {
     fn added_to(self: Arc<Self>, old: &Snapshot) -> Snapshot {
         Snapshot { allow_lists: self, ..old.clone() }
     }
-}
-
-pub async fn watch<F: Facts>(cluster: &Cluster, state: &State) {
-    // A new list is built aside, and the old facts serve until it is whole.
-    let (mut facts, mut is_listing) = (Arc::<F>::default(), true);
-    let apply = |news: Vec<Event<Projection>>| {
-        let mut has_changed = false;
-        for event in news {
-            match event {
-                Event::Init => (facts, is_listing) = (Arc::default(), true),
-                Event::InitApply(object) | Event::Apply(object) => has_changed |= F::put(&mut facts, &object),
-                Event::InitDone => (has_changed, is_listing) = (true, false),
-                Event::Delete(object) => {
-                    Arc::make_mut(&mut facts).delete(&object);
-                    has_changed = true;
-                }
-            }
-        }
-        if !is_listing {
-            if has_changed {
-                state.update(|old| Arc::clone(&facts).added_to(old));
-            }
-            state.confirm(F::TASK);
-        }
-    };
-    let config = Config::default().timeout(WATCH_SECONDS).page_size(F::PAGE_SIZE);
-    follow(cluster, ApiResource::erase::<F::Source>(&()), None, config, Retry::new(state, F::TASK), apply).await;
 }
 
 /// Reads the facts once.

@@ -12,9 +12,8 @@ use super::client::{Cluster, Installation};
 use super::clock::today;
 use super::error::ApiError;
 use super::registration::{Configuration, KINDS, MUTATING_PREFIX, PROBE_WEBHOOK, Registration};
-use crate::ledger::{self, Ledger};
-use crate::policy::{self, Policy};
-use crate::text::json::items;
+use crate::engine::policy::{self, Policy};
+use crate::engine::text::json::items;
 
 /// Every webhook configuration in the cluster, ours or not.
 pub async fn configurations(cluster: &Cluster) -> anyhow::Result<Vec<Configuration>> {
@@ -91,15 +90,4 @@ pub async fn has_endpoints(cluster: &Cluster, namespace: &str, name: &str) -> Re
     let mut endpoints = items(&slices).flat_map(|slice| items(&slice["endpoints"]));
     Ok(service.spec.is_some_and(|spec| spec.external_name.is_some())
         || endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false))
-}
-
-/// Reads the stored ledger, which is empty before the first write.
-pub async fn ledger(cluster: &Cluster) -> anyhow::Result<Ledger> {
-    let (namespace, name) = (&cluster.installation.namespace, cluster.installation.child("ledger"));
-    let read = async {
-        let stored = cluster.within::<ConfigMap>(namespace).get_opt(&name).await.map_err(ApiError::from)?;
-        let json = stored.and_then(|stored| stored.data?.remove(ledger::KEY));
-        anyhow::Ok(json.map(|json| Ledger::parse(&json)).transpose()?.unwrap_or_default())
-    };
-    read.await.with_context(|| format!("cannot read the ledger in ConfigMap {namespace}/{name}"))
 }

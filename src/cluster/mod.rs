@@ -1,22 +1,19 @@
-//! Reads the cluster.
+//! The API server's client, and what is read through it.
 
 mod access;
 mod client;
 mod clock;
 mod error;
 pub mod facts;
-pub mod follow;
 pub mod installed;
 mod paging;
-pub mod pods;
+mod pods;
 pub mod policies;
 mod projection;
 pub mod registration;
-mod retry;
 pub mod scan;
 
-pub use client::{Cluster, DEFAULT_NAME, Installation};
+pub use client::{Cluster, DEFAULT_NAME, Installation, within};
 pub use clock::{today, unix_seconds};
 pub use error::ApiError;
 pub use projection::Projection;
-pub use retry::{Retry, WriteBackoff, within};

@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 
 use super::client::{Cluster, Installation};
 use super::error::ApiError;
-use crate::certs::Bundle;
 
 pub const PROBE_WEBHOOK: &str = "probe.runner-gate.internal";
 pub const KINDS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
@@ -57,10 +56,6 @@ impl Registration {
         self.webhooks().map(host).process_results(|hosts| hosts.sorted().dedup().collect())
     }
 
-    pub fn bundles(&self) -> Vec<Bundle> {
-        self.webhooks().map(bundle).collect()
-    }
-
     /// What the server's own objects belong to, so that uninstalling removes them even with the pods down.
     pub fn owner(&self) -> Option<Value> {
         let Configuration { kind, object, .. } = self.0.last()?;
@@ -75,10 +70,6 @@ impl Configuration {
             serde_json::from_value(object.data["webhooks"].take()).map_err(kube::Error::SerdeError)?;
         Ok(Self { kind, object, webhooks: webhooks.unwrap_or_default() })
     }
-}
-
-pub fn bundle(webhook: &Webhook) -> Bundle {
-    Bundle::from_pem(webhook.client_config.ca_bundle.as_ref().map_or(&[], |bytes| &bytes.0))
 }
 
 pub fn fails_open(webhook: &Webhook) -> bool {

@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use super::client::Cluster;
-use super::pods::StoredPod;
-use crate::decide::Snapshot;
-use crate::decide::stored::{self, Violation};
-use crate::policy::Mode;
-use crate::rules::Action;
+use crate::engine::decide::Snapshot;
+use crate::engine::decide::stored::{self, Violation};
+use crate::engine::pod::stored::StoredPod;
+use crate::engine::policy::Mode;
+use crate::engine::rules::Action;
 
 #[derive(Debug, Serialize)]
 pub struct Report {

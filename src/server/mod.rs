@@ -1,13 +1,16 @@
-//! The two listeners: reviews over TLS, and probes and metrics in plain HTTP.
+//! The running webhook: its listeners, the loops that keep the installation true, and what it records.
 
-mod admin;
-mod body;
-mod connections;
-mod listener;
-mod reviews;
+// Each module uses only those above it.
+pub mod certs;
+
+pub mod ledger;
+
+pub mod telemetry;
+
 mod state;
 
-pub use admin::router as admin_router;
-pub use listener::{Address, Listener, tls_acceptor};
-pub use reviews::{FetchPod, router as review_router};
+pub mod http;
+
+pub mod control;
+
 pub use state::State;

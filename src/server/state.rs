@@ -7,9 +7,9 @@ use std::time::Instant;
 
 use tokio::sync::watch;
 
-use crate::certs::Pair;
-use crate::decide::Snapshot;
-use crate::telemetry::Telemetry;
+use crate::engine::decide::Snapshot;
+use crate::server::certs::Pair;
+use crate::server::telemetry::Telemetry;
 
 pub struct State {
     snapshot: watch::Sender<Arc<Snapshot>>,

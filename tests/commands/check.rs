@@ -190,7 +190,7 @@ fn with_no_file_it_validates_the_policy_and_audit_mode_still_gives_findings() {
 fn the_built_in_policy_and_the_committed_schema_match_what_ships() {
     let read = |path: &str| fs::read_to_string(repository().join(path)).unwrap();
     let parse = |text: &str| serde_saphyr::from_str::<Value>(text).unwrap();
-    assert_eq!(parse(&read("src/policy/default.yaml")), parse(&shipped_policy()));
+    assert_eq!(parse(&read("src/engine/policy/default.yaml")), parse(&shipped_policy()));
     let schema =
         run_in(repository(), &["schema"], b"").expect(0, &["daemonSetNamespaces", "\"additionalProperties\": false"]);
     assert!(

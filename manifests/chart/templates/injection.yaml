@@ -1,6 +1,6 @@
 {{- /*
 The server writes the policies that these name. Without its policy, a binding does nothing.
-Each account is looked up by name. The order and the limit of 50 projects are those of src/native/plan.rs.
+Each account is looked up by name. The order and the limit of 50 projects are those of src/engine/native/plan.rs.
 */ -}}
 {{- with include "runner-gate.mutatingApi" . }}
 {{- $api := . }}

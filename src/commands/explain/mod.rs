@@ -1,0 +1,9 @@
+//! Why a job failed or waits, and what to change.
+
+mod command;
+mod explanation;
+mod forbidden;
+mod log;
+mod pod;
+
+pub use command::{Args, run};

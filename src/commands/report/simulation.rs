@@ -1,0 +1,276 @@
+//! Runs the engine on a case as if every pool enforced.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::Context;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::evidence::Case;
+use super::findings::{Doubt, Impact, Injection, Offender, Seen};
+use super::volumes::Volumes;
+use crate::commands::check::creation;
+use crate::engine::admission::{self, Route};
+use crate::engine::decide::scheduling::fit;
+use crate::engine::decide::{self, Decision, Engine, Node, Nodes, Snapshot};
+use crate::engine::pod::{HOSTNAME_LABEL, Object, Pod};
+use crate::engine::policy::{Mode, Policy, Pool};
+use crate::engine::rules::{Action, Edit, Reason, Rules, Subject};
+use crate::server::ledger::Operation;
+
+pub struct Simulator {
+    /// The cluster, with stand-ins for the pools' nodes that have gone.
+    snapshot: Snapshot,
+    live_nodes: Arc<Nodes>,
+    volumes: Volumes,
+}
+
+/// What enforcing would do to one case. Pools and exceptions are given by index.
+#[derive(Default)]
+pub struct Prediction {
+    pub offenders: Vec<(usize, Offender)>,
+    pub doubts: Vec<(usize, Doubt)>,
+    pub injection: Option<(usize, Injection)>,
+    /// The exceptions that it needs.
+    pub exceptions: Vec<usize>,
+}
+
+impl Prediction {
+    pub fn is_harmless(&self) -> bool {
+        self.doubts.is_empty() && !self.offenders.iter().any(|(_, offender)| offender.fate.is_harm())
+    }
+}
+
+impl Simulator {
+    /// `installed` is the policy under which `recorded` was written.
+    pub fn new(live: &Snapshot, installed: &Policy, recorded: &[Case], volumes: Volumes) -> Self {
+        let mut policy = live.rules.policy.clone().in_mode(Mode::Enforce);
+        // With the backstop on, the mutating route rejects too, so one review gives every decision.
+        policy.backstop = crate::engine::policy::Backstop::All;
+        let mut nodes = Nodes::clone(&live.nodes);
+        for case in recorded {
+            let mut pools = installed.pools.iter().chain(&policy.pools);
+            let Some(pool) = pools.find(|pool| case.objecting.contains(&pool.name)).filter(|_| !case.is_job) else {
+                continue;
+            };
+            let object = case.pod.as_ref().and_then(|pod| Object::deserialize(pod).ok()).unwrap_or_default();
+            let bound = if let Operation::Bind(node) = &case.operation { Some(node.as_str()) } else { None };
+            for name in object.pod().into_iter().flat_map(named_nodes).chain(bound) {
+                if !name.is_empty() && nodes.with_hostname(name).is_none() {
+                    nodes.insert(stand_in(name, pool));
+                }
+            }
+        }
+        let snapshot = live.with(Arc::new(Rules::new(policy)), Arc::new(nodes));
+        Self { snapshot, live_nodes: Arc::clone(&live.nodes), volumes }
+    }
+
+    pub fn predict(&self, case: &Case) -> anyhow::Result<Prediction> {
+        let Some(pod) = &case.pod else { return Ok(self.unjudged(case)) };
+        let (body, stored) = (serde_json::to_vec(&review_of(case, pod))?, pod.to_string());
+        let (request, object) = (admission::parse(&body)?, Object::deserialize(pod)?);
+        let view = object.pod().context("a line of the ledger holds no pod")?;
+        let is_creation = matches!(case.operation, Operation::Create);
+        let subject = match case.operation {
+            Operation::Bind(_) => Subject::stored(&case.namespace, view),
+            _ => Subject::new(request.requester(), view),
+        };
+        let review =
+            |route: Route| admission::review(&Engine::new(&self.snapshot), route, &request, Some(stored.as_bytes()));
+        let outcome = review(if is_creation { Route::Mutate } else { Route::Validate });
+        let mut patched = pod.clone();
+        json_patch::patch(&mut patched, &outcome.patch)?;
+        let change =
+            (!outcome.patch.is_empty()).then(|| self.reach(case, pod, &patched)).transpose()?.unwrap_or_default();
+
+        let mut prediction = Prediction::default();
+        for decision in outcome.decisions.iter().filter(|each| is_creation || each.action == Action::Reject) {
+            let pool = decision.pool;
+            match self.fate(case, decision, &change, view) {
+                Err(doubt) => prediction.doubts.push((pool.index, doubt)),
+                Ok(Some((fate, message))) => {
+                    let is_offered = decision.exception.is_some() || decision.action == Action::Steer;
+                    let exception = (is_offered && !case.is_job).then(|| self.exception(case, pool, &subject));
+                    prediction.offenders.push((pool.index, Offender { exception, ..offender(case, fate, message) }));
+                }
+                Ok(None) => {}
+            }
+            if decision.reason == Reason::Job {
+                prediction.injection.get_or_insert_with(|| (pool.index, injection(case, decision)));
+            }
+        }
+        let (rules, validation) = (&self.snapshot.rules, review(Route::Validate));
+        for decision in validation.decisions.iter().filter(|decision| decision.action == Action::Except) {
+            let used = rules.exceptions(decision.pool, &subject).filter(|each| !each.has_expired);
+            prediction.exceptions.extend(used.filter_map(|each| rules.policy.exceptions.element_offset(each)));
+        }
+        Ok(prediction)
+    }
+
+    fn fate(
+        &self,
+        case: &Case,
+        decision: &Decision<'_>,
+        change: &Change,
+        pod: Pod<'_>,
+    ) -> Result<Option<(Impact, String)>, Doubt> {
+        let Decision { pool, message, action, .. } = decision;
+        let about = || format!("{} in {}", case.workload, case.namespace);
+        let is_at_zero = || pool.has_nodes() && !self.live_nodes.iter().any(|node| node.is_in(pool));
+        let narrows =
+            decision.edits.iter().any(|edit| matches!(edit, Edit::Select(_) | Edit::Require(..) | Edit::Avoid(_)));
+        let fate = match action {
+            Action::Reject => Some((Impact::Rejected, message.clone())),
+            _ if !narrows => None,
+            _ if !change.has_node && is_at_zero() => {
+                let why = "pods would need a node that is not there, and no node has its taints or label now";
+                return Err(Doubt::needing(why, "Run report again while the pool has a node."));
+            }
+            _ if change.loses_last_node => {
+                Some((Impact::Stranded, format!("no node that exists now fits it with {message}")))
+            }
+            Action::Steer if case.has_other_needs && change.loses_nodes => {
+                let why = format!(
+                    "{} would be steered, and needs a device or another pod that only the pool may have",
+                    about()
+                );
+                return Err(Doubt::needing(why, "Narrow that workload's tolerations, or give it an exception."));
+            }
+            Action::Steer => Some((Impact::Steered, format!("it gets a {message}"))),
+            Action::Confine if change.loses_nodes => {
+                Some((Impact::Waits, format!("it waits when the pool is full: it gets {message}")))
+            }
+            _ => None,
+        };
+        // An exemption or an exception may go by the creator, whom a stored pod does not name.
+        let (rules, stored) = (&self.snapshot.rules, Subject::stored(&case.namespace, pod));
+        let may_be_excused = || {
+            let exempt = &rules.policy.exempt;
+            let by_requester =
+                rules.policy.exceptions.iter().any(|it| it.namespace.is_none() && it.covers(pool) && !it.has_expired);
+            !exempt.users.is_empty()
+                || !exempt.groups.is_empty()
+                || by_requester
+                || rules.exceptions(pool, &stored).any(|it| !it.has_expired)
+        };
+        match fate {
+            Some((fate, _)) if fate.is_harm() && case.requester.is_empty() && may_be_excused() => {
+                let why = format!(
+                    "{} would be {} unless its creator, who is not recorded, is excused",
+                    about(),
+                    fate.as_ref()
+                );
+                Err(Doubt::needing(
+                    why,
+                    "Have that pod created again, or give it an exception that needs no requester.",
+                ))
+            }
+            fate => Ok(fate),
+        }
+    }
+
+    fn reach(&self, case: &Case, before: &Value, after: &Value) -> anyhow::Result<Change> {
+        let [before, after] =
+            [Object::deserialize(before)?, Object::deserialize(after)?].map(|it| it.spec.unwrap_or_default());
+        let [old, new] = [&before, &after].map(|spec| {
+            let open = fit(spec, &self.live_nodes).open.into_iter().map(|node| &*node.name);
+            open.filter(|name| spec.node_name.is_empty() || spec.node_name == *name).collect::<BTreeSet<&str>>()
+        });
+        let volumes = self.volumes.reach(&case.namespace, &before, &case.claim_prefixes, &self.live_nodes);
+        let loses_a_volume = volumes.iter().any(|nodes| !nodes.is_disjoint(&old) && nodes.is_disjoint(&new));
+        Ok(Change {
+            has_node: !new.is_empty(),
+            loses_nodes: !old.is_subset(&new),
+            loses_last_node: loses_a_volume || (!old.is_empty() && new.is_empty()),
+        })
+    }
+
+    fn exception(&self, case: &Case, pool: &Pool, subject: &Subject<'_>) -> String {
+        let reason = format!("{} needs these nodes", case.workload);
+        let entry = decide::exception_for(&self.snapshot.rules.policy, pool, subject, &reason);
+        match decide::application(subject.pod) {
+            Some(_) => entry,
+            None => entry + "  # Admits every such pod in the namespace. Give these an app label to narrow it.",
+        }
+    }
+
+    /// Making a pod too large to keep must not be a way to a clean report.
+    fn unjudged(&self, case: &Case) -> Prediction {
+        let (policy, mut prediction) = (&self.snapshot.rules.policy, Prediction::default());
+        let is_exempt = policy.exempt.namespaces.iter().any(|pattern| pattern.matches(&case.namespace));
+        for pool in policy.pools.iter().filter(|_| !is_exempt) {
+            if case.was_rejected && case.objecting.contains(&pool.name) {
+                let message =
+                    "its placement is too large to keep, so it is taken to offend still. See `runner-gate check`";
+                prediction.offenders.push((pool.index, offender(case, Impact::Rejected, message.into())));
+            } else {
+                let why = format!("the placement of {} in {} is too large to keep", case.workload, case.namespace);
+                prediction.doubts.push((pool.index, Doubt::needing(why, "Judge that pod with `runner-gate check`.")));
+            }
+        }
+        prediction
+    }
+}
+
+/// What a patch does to the nodes that are open to a pod.
+#[derive(Default)]
+struct Change {
+    has_node: bool,
+    loses_nodes: bool,
+    /// The pod loses its last node, or the last that can mount one of its volumes.
+    loses_last_node: bool,
+}
+
+fn review_of(case: &Case, pod: &Value) -> Value {
+    let mut request = creation(json!({"username": case.requester, "groups": case.groups}), &case.namespace, pod);
+    match &case.operation {
+        Operation::Create => {}
+        Operation::Update(old) => (request["operation"], request["oldObject"]) = (json!("UPDATE"), old.pod()),
+        Operation::Bind(node) => {
+            (request["kind"]["kind"], request["object"]) = (json!("Binding"), json!({"target": {"name": node}}))
+        }
+    }
+    json!({"request": request})
+}
+
+fn offender(case: &Case, fate: Impact, message: String) -> Offender {
+    let [namespace, workload, requester] = [&case.namespace, &case.workload, &case.requester].map(String::clone);
+    Offender {
+        fate,
+        namespace,
+        workload,
+        requester,
+        is_job: case.is_job,
+        seen: Seen(case.seen),
+        message,
+        exception: None,
+    }
+}
+
+fn injection(case: &Case, decision: &Decision<'_>) -> Injection {
+    let account =
+        decision.edits.iter().find_map(|edit| if let Edit::Account(name) = edit { Some(name.clone()) } else { None });
+    let warnings = decision.skipped.iter().map(|(_, why)| why.clone()).collect();
+    Injection {
+        runner: case.requester.clone(),
+        account,
+        changes: decision.message.clone(),
+        warnings,
+        seen: Seen(case.seen),
+    }
+}
+
+fn named_nodes(pod: Pod<'_>) -> impl Iterator<Item = &str> {
+    let terms = pod.spec.required_terms().unwrap_or_default().iter();
+    let lists = terms.flat_map(|term| term.match_expressions.iter().chain(&*term.match_fields));
+    let listed =
+        lists.filter(|each| each.lists(HOSTNAME_LABEL) || each.lists("metadata.name")).flat_map(|each| &*each.values);
+    listed.chain([&pod.spec.node_name]).map(|name| &**name).chain(pod.spec.node_selector.get(HOSTNAME_LABEL))
+}
+
+fn stand_in(name: &str, pool: &Pool) -> Node {
+    let labels = pool.label.iter().map(|label| (label.key.clone(), label.value.clone()));
+    let labels: BTreeMap<String, String> = labels.chain([(HOSTNAME_LABEL.into(), name.into())]).collect();
+    Node::new(name, &labels, pool.taints.clone().into())
+}

@@ -1,0 +1,78 @@
+//! What conditions are asked about: a pod, and who sends it.
+
+use std::borrow::Cow;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+
+use super::users::evident_creator;
+use crate::engine::pod::{Pod, Text};
+use crate::engine::policy::Label;
+
+/// Who asks, and where.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Requester<'r> {
+    pub user: &'r str,
+    pub groups: &'r [Text<'r>],
+    pub namespace: &'r str,
+}
+
+pub struct Subject<'r> {
+    pub requester: Requester<'r>,
+    pub pod: Pod<'r>,
+    /// The pod before an update.
+    pub before: Option<Box<Subject<'r>>>,
+    /// A stored pod does not say who created it, so it is taken at its looks.
+    pub is_creator_unknown: bool,
+    /// Only native injection asks. The engine reads the list itself.
+    pub has_allow_list: bool,
+    /// Set while one toleration is looked at alone.
+    pub(super) focus: Cell<Option<usize>>,
+    /// Selector entries that injection is about to add.
+    selected: Vec<Label>,
+    pub(super) cache: Cache<'r>,
+}
+
+/// Every pool asks much the same, so fields are read once and shared conditions are evaluated once.
+#[derive(Default)]
+pub(super) struct Cache<'r> {
+    pub fields: [OnceCell<Vec<Cow<'r, str>>>; 20],
+    /// The selector's words are kept apart, since injection changes them.
+    pub selector: OnceCell<Vec<Cow<'r, str>>>,
+    pub shared: RefCell<BTreeMap<usize, bool>>,
+}
+
+impl<'r> Subject<'r> {
+    pub fn new(requester: Requester<'r>, pod: Pod<'r>) -> Self {
+        let (before, is_creator_unknown, has_allow_list, focus, selected, cache) = Default::default();
+        Self { requester, pod, before, is_creator_unknown, has_allow_list, focus, selected, cache }
+    }
+
+    pub fn update(requester: Requester<'r>, old: Pod<'r>, new: Pod<'r>) -> Self {
+        Self { before: Some(Box::new(Self::new(requester, old))), ..Self::new(requester, new) }
+    }
+
+    pub fn stored(namespace: &'r str, pod: Pod<'r>) -> Self {
+        let creator = evident_creator(pod);
+        let requester = Requester { user: creator.unwrap_or_default(), groups: &[], namespace };
+        Self { is_creator_unknown: creator.is_none(), ..Self::new(requester, pod) }
+    }
+
+    /// Of a list with an item for each toleration, those that are being looked at.
+    pub(super) fn in_focus<'l, T>(&self, items: &'l [T]) -> &'l [T] {
+        self.focus.get().map_or(items, |index| items.get(index..=index).unwrap_or_default())
+    }
+
+    pub fn select(&mut self, label: Label) {
+        self.selected.push(label);
+        self.cache.selector.take();
+        self.cache.shared.get_mut().clear();
+    }
+
+    pub fn selector(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.pod.spec.node_selector.iter().chain(self.selected.iter().map(|label| (&*label.key, &*label.value)))
+    }
+
+    pub fn selected(&self, key: &str) -> Option<&str> {
+        self.selector().find(|(candidate, _)| *candidate == key).map(|(_, value)| value)
+    }
+}

@@ -1,0 +1,108 @@
+//! A runner manager, as far as it is known.
+
+use serde_json::{Value, json};
+
+use super::config::Config;
+use super::executor::Executor;
+use crate::engine::policy::{ARCH_LABEL, is_namespace};
+use crate::engine::rules::users::ACCOUNT_PREFIX;
+use crate::engine::text::json::text;
+
+/// What the official chart calls a manager's account, whatever the release's name.
+pub(super) const USUAL_ACCOUNT: &str = "*gitlab-runner*";
+
+#[derive(Debug, Default)]
+pub struct Manager {
+    pub name: String,
+    pub namespace: String,
+    /// A pattern, where only a part of the name is known.
+    pub account: String,
+    pub is_namespace_guessed: bool,
+    pub is_account_guessed: bool,
+    /// Whether it is known to have settings that were not read.
+    pub is_partly_read: bool,
+    /// The selector, affinity and tolerations of the manager's own pod.
+    pub placement: Value,
+    pub executors: Vec<Executor>,
+    pub guesses: Vec<String>,
+}
+
+impl Manager {
+    /// With no namespace given it takes `likely`, as a guess.
+    pub(super) fn new(name: &str, namespace: Option<&str>, likely: Option<&str>) -> Self {
+        let home = namespace.or(likely).unwrap_or("gitlab-runner");
+        let guess = namespace
+            .is_none()
+            .then(|| format!("the manager runs in namespace {home}; pass --namespace if it does not"));
+        Self {
+            name: name.into(),
+            namespace: home.into(),
+            account: "default".into(),
+            is_namespace_guessed: guess.is_some(),
+            guesses: guess.into_iter().collect(),
+            ..Self::default()
+        }
+    }
+
+    /// `namespace` is for an object that names none.
+    pub(super) fn of_object(object: &Value, namespace: Option<&str>) -> Self {
+        let own = object["metadata"]["namespace"].as_str().filter(|name| is_namespace(name));
+        Self::new(text(&object["metadata"]["name"]), own.or(namespace), None)
+    }
+
+    pub(super) fn guess_account(&mut self, account: &str, why: &str) {
+        (self.account, self.is_account_guessed) = (account.into(), true);
+        self.guesses.push(format!("the manager's account is {account}, {why}; put its exact name here"));
+    }
+
+    /// Every pod in a namespace can use `default`, so only a file that names it makes it the manager's account.
+    pub(super) fn guess_account_instead_of_default(&mut self, account: &str) {
+        self.guess_account(account, "though none is set here: default, which it would then use, is open to any pod");
+    }
+
+    pub(super) fn not_read(&mut self, what: &str) {
+        self.is_partly_read = true;
+        self.guesses.push(format!("its account and its jobs are not changed by {what}"));
+    }
+
+    pub(super) fn add(&mut self, config: Config) {
+        self.executors.extend(config.executors);
+        self.guesses.extend(config.guesses);
+    }
+
+    /// `pod` is the spec of the manager's own pod, or the chart's values, which have the same keys.
+    pub(super) fn runs_on(&mut self, pod: &Value) {
+        let selector = &pod["nodeSelector"];
+        self.placement =
+            json!({"nodeSelector": selector, "affinity": pod["affinity"], "tolerations": pod["tolerations"]});
+        for executor in self.executors.iter_mut().filter(|executor| executor.helper_follows_manager) {
+            let own = selector[ARCH_LABEL].as_str().map(str::to_owned);
+            executor.default_helper_arch = executor.default_helper_arch.take().or(own);
+        }
+    }
+
+    /// Takes the account from a service account's user name, where the manager's files left it open.
+    pub fn confirm_as(&mut self, user: &str) {
+        let account = user.strip_prefix(&format!("{ACCOUNT_PREFIX}{}:", self.namespace));
+        if let Some(account) = account.filter(|_| self.is_account_guessed || self.account.contains('*')) {
+            (self.account, self.is_account_guessed) = (account.into(), false);
+        }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&Self, &Executor)> {
+        self.executors.iter().map(move |executor| (self, executor))
+    }
+
+    pub fn user(&self) -> String {
+        format!("system:serviceaccount:{}:{}", self.namespace, self.account)
+    }
+
+    /// The namespace of the executor's pause pods, and of its jobs unless each gets its own.
+    pub fn namespace_of<'a>(&'a self, executor: &'a Executor) -> &'a str {
+        executor.namespace.as_deref().unwrap_or(&self.namespace)
+    }
+
+    pub fn next_job_namespace<'a>(&'a self, executor: &'a Executor) -> &'a str {
+        if executor.has_namespace_per_job { "ci-job-0" } else { self.namespace_of(executor) }
+    }
+}

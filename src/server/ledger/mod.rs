@@ -1,0 +1,12 @@
+//! A bounded summary of decisions that outlives the replicas. `report` judges it again.
+
+mod format;
+mod recorder;
+mod sample;
+pub mod scope;
+mod stored;
+
+pub use format::{Batch, HEARTBEAT_SECONDS, KEY, Ledger, Line, Operation, Tally, Unreadable};
+pub use recorder::Recorder;
+pub use sample::{JOBS, Sample, outline, workload};
+pub use stored::read;
