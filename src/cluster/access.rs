@@ -8,7 +8,7 @@ use super::error::ApiError;
 use crate::engine::rules::users::implied_groups;
 
 impl Cluster {
-    /// With no user it asks about ourselves. `path` may end in a subresource. An empty namespace means all.
+    /// With no user it asks about ourselves. `path` is `resource[.group][/subresource]`. An empty namespace means all.
     pub async fn is_allowed(
         &self,
         user: Option<&str>,
@@ -17,9 +17,9 @@ impl Cluster {
         namespace: &str,
     ) -> Result<bool, ApiError> {
         let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
+        let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
         let namespace = if resource == "namespaces" { "" } else { namespace };
-        let attributes =
-            json!({"verb": verb, "resource": resource, "subresource": subresource, "namespace": namespace});
+        let attributes = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": namespace});
         let (kind, spec) = match user {
             Some(user) => (
                 "SubjectAccessReview",

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use anyhow::Context;
 use kube::{Api, Client, Config, Resource};
 use tokio::time::timeout;
 
@@ -27,17 +26,8 @@ pub struct Installation {
 }
 
 impl Cluster {
-    /// Finds the cluster as kubectl does, or else from inside a pod.
     pub async fn connect(kubeconfig: Option<PathBuf>, context: Option<String>) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-        let config = async {
-            anyhow::Ok(match kubeconfig {
-                Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
-                None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
-                None => Config::infer().await.map_err(|error| anyhow!("{error}"))?,
-            })
-        };
-        let mut config = config.await.context("no cluster found; set KUBECONFIG or pass --kubeconfig")?;
+        let mut config = super::kubeconfig::load(kubeconfig, context).await?;
         config.read_timeout = Some(Duration::from_secs(90));
         config.connect_timeout = Some(Duration::from_secs(5));
         let client = Client::try_from(config.clone()).context("the kubeconfig is not usable")?;

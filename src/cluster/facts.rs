@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::node::v1::RuntimeClass;
 use kube::{Resource, ResourceExt};
+use serde_json::{Value, json};
 
 use super::client::Cluster;
 use super::projection::Projection;
+use crate::engine::admission::BuiltIn;
 use crate::engine::decide::{Account, Accounts, AllowLists, KnownAccounts, Node, Nodes, Snapshot};
 use crate::engine::pod::ALLOW_LIST_ANNOTATION;
 use crate::engine::policy::{Effect, Policy, Taint};
@@ -118,4 +121,13 @@ pub async fn with_accounts(cluster: &Cluster, policy: Policy, accounts: KnownAcc
     let mut snapshot = Snapshot::new(Arc::new(Rules::new(policy)), list(cluster).await?, accounts);
     snapshot.allow_lists = list(cluster).await.unwrap_or_default();
     Ok(snapshot)
+}
+
+/// What the API server adds to pods. The right to list namespaces is optional.
+pub async fn built_in(cluster: &Cluster) -> anyhow::Result<BuiltIn> {
+    let mut built_in = BuiltIn::default();
+    cluster.each::<RuntimeClass, Value>(|class| built_in.add_runtime_class(&class)).await?;
+    let learn = |namespace: Projection| built_in.add_namespace(&namespace.name_any(), &json!(namespace.annotations()));
+    let _ = cluster.each::<core::Namespace, Projection>(learn).await;
+    Ok(built_in)
 }

@@ -1,7 +1,7 @@
 //! Finds and reads the files of a repository.
 
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
 use anyhow::Context;
 use walkdir::{DirEntry, WalkDir};
@@ -16,12 +16,10 @@ pub const MAX_INPUT_BYTES: usize = 64 << 20;
 
 /// In order of name, leaving out hidden ones. A glob excludes by a name, or by the path from the folder or from here.
 pub fn files(folder: &Path, extensions: &[&str], excluded: &[String]) -> Vec<walkdir::Result<PathBuf>> {
-    let globs: Vec<WildMatch> = excluded
-        .iter()
-        .map(|glob| WildMatch::new(glob.trim_start_matches("./").trim_start_matches("**/").trim_end_matches('/')))
-        .collect();
+    let globs: Vec<WildMatch> = excluded.iter().flat_map(|glob| within(folder, glob)).map(WildMatch::new).collect();
     let is_wanted = |entry: &DirEntry| {
-        let path = entry.path().to_string_lossy();
+        let path =
+            entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy().replace(MAIN_SEPARATOR, "/");
         let mut tails = [&*path].into_iter().chain(path.match_indices('/').map(|(slash, _)| &path[slash + 1..]));
         let is_excluded = tails.any(|tail| globs.iter().any(|glob| glob.matches(tail)));
         entry.depth() == 0 || !(is_excluded || entry.file_name().as_encoded_bytes().starts_with(b"."))
@@ -34,8 +32,17 @@ pub fn files(folder: &Path, extensions: &[&str], excluded: &[String]) -> Vec<wal
     paths.filter(|path| path.as_ref().map_or(true, |path| path.is_file() && has_extension(path))).collect()
 }
 
+/// The glob as it is, and the rest of it if it starts with the folder.
+fn within<'g>(folder: &Path, glob: &'g str) -> impl Iterator<Item = &'g str> + use<'g> {
+    let glob = glob.trim_start_matches("./").trim_start_matches("**/").trim_end_matches('/');
+    let folder = folder.strip_prefix(".").unwrap_or(folder);
+    [glob].into_iter().chain(Path::new(glob).strip_prefix(folder).ok().and_then(Path::to_str))
+}
+
+/// A file among a chart's templates that has no action in it is a plain manifest.
 pub fn is_chart_template(path: &Path) -> bool {
-    path.ancestors().any(|folder| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").is_file())
+    let is_in_a_chart = |folder: &Path| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").is_file();
+    path.ancestors().any(is_in_a_chart) && read_text(path).is_some_and(|text| text.contains("{{"))
 }
 
 /// Reads a file, or stdin for `-`, up to one byte past the limit. Returns the name to show for it too.

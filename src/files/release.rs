@@ -26,7 +26,7 @@ pub struct Release {
     pub name: Option<String>,
     pub namespace: Option<String>,
     pub values: Value,
-    /// Values that it has, and that could not be read.
+    /// A sentence on each of its values that could not be read.
     pub unread: Vec<String>,
     /// The values files that were read for it.
     pub files: Vec<PathBuf>,
@@ -198,8 +198,8 @@ impl Release {
     }
 
     fn not_read(&mut self, what: &str) {
-        let remedy = "pipe `helm get manifest RELEASE` or `helm template` to `--from -` or `check -`";
-        self.unread.push(format!("{what}, which was not read; {remedy}"));
+        self.unread
+            .push(format!("Could not read {what}. Pipe in `helm get manifest RELEASE` or `helm template` instead."));
     }
 
     /// `what` names the values, in case they cannot be read.

@@ -212,7 +212,7 @@ fn init_gives_each_runner_a_pool_and_guesses_from_the_nodes() {
     );
     cluster
         .runner_gate(&["init", "-n", "gitlab-runner"])
-        .expect(0, &["Guessed: dedicated=gitlab-runner:NoExecute is meant for CI"]);
+        .expect(0, &["Assumed that dedicated=gitlab-runner:NoExecute is meant for CI"]);
 
     cluster.add_account(&account("storage", "local-path-provisioner-service-account"));
     cluster

@@ -10,8 +10,6 @@ use crate::native::{NATIVE_RECORD, bare_cluster, install};
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server};
 
-/// docs/native.md states it.
-const CLAIMED_PERCENT: usize = 65;
 const SWITCHES: [&str; 2] = ["test/no-webhook", "test/no-policies"];
 
 /// Lets a label turn either off, so that one control plane serves all four ways.
@@ -74,12 +72,33 @@ fn is_between(plain: &Value, part: &Value, whole: &Value) -> bool {
     }
 }
 
+/// The fields in which `native` falls short of `by_webhook` for no reason that docs/native.md gives.
+fn undocumented_gaps(plain: &Value, native: &Value, by_webhook: &Value) -> Vec<String> {
+    let own = &plain["spec"];
+    let has_own_placement = ["nodeSelector", "affinity", "nodeName"].iter().any(|field| !own[field].is_null());
+    let mut gaps = Vec::new();
+    for map in ["labels", "annotations"] {
+        if native[map] != by_webhook[map] {
+            gaps.push(map.to_owned());
+        }
+    }
+    let fields: BTreeSet<&String> =
+        [native, by_webhook].iter().flat_map(|pod| pod["spec"].as_object().unwrap().keys()).collect();
+    for field in fields {
+        let is_placement = matches!(field.as_str(), "tolerations" | "nodeSelector" | "affinity");
+        if native["spec"][field] != by_webhook["spec"][field] && !(is_placement && has_own_placement) {
+            gaps.push(field.clone());
+        }
+    }
+    gaps
+}
+
 #[test]
 fn the_policies_do_part_of_what_the_webhook_does_and_together_they_do_the_same() {
     let cluster = bare_cluster();
     let server = Server::start(&cluster, &install(&cluster), &[]);
     add_switches(&cluster);
-    let (mut jobs, mut whole, mut open) = (0, 0, 0);
+    let mut jobs_without_placement = 0;
     for seed in 0..12 {
         let mut generator = Generator::seeded(seed);
         let mut policy = generator.policy().with(json!({"injectNatively": true}));
@@ -134,10 +153,10 @@ fn the_policies_do_part_of_what_the_webhook_does_and_together_they_do_the_same()
                 "{about}: {native} is stranded"
             );
             assert!(turn % 3 != 1 || native == by_webhook, "{about}: {native} falls short of {by_webhook}");
-            (jobs, whole, open) =
-                (jobs + 1, whole + usize::from(native == by_webhook), open + usize::from(turn % 3 == 1));
+            let gaps = undocumented_gaps(&plain, &native, &by_webhook);
+            assert!(gaps.is_empty(), "{about}: {native} differs from {by_webhook} in {gaps:?}");
+            jobs_without_placement += usize::from(turn % 3 == 1);
         }
     }
-    println!("with the webhook dead, {whole} of {jobs} were fully injected, and all {open} that had no placement");
-    assert!(open > 80 && whole * 100 >= jobs * CLAIMED_PERCENT);
+    assert!(jobs_without_placement > 80, "the seeds no longer try enough");
 }

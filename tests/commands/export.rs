@@ -28,3 +28,16 @@ fn an_exception_that_expires_is_refused() {
     let ran = export(&policy(json!({})).with(json!({"exceptions": exceptions})));
     assert_eq!(ran.expect(2, &["\"A migration\" expires"]).stdout, "");
 }
+
+#[test]
+fn it_does_not_exit_with_0_unless_the_export_is_whole() {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("policy.json"), policy(json!({})).to_string()).unwrap();
+    std::fs::write(dir.path().join("broken"), "clusters: [").unwrap();
+    let ran = run_in(dir.path(), &["export", "--policy=policy.json", "--kubeconfig=broken"], b"");
+    assert_eq!(ran.expect(2, &["kubeconfig"]).stdout, "");
+
+    let too_many_projects = export(&large_policy(1, 1, 60)).expect(1, &["kind: MutatingAdmissionPolicy"]);
+    assert!(too_many_projects.stderr.contains("projects"), "{too_many_projects:?}");
+    assert_eq!(export(&large_policy(199, 5, 25)).expect(2, &["cannot export"]).stdout, "");
+}

@@ -42,7 +42,10 @@ fn as_values(toml: &str) -> String {
 fn a_config_toml_gives_a_commented_policy_in_any_of_three_forms() {
     init(RUNNER_TOML, &[]).expect(
         0,
-        &["# Guessed: the manager runs in namespace gitlab-runner", "gke-spot=true:NoSchedule, but so may other pods"],
+        &[
+            "# Assumed that the manager runs in namespace gitlab-runner",
+            "gke-spot=true:NoSchedule too, so it is not reserved",
+        ],
     );
     let utf16: Vec<u8> = format!("\u{feff}{RUNNER_TOML}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for file in [
@@ -82,7 +85,7 @@ fn namespaces_accounts_and_architectures_carry_over() {
     let toml = "[[runners]]\n[runners.kubernetes]\nnamespace_per_job = true\nservice_account = \"deployer\"\nnode_selector = {\"kubernetes.io/arch\" = \"arm64\"}\n";
     let runners = json!([{"namespace": "gitlab-runner", "serviceAccount": "*gitlab-runner*", "jobNamespaces": ["ci-job-*", "gitlab-runner"]}]);
     assert_eq!(pool(init(toml, &[])), json!({"name": "ci", "runners": runners, "jobs": {"arch": "arm64"}}));
-    init(toml, &[]).expect(0, &["no account can be injected there"]);
+    init(toml, &[]).expect(0, &["Set no account for them"]);
 }
 
 const TOLERATING: &str = "[[runners]]\n[runners.kubernetes.node_tolerations]\n\"role=ci\" = \"NoSchedule\"\n";
@@ -97,7 +100,7 @@ fn helm_release(version: &str, values: Value) -> Value {
 
 fn manager_of(file: impl ToString) -> String {
     let ran = init(file.to_string(), &[]);
-    assert!(!ran.stdout.contains("Guessed: the manager"), "{ran:?}");
+    assert!(!ran.stdout.contains("Assumed that the manager"), "{ran:?}");
     let pool = pool(ran);
     assert_eq!(pool["name"], "ci", "there are several pools");
     assert_eq!(pool["nodes"]["taints"], json!(["role=ci:NoSchedule"]));
@@ -166,7 +169,7 @@ fn the_account_is_derived_as_each_version_of_the_chart_does() {
     }
     let bare =
         json!({"nameOverride": "builder", "serviceAccount": {"create": true}, "runners": {"config": TOLERATING}});
-    init(bare.to_string(), &[]).expect(0, &["serviceAccount: \"*builder*\"", "Guessed: the manager's account"]);
+    init(bare.to_string(), &[]).expect(0, &["serviceAccount: \"*builder*\"", "Assumed that the manager's account"]);
 }
 
 #[test]
@@ -177,7 +180,7 @@ fn old_keys_count_only_where_the_chart_reads_them() {
     let nodes = json!({"taints": ["role=ci:NoSchedule"], "label": "role=ci", "placement": "require"});
     assert_eq!(pool(init(helm_release("0.52.0", old.clone()).to_string(), &[]))["nodes"], nodes);
     assert_eq!(pool(init(helm_release("0.53.0", old.clone()).to_string(), &[]))["nodes"], Value::Null);
-    assert_eq!(pool(init(old.to_string(), &[]).expect(0, &["from 0.53 it ignores"]))["nodes"], nodes);
+    assert_eq!(pool(init(old.to_string(), &[]).expect(0, &["later ones ignore"]))["nodes"], nodes);
 }
 
 #[test]
@@ -199,10 +202,9 @@ over two lines */}}
   "{{ .key }}" = "{{ .effect }}"
   {{- end }}
 "#;
-    let open =
-        init(as_values(template), &[]).expect(0, &["Guessed: its helper_image, node_tolerations cannot be known"]);
+    let open = init(as_values(template), &[]).expect(0, &["Its helper_image, node_tolerations cannot be known"]);
     assert_eq!(pool(open)["nodes"]["taints"], json!(["role=ci:NoSchedule"]));
-    let settled = init(as_values(template) + "big: false\n", &[]).expect(0, &["Guessed: its node_tolerations cannot"]);
+    let settled = init(as_values(template) + "big: false\n", &[]).expect(0, &["Its node_tolerations cannot"]);
     assert_eq!(pool(settled)["jobs"]["arch"], "amd64");
 }
 

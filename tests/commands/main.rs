@@ -6,9 +6,11 @@ mod cases;
 mod support;
 
 mod check;
+mod drafts;
 mod explain;
 mod export;
 mod init;
+mod oversights;
 mod repositories;
 mod runner_settings;
 mod runners;

@@ -89,7 +89,7 @@ fn the_policy_is_found_in_whatever_deploys_it() {
     }
     let dir = folder(&[("values.yaml", "policy: {mode: warn, pols: []}\n")]);
     run_in(dir.path(), &["check", "--policy=values.yaml"], b"")
-        .expect(2, &["the policy in values.yaml", "unknown key"]);
+        .expect(2, &["the policy that values.yaml deploys", "unknown key"]);
 }
 
 #[test]

@@ -148,9 +148,9 @@ fn what_was_not_read_is_named_and_neither_drafted_nor_passed() {
     let no_account = deployment("", "");
     let cases: [(Files<'_>, &str, &str); 4] = [
         (&overlay, "ci gitlab-runner - -", "`kustomize build ./prod`"),
-        (&[("r.json", &from_secret)], "ci gitlab-runner - -", "valuesFrom Secret v, which was not read"),
-        (&[("r.json", &patch)], "ci gitlab-runner - amd64", "default, which it would then use, is open to any pod"),
-        (&[("r.yaml", &no_account)], "ci *gitlab-runner* - -", "its config.toml"),
+        (&[("r.json", &from_secret)], "ci gitlab-runner - -", "Could not read its valuesFrom Secret v"),
+        (&[("r.json", &patch)], "ci gitlab-runner - amd64", "none is set and any pod can use default"),
+        (&[("r.yaml", &no_account)], "ci *gitlab-runner* - -", "Its config.toml"),
     ];
     let anyone = "{version: 1, pools: [{name: ci, runners: [{namespace: ci, serviceAccount: '*'}]}]}";
     for (files, expected, note) in cases {

@@ -18,9 +18,7 @@ const PROBES: usize = 8;
 const MAX_PODS_A_CLIENT: usize = 5000;
 
 pub fn run(report: &mut Report) {
-    let lacking_label =
-        |index| fixtures::node(&format!("n{index}"), "amd64", &[], &["dedicated=gitlab-runner:NoExecute"]);
-    let nodes: Vec<Value> = (0..200).map(lacking_label).collect();
+    let nodes: Vec<Value> = (0..200).map(node_without_pool_label).collect();
     let cluster = fixtures::cluster_of(&nodes, &[]);
     // The backstop would refuse an intruder that the webhook missed.
     let mut largest = fixtures::large_policy(199, 5, 25).with(json!({"backstop": false}));
@@ -66,8 +64,16 @@ pub fn run(report: &mut Report) {
     report.target("The largest policy: peak memory, MiB", peak_mib(&gate.server.process), Bound::AtMost(64.0));
 }
 
+/// With 40 labels, as a cloud's nodes have.
+fn node_without_pool_label(index: usize) -> Value {
+    let labels: Vec<String> = (0..37).map(|label| format!("node.example.com/property-{label}=value-{index}")).collect();
+    let labels: Vec<&str> = labels.iter().map(String::as_str).collect();
+    fixtures::node(&format!("n{index}"), "amd64", &labels, &["dedicated=gitlab-runner:NoExecute"])
+}
+
 fn with_terms(terms: usize, requirements: usize, last: Value) -> Value {
-    let expressions = [vec![requirement("a", "DoesNotExist", &[]); requirements - 1], vec![last]].concat();
+    let absent = |index: usize| requirement(&format!("node.example.com/absent-{index}"), "DoesNotExist", &[]);
+    let expressions: Vec<Value> = (1..requirements).map(absent).chain([last]).collect();
     fixtures::tolerate_all().with_spec(requiring(&vec![json!({"matchExpressions": expressions}); terms]))
 }
 

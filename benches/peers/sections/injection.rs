@@ -59,7 +59,7 @@ pub fn run(report: &mut Report) {
         gate.cpu_against(forgetful).median(),
         Bound::AtMost(1.1),
     );
-    report.target("CPU for an injection: OPA ÷ runner-gate", opa.cpu_against(gate).median(), Bound::AtLeast(15.0));
+    report.target("CPU for an injection: OPA ÷ runner-gate", opa.cpu_against(gate).median(), Bound::AtLeast(20.0));
     let [_, gate, _, opa, _] = loads.each_ref().map(|load| peak_mib(load.endpoint.process));
     report.target("Peak memory: OPA ÷ runner-gate", opa / gate, Bound::AtLeast(2.0));
 }

@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::inputs::Summary;
 use super::inputs::check;
-use super::judge::Judgement;
-use super::judge::Verdict;
 use super::request::Defaults;
 use crate::cluster::{DEFAULT_NAME, today};
+use crate::commands::shared::judge::Judgement;
+use crate::commands::shared::judge::Verdict;
 use crate::commands::shared::options;
 use crate::commands::shared::output::{BAD, Exit, GOOD, NOTABLE, Output, painted};
 use crate::engine::native::limits;

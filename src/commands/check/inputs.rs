@@ -6,15 +6,18 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 
 use super::documents::{self, NotManifests};
-use super::judge::{self, Judgement};
 use super::request::{self, Defaults};
 use super::runners::judge_runner;
+use crate::commands::shared::judge::{self, Judgement};
+use crate::engine::admission::BuiltIn;
 use crate::engine::decide::{KnownAccounts, Snapshot};
 use crate::engine::rules::Rules;
 use crate::engine::rules::users::ACCOUNT_PREFIX;
-use crate::engine::text::OneLine;
+use crate::engine::text::json::text;
+use crate::engine::text::{self, OneLine};
 use crate::files::{Kustomizations, folder};
-use crate::gitlab::runner::files::{Finder, NotYaml};
+use crate::gitlab::runner::files::{Finder, NotYaml, is_toml};
+use crate::gitlab::runner::next_jobs;
 
 const MAX_ERRORS_KEPT: usize = 100;
 
@@ -30,9 +33,20 @@ pub struct Summary {
     pub errors: Vec<String>,
 }
 
+/// A file to check.
+struct Input {
+    path: PathBuf,
+    /// The content of stdin or of a pipe, which cannot be read twice.
+    kept: Option<Vec<u8>>,
+    /// Each object is judged once in each of these.
+    namespaces: Vec<Option<String>>,
+    is_in_a_folder: bool,
+}
+
 struct Checker<'a, Tell> {
     snapshot: Snapshot,
     defaults: &'a Defaults,
+    built_in: BuiltIn,
     finder: Finder,
     summary: Summary,
     tell: Tell,
@@ -40,7 +54,7 @@ struct Checker<'a, Tell> {
 
 pub fn check(
     rules: Arc<Rules>,
-    inputs: &[PathBuf],
+    paths: &[PathBuf],
     excluded: &[String],
     defaults: &Defaults,
     tell: impl FnMut(Judgement),
@@ -48,12 +62,23 @@ pub fn check(
     let snapshot = Snapshot::new(rules, Arc::default(), KnownAccounts::Assumed);
     let of_user = defaults.user.as_ref().and_then(|user| user.strip_prefix(ACCOUNT_PREFIX)?.split(':').next());
     let finder = Finder::new(of_user.or(Some(&*defaults.namespace).filter(|namespace| *namespace != "default")));
-    let mut checker = Checker { snapshot, defaults, finder, summary: Summary::default(), tell };
+    let mut checker =
+        Checker { snapshot, defaults, built_in: BuiltIn::default(), finder, summary: Summary::default(), tell };
+    let mut inputs = Vec::new();
+    for path in paths {
+        if path.is_dir() {
+            inputs.extend(checker.in_folder(path, excluded));
+        } else {
+            inputs.extend(Input::named(path).map_err(|error| checker.summary.failed(error)).ok());
+        }
+    }
+    // A RuntimeClass or a Namespace may come after the pods that it changes.
+    inputs.iter().for_each(|input| checker.learn_from(input));
     for input in inputs {
-        if input.is_dir() {
-            checker.folder(input, excluded);
-        } else if let Err(error) = checker.file(input, &[None]) {
-            checker.summary.failed(error);
+        match checker.file(&input) {
+            Ok(()) => {}
+            Err(error) if input.is_in_a_folder && error.is::<NotManifests>() => checker.summary.skipped += 1,
+            Err(error) => checker.summary.failed(error),
         }
     }
     checker.runners();
@@ -65,53 +90,102 @@ pub fn check(
     summary
 }
 
+impl Input {
+    fn named(path: &Path) -> anyhow::Result<Self> {
+        let mut input = Self { path: path.into(), kept: None, namespaces: vec![None], is_in_a_folder: false };
+        if path == Path::new("-") || !path.is_file() {
+            let (shown, bytes) = folder::read_input(path)?;
+            input.path = shown.into();
+            input.kept = Some(bytes);
+        }
+        Ok(input)
+    }
+
+    fn bytes(&self) -> anyhow::Result<std::borrow::Cow<'_, [u8]>> {
+        Ok(match &self.kept {
+            Some(bytes) => bytes.into(),
+            None => folder::read_input(&self.path)?.1.into(),
+        })
+    }
+}
+
 impl<Tell: FnMut(Judgement)> Checker<'_, Tell> {
-    fn folder(&mut self, path: &Path, excluded: &[String]) {
+    fn in_folder(&mut self, path: &Path, excluded: &[String]) -> Vec<Input> {
         let files = folder::files(path, &["yaml", "yml", "json", "toml"], excluded);
         let kustomizations = Kustomizations::among(files.iter().flatten());
         self.finder.add_neighbours(files.iter().flatten().cloned());
+        let mut inputs = Vec::new();
         for file in files {
-            let checked = file.map_err(anyhow::Error::from).and_then(|file| {
-                if folder::is_chart_template(&file) || kustomizations.is_patch(&file) {
-                    return Ok(None);
+            match file {
+                Err(error) => self.summary.failed(error.into()),
+                Ok(path) if folder::is_chart_template(&path) || kustomizations.is_patch(&path) => {
+                    self.summary.skipped += 1
                 }
-                self.file(&file, &kustomizations.namespaces_of(&file)).map(Some)
-            });
-            match checked {
-                Ok(Some(())) => {}
-                Err(error) if !error.is::<NotManifests>() => self.summary.failed(error),
-                Ok(None) | Err(_) => self.summary.skipped += 1,
+                Ok(path) => {
+                    let namespaces = kustomizations.namespaces_of(&path).into_iter().map(|it| it.map(str::to_owned));
+                    inputs.push(Input { namespaces: namespaces.collect(), path, kept: None, is_in_a_folder: true });
+                }
             }
         }
+        inputs
     }
 
-    /// Each object is judged once in each of `namespaces`.
-    fn file(&mut self, path: &Path, namespaces: &[Option<&str>]) -> anyhow::Result<()> {
-        let (path, bytes) = folder::read_input(path)?;
+    /// What cannot be read is reported when the file is judged.
+    fn learn_from(&mut self, input: &Input) {
+        let Ok(bytes) = input.bytes() else { return };
+        if !text::decode(&bytes).is_ok_and(|text| BuiltIn::SIGNS.iter().any(|sign| text.contains(sign))) {
+            return;
+        }
+        let _ = documents::each_object(&bytes, &mut |object| match &*object.kind {
+            "RuntimeClass" => self.built_in.add_runtime_class(&object.value().unwrap_or_default()),
+            "Namespace" => {
+                let metadata = &object.value().unwrap_or_default()["metadata"];
+                self.built_in.add_namespace(text(&metadata["name"]), &metadata["annotations"]);
+            }
+            _ => {}
+        });
+    }
+
+    fn file(&mut self, input: &Input) -> anyhow::Result<()> {
+        let path = &input.path;
+        let bytes = input.bytes()?;
         if Finder::may_concern(&bytes) {
             self.finder.add(path, &bytes);
         }
-        if path.extension().is_some_and(|extension| extension == "toml" || extension == "tf") {
+        if path.extension().is_some_and(|it| it == "tf") || text::decode(&bytes).is_ok_and(|text| is_toml(path, &text))
+        {
             return Ok(());
         }
-        let (source, mut number) = (name_of(path), 0);
+        let source = name_of(path);
+        let mut number = 0;
         let mut visit = |object: documents::Object<'_>| {
             number += 1;
-            if object.is_values() {
-                return self.summary.skipped += 1;
-            }
-            for namespace in namespaces {
-                let asked = request::of(&self.snapshot.rules.policy, self.defaults, *namespace, &object);
-                match asked
-                    .and_then(|asked| asked.map(|asked| judge::judge(&self.snapshot, &source, asked)).transpose())
-                {
-                    Ok(Some(judgement)) => self.record(judgement),
-                    Ok(None) => return self.summary.ignored += 1,
-                    Err(error) => return self.summary.failed(error.context(format!("{source}: object {number}"))),
-                }
+            if let Err(error) = self.object(&object, &source, &input.namespaces) {
+                self.summary.failed(error.context(format!("{source}: object {number}")));
             }
         };
         documents::each_object(&bytes, &mut visit).context(source.clone())
+    }
+
+    fn object(
+        &mut self,
+        object: &documents::Object<'_>,
+        source: &str,
+        namespaces: &[Option<String>],
+    ) -> anyhow::Result<()> {
+        if object.is_values() {
+            self.summary.skipped += 1;
+            return Ok(());
+        }
+        for namespace in namespaces {
+            let policy = &self.snapshot.rules.policy;
+            let Some(asked) = request::of(policy, self.defaults, &self.built_in, namespace.as_deref(), object)? else {
+                self.summary.ignored += 1;
+                return Ok(());
+            };
+            self.record(judge::judge(&self.snapshot, source, asked)?);
+        }
+        Ok(())
     }
 
     fn runners(&mut self) {
@@ -119,8 +193,8 @@ impl<Tell: FnMut(Judgement)> Checker<'_, Tell> {
             let source = name_of(&path);
             let judged = found.and_then(|mut manager| {
                 self.defaults.user.iter().for_each(|user| manager.confirm_as(user));
-                let judge = |executor| judge_runner(&self.snapshot, &source, &manager, executor);
-                manager.executors.iter().map(judge).collect::<anyhow::Result<Vec<_>>>()
+                let jobs = next_jobs(std::slice::from_ref(&manager), &self.built_in);
+                jobs.iter().map(|job| judge_runner(&self.snapshot, &source, job)).collect::<anyhow::Result<Vec<_>>>()
             });
             match judged {
                 Ok(judgements) => judgements.into_iter().for_each(|judgement| self.record(judgement)),

@@ -4,10 +4,11 @@ use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
 use super::documents;
-use crate::engine::pod::{Object, Pod};
+use crate::commands::shared::request::{FileRequest, creation, likely_creator, user_info};
+use crate::engine::admission::BuiltIn;
+use crate::engine::pod::Object;
 use crate::engine::policy::Policy;
-use crate::engine::rules::users::{self, ACCOUNT_PREFIX, NODE_PREFIX};
-use crate::engine::rules::{Subject, gitlab_markers, job_markers};
+use crate::engine::rules::users;
 use crate::engine::text::OneLine;
 use crate::engine::text::json::text;
 
@@ -28,18 +29,11 @@ pub struct Defaults {
     pub groups: Vec<String>,
 }
 
-pub struct FileRequest {
-    /// What the file calls it.
-    pub kind: String,
-    /// The `request` of an AdmissionReview.
-    pub request: Value,
-    pub unknowns: Vec<String>,
-}
-
 /// `None` for a kind that makes no pods. `namespace` replaces the object's own, as a kustomization's does.
 pub fn of(
     policy: &Policy,
     defaults: &Defaults,
+    built_in: &BuiltIn,
     namespace: Option<&str>,
     object: &documents::Object<'_>,
 ) -> anyhow::Result<Option<FileRequest>> {
@@ -75,16 +69,13 @@ pub fn of(
         (None, Some(user)) => (user.clone(), &defaults.groups[..]),
         (None, None) => (likely_creator(policy, namespace, view, &mut unknowns), &[][..]),
     };
-    let request = creation(user_info(&user, groups), namespace, &pod);
+    if let Some(class) = built_in.unread_class(&pod) {
+        unknowns.push(format!("what RuntimeClass {} adds; put it among the files", OneLine(class)));
+    }
+    let mut arrived = pod.clone();
+    built_in.apply(namespace, &mut arrived);
+    let request = creation(user_info(&user, groups), namespace, &arrived);
     Ok(Some(FileRequest { kind, request, unknowns }))
-}
-
-/// The request to create a pod.
-pub fn creation(user_info: Value, namespace: &str, pod: &Value) -> Value {
-    json!({
-        "uid": "check", "kind": {"kind": "Pod"}, "operation": "CREATE", "namespace": namespace,
-        "userInfo": user_info, "object": pod,
-    })
 }
 
 fn review(defaults: &Defaults, mut request: Value) -> anyhow::Result<FileRequest> {
@@ -106,11 +97,6 @@ fn review(defaults: &Defaults, mut request: Value) -> anyhow::Result<FileRequest
         }
     }
     Ok(FileRequest { kind: text(&request["kind"]["kind"]).to_owned(), request, unknowns: Vec::new() })
-}
-
-pub fn user_info(user: &str, groups: &[String]) -> Value {
-    let groups = [groups, &users::implied_groups(user)].concat();
-    json!({"username": user, "groups": groups})
 }
 
 fn pod_of_workload(workload: &Value) -> anyhow::Result<Value> {
@@ -150,25 +136,4 @@ fn controller_labels(kind: &str, name: &str) -> Vec<(&'static str, String)> {
 /// The server would admit an object that it cannot read. Here that is an error, with the field named.
 fn read(object: &Value) -> anyhow::Result<Object<'_>> {
     serde_path_to_error::deserialize(object).map_err(|error| anyhow::anyhow!("{}", OneLine(&error.to_string())))
-}
-
-/// The user that a pod seems to come from. Empty for an ordinary user.
-pub fn likely_creator(policy: &Policy, namespace: &str, pod: Pod<'_>, unknowns: &mut Vec<String>) -> String {
-    let subject = Subject::stored(namespace, pod);
-    let mut runners = policy.pools.iter().flat_map(|pool| &pool.runners);
-    let (user, who) = if let Some(creator) = users::evident_creator(pod) {
-        (creator.to_owned(), if creator == NODE_PREFIX { "a node" } else { "its owner's controller" })
-    } else if let Some(runner) =
-        runners.find(|runner| runner.runs_jobs_in(namespace) && job_markers(runner).holds(&subject))
-    {
-        // A pattern matches its own text.
-        let at_home = || format!("{ACCOUNT_PREFIX}{namespace}:{}", runner.name.as_str());
-        (if runner.job_namespaces.is_some() { runner.user() } else { at_home() }, "a listed runner")
-    } else if gitlab_markers().holds(&subject) {
-        (String::new(), "an ordinary user, as no listed runner has jobs in this namespace")
-    } else {
-        return String::new();
-    };
-    unknowns.push(format!("who creates it; taken to be {who} (choose with --as)"));
-    user
 }

@@ -13,7 +13,7 @@ use crate::cluster::{Cluster, facts, installed};
 use crate::engine::decide::{Accounts, Nodes};
 use crate::engine::policy::Policy;
 use crate::engine::rules::Rules;
-use crate::gitlab::runner::workloads;
+use crate::gitlab::runner::{next_jobs, workloads};
 
 #[derive(Serialize)]
 pub struct Line {
@@ -81,14 +81,13 @@ pub async fn examine(cluster: &Cluster, is_installed: bool, preview: Option<Poli
             true => Injector::Nobody,
             false => Injector::Webhook,
         };
-        let snapshot = facts::snapshot(cluster, policy.clone()).await;
         let uncalled = installed::uncalled_namespaces(cluster).await;
-        let jobs = || runners::examine(known(&snapshot)?, known(&managers)?, &uncalled, injector);
-        list.add("runners", jobs());
-        list.add(
-            "runners",
-            async { escapes::examine(cluster, known(&snapshot)?, known(&managers)?, &uncalled).await }.await,
-        );
+        let snapshot = facts::snapshot(cluster, policy.clone().excluding(uncalled)).await;
+        // A RuntimeClass that cannot be read is named for each runner that has one.
+        let built_in = facts::built_in(cluster).await.unwrap_or_default();
+        let jobs = next_jobs(managers.as_deref().unwrap_or_default(), &built_in);
+        list.add("runners", async { runners::examine(known(&snapshot)?, known(&managers)?, &jobs, injector) }.await);
+        list.add("runners", async { escapes::examine(cluster, known(&snapshot)?, &jobs).await }.await);
         list.add("DaemonSets", async { daemon_sets::examine(cluster, known(&snapshot)?).await }.await);
     }
     list.add("rights", async { rights::examine(cluster, known(&managers)?).await }.await);

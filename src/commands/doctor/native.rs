@@ -56,7 +56,7 @@ pub async fn export(cluster: &Cluster, rules: Option<&Rules>) -> Checked {
     };
     let apply = format!("Apply what `runner-gate export --policy FILE --api-version {version}` prints.");
     let mut items = Vec::new();
-    for wanted in export::objects(rules, version)? {
+    for wanted in export::build(rules, version)?.objects {
         let [group, kind, name] = ["/apiVersion", "/kind", "/metadata/name"]
             .map(|at| wanted.pointer(at).and_then(|it| it.as_str()).unwrap_or_default());
         let api = cluster.admission(group.rsplit('/').next().unwrap_or(version), kind);

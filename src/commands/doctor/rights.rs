@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::item::{Item, advice, fail, ok};
 use crate::cluster::Cluster;
 use crate::engine::text::some_of;
-use crate::gitlab::runner::{Executor, Manager};
+use crate::gitlab::runner::{Executor, Feature, Manager};
 
 const REMEDY: &str = "The runner's chart grants no rights by default. Set rbac.create and rbac.rules as in \
     examples/deploy/gitlab-runner-values.yaml.";
@@ -18,14 +18,15 @@ fn needed(executor: &Executor) -> Vec<Right> {
     let rights = [
         (true, ("create", "pods")),
         (true, ("get", "pods")),
-        (!executor.only_execs, ("create", "pods/attach")),
+        (!executor.has(Feature::OnlyExec), ("create", "pods/attach")),
         (true, ("create", "pods/exec")),
         // GitLab sends its registry's credentials with every job, and the runner keeps them in a Secret.
         (true, ("create", "secrets")),
         (true, ("update", "secrets")),
-        (executor.looks_up_account, ("get", "serviceaccounts")),
-        (executor.looks_up_pull_secrets, ("get", "secrets")),
-        (executor.has_namespace_per_job, ("create", "namespaces")),
+        (executor.looks_up("service_account"), ("get", "serviceaccounts")),
+        (executor.looks_up("image_pull_secrets"), ("get", "secrets")),
+        (executor.makes_disruption_budgets(), ("create", "poddisruptionbudgets.policy")),
+        (executor.has_namespace_per_job(), ("create", "namespaces")),
     ];
     rights.into_iter().filter(|(is_needed, _)| *is_needed).map(|(_, right)| right).collect()
 }
@@ -33,7 +34,7 @@ fn needed(executor: &Executor) -> Vec<Right> {
 pub async fn examine(cluster: &Cluster, managers: &[Manager]) -> anyhow::Result<Vec<Item>> {
     let mut items = Vec::new();
     for manager in managers {
-        let cleanup = |each: &Executor| if each.has_namespace_per_job { "namespaces" } else { "pods" };
+        let cleanup = |each: &Executor| if each.has_namespace_per_job() { "namespaces" } else { "pods" };
         let places: BTreeSet<(&str, Vec<Right>, &str)> = manager
             .executors
             .iter()
@@ -66,7 +67,7 @@ pub async fn events_in_log(cluster: &Cluster, managers: &[Manager]) -> anyhow::R
         let mut remedy = manager
             .executors
             .iter()
-            .any(|each| each.hides_events)
+            .any(Executor::hides_events)
             .then_some("Remove print_pod_warning_events = false from its config.");
         for executor in &manager.executors {
             if !cluster

@@ -1,21 +1,20 @@
 //! For each runner: would its next job start, where, and as whom?
 
 use regex::Regex;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::item::{Item, Status, advice, fail, ok};
-use crate::commands::check::{NextJob, Verdict, next_job};
+use crate::commands::shared::judge::{Verdict, judge_job};
 use crate::commands::shared::pod_labels;
 use crate::engine::admission::build_patch;
 use crate::engine::decide::scheduling::{Fit, Obstacle, can_run_helper, fit};
 use crate::engine::decide::{KnownAccounts, Node, Snapshot};
 use crate::engine::native::mutating;
-use crate::engine::pod::{Object, Pod, gitlab};
+use crate::engine::pod::{OwnedPod, Pod, gitlab};
 use crate::engine::policy::{ARCH_LABELS, OS_LABELS, Pool};
 use crate::engine::rules::{Requester, Subject, is_listed};
 use crate::engine::text::{OneLine, count, some_of};
-use crate::gitlab::runner::{Executor, Manager};
+use crate::gitlab::runner::{Executor, Manager, NextJob, Overwrite};
 
 /// Who injects jobs at this moment.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,34 +28,28 @@ struct Runner<'a> {
     snapshot: &'a Snapshot,
     injector: Injector,
     managers: &'a [Manager],
+    job: &'a NextJob<'a>,
     manager: &'a Manager,
     executor: &'a Executor,
-    /// The namespace in which the runner's next job would run.
     namespace: &'a str,
     title: String,
 }
 
-/// `uncalled` are the namespaces whose pods are never sent to the webhook.
 pub fn examine(
     snapshot: &Snapshot,
     managers: &[Manager],
-    uncalled: &[String],
+    jobs: &[NextJob<'_>],
     injector: Injector,
 ) -> anyhow::Result<Vec<Item>> {
     let mut items = Vec::new();
+    for job in jobs {
+        let NextJob { manager, executor, namespace, .. } = job;
+        let title = format!("runner {}", job.runner());
+        items.extend(Runner { snapshot, injector, managers, job, manager, executor, namespace, title }.examine()?);
+    }
     for manager in managers {
-        for (index, executor) in manager.executors.iter().enumerate() {
-            let which = (manager.executors.len() > 1)
-                .then(|| format!(" ({})", OneLine(&executor.name.clone().unwrap_or(format!("entry {}", index + 1)))));
-            let title = format!("runner {}/{}{}", manager.namespace, manager.name, which.unwrap_or_default());
-            let namespace = manager.next_job_namespace(executor);
-            let runner = Runner { snapshot, injector, managers, manager, executor, namespace, title };
-            items.extend(runner.examine(uncalled)?);
-        }
-        let unread = manager.guesses.iter().map(|guess| {
-            format!("for runner {}/{}, doctor assumed: {}", manager.namespace, manager.name, OneLine(guess))
-        });
-        items.extend(unread.map(|gap| advice(gap, "If that is wrong, its jobs may differ from the one shown.")));
+        let gap = |guess: &String| format!("runner {}/{}: {}", manager.namespace, manager.name, OneLine(guess));
+        items.extend(manager.guesses.iter().map(|guess| advice(gap(guess), "Its jobs may differ from the one shown.")));
     }
     let none = || {
         advice(
@@ -68,15 +61,15 @@ pub fn examine(
 }
 
 impl Runner<'_> {
-    fn examine(&self, uncalled: &[String]) -> anyhow::Result<Vec<Item>> {
+    fn examine(&self) -> anyhow::Result<Vec<Item>> {
         let Self { manager, namespace, title, .. } = self;
-        if uncalled.iter().any(|name| name == namespace) {
+        if self.snapshot.rules.policy.exempt.is_excluded(namespace) {
             return Ok(vec![fail(
                 format!("{title} runs its jobs in {namespace}, which is never sent to the webhook"),
                 "Run the jobs in another namespace.",
             )]);
         }
-        let NextJob { judgement, pool } = self.try_job(self.executor.job())?;
+        let (judgement, pool) = judge_job(self.snapshot, self.job, self.job.pod.json())?;
         let mut items = Vec::new();
         if pool.is_none() && is_listed(&self.snapshot.rules.policy, &manager.user(), namespace) {
             items.push(fail(
@@ -84,7 +77,7 @@ impl Runner<'_> {
                 "Give it an entry with its own podLabels. One with none would take every job of that account.",
             ));
         } else if pool.is_none() {
-            let pattern = if self.executor.has_namespace_per_job { gitlab::PER_JOB_NAMESPACES } else { namespace };
+            let pattern = if self.executor.has_namespace_per_job() { gitlab::PER_JOB_NAMESPACES } else { namespace };
             let elsewhere =
                 if pattern == manager.namespace { String::new() } else { format!(", jobNamespaces: [\"{pattern}\"]") };
             items.push(fail(
@@ -99,15 +92,15 @@ impl Runner<'_> {
                 ),
             ));
         }
-        let warnings = pod_labels::warnings(&self.snapshot.rules.policy, &manager.user(), namespace, self.executor);
+        let warnings = pod_labels::warnings(&self.snapshot.rules.policy, self.job);
         items.extend(warnings.into_iter().map(|each| advice(format!("{title}: {}", each.message), each.remedy)));
-        if self.executor.runtime_class.is_some() && !self.executor.is_runtime_class_read {
+        if self.job.unread_runtime_class.is_some() {
             let message = format!("the RuntimeClass of {title} is missing, or could not be read");
             items.push(advice(message, "Its jobs are refused if it is missing, and may run elsewhere if not."));
         }
-        let object = Object::deserialize(&judgement.object)?;
-        match object.pod() {
-            Some(pod) if judgement.verdict != Verdict::Rejected => {
+        let admitted = OwnedPod::new(judgement.object)?;
+        match admitted.view() {
+            pod if judgement.verdict != Verdict::Rejected => {
                 items.push(self.as_things_are(self.start(pod, pool), pool)?);
                 items.extend(pool.and_then(|pool| self.helper_overrides_arch(pod, pool)));
                 items.extend(pool.and_then(|pool| self.privileged_elsewhere(pod, pool)));
@@ -122,22 +115,18 @@ impl Runner<'_> {
         Ok(items)
     }
 
-    fn try_job(&self, job: Value) -> anyhow::Result<NextJob<'_>> {
-        next_job(self.snapshot, "", &self.manager.user(), self.namespace, job)
-    }
-
     /// `with_webhook` is how its job would start if the webhook saw it.
     fn as_things_are(&self, with_webhook: Item, pool: Option<&Pool>) -> anyhow::Result<Item> {
         if self.injector == Injector::Webhook || with_webhook.status == Status::Fail {
             return Ok(with_webhook);
         }
-        let (sent, user) = (self.executor.job(), self.manager.user());
-        let mut job = sent.clone();
-        if let Some(pod) = Object::deserialize(&sent)?.pod().filter(|_| self.injector == Injector::ApiServer) {
-            let subject = Subject::new(Requester { user: &user, groups: &[], namespace: self.namespace }, pod);
+        let mut job = self.job.pod.json().clone();
+        if self.injector == Injector::ApiServer {
+            let pod = self.job.pod.view();
+            let subject = Subject::new(Requester { user: &self.job.user, groups: &[], namespace: self.namespace }, pod);
             json_patch::patch(&mut job, &build_patch(pod, mutating::edits(self.snapshot, subject).iter()))?;
         }
-        let item = Object::deserialize(&job)?.pod().map_or(with_webhook, |pod| self.start(pod, pool));
+        let item = self.start(OwnedPod::new(job)?.view(), pool);
         let message = format!("without the webhook, {}", item.message);
         Ok(match item.status {
             Status::Fail => fail(
@@ -153,7 +142,7 @@ impl Runner<'_> {
         let (job, account, nodes) =
             (format!("the next job of {}", self.title), pod.spec.account(), &self.snapshot.nodes);
         if let KnownAccounts::Listed(accounts) = &self.snapshot.accounts
-            && !self.executor.has_namespace_per_job
+            && !self.executor.has_namespace_per_job()
             && accounts.get(self.namespace, account).is_none()
         {
             let remedy = format!("kubectl create serviceaccount {account} -n {}", self.namespace);
@@ -204,9 +193,9 @@ impl Runner<'_> {
         let open = fit(pod.spec, &self.snapshot.nodes).open;
         let others: Vec<&str> = open.iter().filter(|node| !node.is_in(pool)).map(|node| &*node.name).collect();
         let how = match others.is_empty() {
-            _ if !pod.is_privileged() || !pool.has_nodes() || pool.confines() => return None,
+            _ if !self.job.may_be_privileged() || !pool.has_nodes() || pool.confines() => return None,
             false => format!("can run outside pool \"{}\", on {}", pool.name, some_of(others)),
-            true if self.executor.may_change_selector => {
+            true if self.executor.allows(Overwrite::NodeSelector).is_some() => {
                 "may choose other nodes (node_selector_overwrite_allowed)".into()
             }
             true => return None,
@@ -216,7 +205,7 @@ impl Runner<'_> {
     }
 
     fn privileged_beside_a_manager(&self, pod: Pod<'_>, pool: Option<&Pool>) -> Option<Item> {
-        let message = self.executor.beside_managers(pod, self.managers, &self.snapshot.nodes)?;
+        let message = self.job.beside_managers(pod, self.managers, &self.snapshot.nodes)?;
         let remedy = match pool.is_some_and(Pool::confines) {
             true => "Keep the managers off the pool's nodes: take its toleration out of their chart's values.",
             false => "Give the pool nodes that no manager tolerates, and set nodes.confine: privileged.",
@@ -245,16 +234,15 @@ impl Runner<'_> {
         let (account, title) = (&self.manager.account, &self.title);
         let may_name_it = self
             .executor
-            .nameable_accounts
-            .as_ref()
+            .allows(Overwrite::ServiceAccount)
             .is_some_and(|allowed| Regex::new(allowed).is_ok_and(|allowed| allowed.is_match(account)));
-        let mut naming_it = self.executor.job();
+        let mut naming_it = self.job.pod.json().clone();
         naming_it["spec"]["serviceAccountName"] = json!(account);
         let (how, remedy) = if self.namespace != self.manager.namespace {
             return Ok(None);
         } else if pod.spec.account() == account {
             ("get", "Give jobs an account of their own, such as examples/deploy/job-account.yaml.")
-        } else if may_name_it && !self.try_job(naming_it)?.judgement.offends {
+        } else if may_name_it && !judge_job(self.snapshot, self.job, &naming_it)?.0.offends {
             ("may name", "Set jobs.allowedAccounts, or narrow the runner's service_account_overwrite_allowed.")
         } else {
             return Ok(None);

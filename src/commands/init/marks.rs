@@ -1,11 +1,11 @@
-//! The taints and the label that mark one executor's nodes.
+//! The taints and the label that mark one job's nodes.
 
 use std::collections::BTreeSet;
 
 use crate::engine::decide::Node;
 use crate::engine::decide::scheduling::NODE_GROUP_LABELS;
+use crate::engine::pod::Spec;
 use crate::engine::policy::{Label, Taint};
-use crate::gitlab::runner::Executor;
 
 /// Words in the taints that many workloads tolerate. Reserving one would reject them all.
 const SHARED_WORDS: [&str; 11] = [
@@ -31,21 +31,20 @@ pub struct PoolNodes {
 
 impl PoolNodes {
     /// `nodes` is `None` without a cluster.
-    pub fn of(executor: &Executor, nodes: Option<&[&Node]>, notes: &mut Vec<String>) -> Self {
-        let taints = tolerated(executor, nodes, notes);
-        Self::with_label(taints, executor, nodes.unwrap_or_default(), notes)
+    pub fn of(job: &Spec<'_>, nodes: Option<&[&Node]>, notes: &mut Vec<String>) -> Self {
+        let taints = tolerated(job, nodes, notes);
+        Self::with_label(taints, job, nodes.unwrap_or_default(), notes)
     }
 
-    /// CI nodes that the executor's jobs do not tolerate: the only ones that they select, or else those that no
+    /// CI nodes that the job does not tolerate: the only ones that they select, or else those that no
     /// runner tolerates.
-    pub fn missed(executor: &Executor, all: &[&Executor], nodes: &[&Node], notes: &mut Vec<String>) -> Self {
-        let is_claimed = |taint: &Taint| all.iter().any(|executor| executor.tolerates(taint));
-        let selected = nodes.iter().filter(|node| executor.required_labels().all(|label| node.has(&label)));
-        let selected: Vec<&&Node> =
-            selected.filter(|_| executor.required_labels().any(|it| is_particular(&it))).collect();
+    pub fn missed(job: &Spec<'_>, all: &[&Spec<'_>], nodes: &[&Node], notes: &mut Vec<String>) -> Self {
+        let is_claimed = |taint: &Taint| all.iter().any(|job| job.tolerates_by_key(taint));
+        let selected = nodes.iter().filter(|node| job.required_labels().all(|label| node.has(&label)));
+        let selected: Vec<&&Node> = selected.filter(|_| job.required_labels().any(|it| is_particular(&it))).collect();
         let bars_the_way = |taint: &&Taint| {
             (sounds_like_ci(taint) || (is_claimed(taint) && !is_shared(taint)))
-                && !executor.tolerates(taint)
+                && !job.tolerates_by_key(taint)
                 && selected.iter().all(|node| node.taints.contains(taint))
         };
         let mut taints: BTreeSet<Taint> =
@@ -57,22 +56,22 @@ impl PoolNodes {
             why = "is meant for CI, by its name";
         }
         notes.extend(taints.iter().map(|taint| {
-            format!("Guessed: {taint} {why}. Its jobs miss those nodes; placement: prefer would send them there.")
+            format!("Assumed that {taint} {why}. Its jobs miss those nodes: set placement: prefer to send them there.")
         }));
-        Self::with_label(taints, executor, nodes, notes)
+        Self::with_label(taints, job, nodes, notes)
     }
 
     pub fn is_on(&self, node: &Node) -> bool {
         node.taints.iter().any(|taint| self.taints.contains(taint))
     }
 
-    fn with_label(taints: BTreeSet<Taint>, executor: &Executor, nodes: &[&Node], notes: &mut Vec<String>) -> Self {
+    fn with_label(taints: BTreeSet<Taint>, job: &Spec<'_>, nodes: &[&Node], notes: &mut Vec<String>) -> Self {
         let mut marks = Self { taints, label: None };
         if marks.taints.is_empty() {
             return marks;
         }
         let (inside, outside): (Vec<&Node>, Vec<&Node>) = nodes.iter().partition(|node| marks.is_on(node));
-        let selected: Vec<Label> = executor.required_labels().filter(is_particular).collect();
+        let selected: Vec<Label> = job.required_labels().filter(is_particular).collect();
         let twins: Vec<Label> = marks.taints.iter().map(|taint| Label::of(&taint.key, &taint.value)).collect();
         let is_only_inside = |label: &Label| !outside.iter().any(|node| node.has(label));
         marks.label = if let Some(first) = inside.first() {
@@ -89,9 +88,9 @@ impl PoolNodes {
             let only = selected.first().filter(|_| selected.len() == 1);
             let guess =
                 selected.iter().find(|label| twins.contains(label)).or(only).filter(|label| is_only_inside(label));
-            notes.extend(
-                guess.map(|label| format!("Guessed: only its nodes have the label {label}, which its jobs select.")),
-            );
+            notes.extend(guess.map(|label| {
+                format!("Assumed that only its nodes have the label {label}, which its jobs select. Check that.")
+            }));
             guess.cloned()
         };
         if marks.label.is_none() {
@@ -105,20 +104,33 @@ impl PoolNodes {
     }
 }
 
-fn tolerated(executor: &Executor, nodes: Option<&[&Node]>, notes: &mut Vec<String>) -> BTreeSet<Taint> {
+/// The taints that a job's tolerations spell out. One with no effect is taken to be for NoSchedule.
+fn spelled_taints(job: &Spec<'_>) -> Vec<Taint> {
+    let with_a_value = job.tolerations.iter().filter(|each| each.operator != "Exists");
+    let spelled = with_a_value.map(|each| {
+        format!("{}={}:{}", &*each.key, &*each.value, if each.effect.is_empty() { "NoSchedule" } else { &each.effect })
+    });
+    spelled.filter_map(|text| Taint::parse(&text).ok()).filter(|taint| job.tolerates(taint)).collect()
+}
+
+fn tolerated(job: &Spec<'_>, nodes: Option<&[&Node]>, notes: &mut Vec<String>) -> BTreeSet<Taint> {
     let on_nodes: BTreeSet<&Taint> = nodes.unwrap_or_default().iter().flat_map(|node| &node.taints).collect();
     let mut taints: BTreeSet<Taint> =
-        on_nodes.iter().copied().filter(|taint| executor.tolerates(taint)).cloned().collect();
-    let spelled: Vec<Taint> = executor.spelled_taints().collect();
+        on_nodes.iter().copied().filter(|taint| job.tolerates_by_key(taint)).cloned().collect();
+    for key in job.tolerations.iter().filter(|each| each.operator == "Exists").map(|each| &*each.key) {
+        let is_unseen =
+            !key.is_empty() && !key.starts_with("node.kubernetes.io/") && taints.iter().all(|it| it.key != key);
+        notes.extend(is_unseen.then(|| {
+            format!("Its jobs tolerate any value of {key}, so none is reserved. Add that taint under nodes.")
+        }));
+    }
+    let spelled = spelled_taints(job);
     for taint in &spelled {
-        let is_covered =
-            |found: &Taint| found.key == taint.key && (taint.value.is_empty() || found.value == taint.value);
-        if !taints.iter().any(is_covered) {
+        if !taints.iter().any(|found| found.pair() == taint.pair()) {
             let why = if nodes.is_some() { "no node has it now" } else { "no cluster was read" };
-            notes.extend(
-                (!is_shared(taint))
-                    .then(|| format!("Guessed: {taint} marks its nodes; its jobs tolerate it, but {why}.")),
-            );
+            notes.extend((!is_shared(taint)).then(|| {
+                format!("Assumed that {taint} marks its nodes: its jobs tolerate it, but {why}. Check that.")
+            }));
             taints.insert(taint.clone());
         }
     }
@@ -130,14 +142,12 @@ fn tolerated(executor: &Executor, nodes: Option<&[&Node]>, notes: &mut Vec<Strin
     let (shared, own): (BTreeSet<Taint>, BTreeSet<Taint>) =
         taints.into_iter().partition(|taint| is_shared(taint) || may_be_anothers(taint));
     let by_key = own.iter().filter(|taint| !is_spelled(taint));
-    notes.extend(
-        by_key.map(|taint| format!("Guessed: {taint} marks its nodes; its jobs tolerate any value of that key.")),
-    );
-    notes.extend(
-        shared
-            .iter()
-            .map(|taint| format!("Guessed: its jobs tolerate {taint}, but so may other pods, so it is not reserved.")),
-    );
+    notes.extend(by_key.map(|taint| {
+        format!("Assumed that {taint} marks its nodes: its jobs tolerate any value of that key. Check that.")
+    }));
+    notes.extend(shared.iter().map(|taint| {
+        format!("Assumed that other pods need {taint} too, so it is not reserved. Add it if only jobs do.")
+    }));
     own
 }
 

@@ -9,7 +9,7 @@ use crate::engine::text::OneLine;
 
 const HEAD: &str = "\
 # Drafted by `runner-gate init`. Audit mode changes and rejects nothing, and reports what it would do.
-# Check each guess below, preview with `runner-gate scan --policy FILE`, then move to warn and enforce.
+# Check each comment below, preview with `runner-gate scan --policy FILE`, then move to warn and enforce.
 version: 1
 mode: audit
 pools:
@@ -32,7 +32,7 @@ pub fn policy(drafts: &[Draft<'_>], add_ons: &AddOns) -> String {
         text += &format!("exempt:\n  daemonSetNamespaces: {}\n", json!(namespaces));
     }
     if !exceptions.is_empty() {
-        text += "# Guessed: these pods must run on a given node.\nexceptions:\n";
+        text += "# Assumed that these pods must run on a given node. Remove any that need not.\nexceptions:\n";
     }
     text.extend(exceptions.iter().map(|entry| format!("  - {entry}\n")));
     text

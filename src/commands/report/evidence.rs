@@ -1,22 +1,22 @@
 //! The requests to judge: those in the ledger, and those that the cluster's pods, workloads and runners would make.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::ReplicationController;
-use k8s_openapi::api::node::v1::RuntimeClass;
 use kube::Resource;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cluster::Cluster;
-use crate::commands::check::likely_creator;
-use crate::engine::pod::{Object, gitlab};
+use crate::cluster::{Cluster, facts};
+use crate::commands::shared::request::likely_creator;
+use crate::engine::admission::BuiltIn;
+use crate::engine::pod::{Object, gitlab, outline};
 use crate::engine::policy::Policy;
 use crate::engine::rules::users;
 use crate::engine::text::json::{items, text};
-use crate::gitlab::runner::Manager;
+use crate::gitlab::runner::{Manager, next_jobs};
 use crate::server::ledger::{self, JOBS, Line, Operation, Sample, Tally};
 
 /// Some requests that are alike.
@@ -43,9 +43,6 @@ pub struct Case {
     /// It needs a device, or another pod beside it, and we do not work out where those are.
     pub has_other_needs: bool,
 }
-
-/// The `scheduling` of each RuntimeClass, which the API server adds to its pods.
-type RuntimeClasses = HashMap<String, Value>;
 
 pub fn recorded(lines: &[Line], from: u64) -> Vec<Case> {
     let mut by_request = BTreeMap::<_, Vec<&Line>>::new();
@@ -76,19 +73,17 @@ pub fn recorded(lines: &[Line], from: u64) -> Vec<Case> {
 
 /// The next pod of every workload, and the next job of every runner.
 pub async fn templates(cluster: &Cluster, managers: &[Manager]) -> anyhow::Result<Vec<Case>> {
-    let (mut cases, mut classes) = (Vec::new(), RuntimeClasses::new());
-    let keep =
-        |class: Value| drop(classes.insert(text(&class["metadata"]["name"]).into(), class["scheduling"].clone()));
-    cluster.each::<RuntimeClass, _>(keep).await?;
-    add_workloads::<Deployment>(cluster, &classes, &mut cases).await?;
-    add_workloads::<ReplicaSet>(cluster, &classes, &mut cases).await?;
-    add_workloads::<ReplicationController>(cluster, &classes, &mut cases).await?;
-    add_workloads::<StatefulSet>(cluster, &classes, &mut cases).await?;
-    add_workloads::<DaemonSet>(cluster, &classes, &mut cases).await?;
-    add_workloads::<CronJob>(cluster, &classes, &mut cases).await?;
-    add_workloads::<Job>(cluster, &classes, &mut cases).await?;
-    for (manager, executor) in managers.iter().flat_map(Manager::entries) {
-        let case = Case::of(manager.next_job_namespace(executor), &manager.user(), JOBS.into(), &executor.job());
+    let mut cases = Vec::new();
+    let built_in = facts::built_in(cluster).await?;
+    add_workloads::<Deployment>(cluster, &built_in, &mut cases).await?;
+    add_workloads::<ReplicaSet>(cluster, &built_in, &mut cases).await?;
+    add_workloads::<ReplicationController>(cluster, &built_in, &mut cases).await?;
+    add_workloads::<StatefulSet>(cluster, &built_in, &mut cases).await?;
+    add_workloads::<DaemonSet>(cluster, &built_in, &mut cases).await?;
+    add_workloads::<CronJob>(cluster, &built_in, &mut cases).await?;
+    add_workloads::<Job>(cluster, &built_in, &mut cases).await?;
+    for job in next_jobs(managers, &built_in) {
+        let case = Case::of(job.namespace, &job.user, JOBS.into(), job.pod.json());
         cases.extend(case.map(|case| Case { is_job: true, ..case }));
     }
     Ok(cases)
@@ -96,14 +91,14 @@ pub async fn templates(cluster: &Cluster, managers: &[Manager]) -> anyhow::Resul
 
 async fn add_workloads<K: Resource<DynamicType = ()>>(
     cluster: &Cluster,
-    classes: &RuntimeClasses,
+    built_in: &BuiltIn,
     cases: &mut Vec<Case>,
 ) -> anyhow::Result<()> {
-    let visit = |workload: Value| cases.extend(of_workload(&K::kind(&()), &workload, classes));
+    let visit = |workload: Value| cases.extend(of_workload(&K::kind(&()), &workload, built_in));
     cluster.each::<K, _>(visit).await
 }
 
-fn of_workload(kind: &str, workload: &Value, classes: &RuntimeClasses) -> Option<Case> {
+fn of_workload(kind: &str, workload: &Value, built_in: &BuiltIn) -> Option<Case> {
     let (metadata, spec) = (&workload["metadata"], &workload["spec"]);
     // A Deployment or a CronJob speaks for what it owns.
     let is_derived =
@@ -115,7 +110,7 @@ fn of_workload(kind: &str, workload: &Value, classes: &RuntimeClasses) -> Option
         .or(spec.get("template"))
         .filter(|_| !is_derived && !has_ended)?
         .clone();
-    add_runtime_class(&mut template["spec"], classes);
+    built_in.apply(text(&metadata["namespace"]), &mut template);
     let name = text(&metadata["name"]);
     let case =
         Case::of(text(&metadata["namespace"]), users::controller_of(kind)?, format!("{kind} {name}"), &template)?;
@@ -127,14 +122,6 @@ fn of_workload(kind: &str, workload: &Value, classes: &RuntimeClasses) -> Option
             .collect(),
         ..case
     })
-}
-
-fn add_runtime_class(spec: &mut Value, classes: &RuntimeClasses) {
-    let Some(scheduling) = classes.get(text(&spec["runtimeClassName"])) else { return };
-    if scheduling["nodeSelector"].is_object() {
-        json_patch::merge(&mut spec["nodeSelector"], &scheduling["nodeSelector"]);
-    }
-    spec["tolerations"] = items(&spec["tolerations"]).chain(items(&scheduling["tolerations"])).cloned().collect();
 }
 
 /// The request that would create a stored pod again.
@@ -163,7 +150,7 @@ impl Case {
             requester: requester.into(),
             groups: users::implied_groups(requester),
             workload,
-            pod: Some(ledger::outline(Object::deserialize(pod).ok()?.pod()?)),
+            pod: Some(outline(Object::deserialize(pod).ok()?.pod()?)),
             has_other_needs: beside.is_array() || requests.into_iter().any(|(resource, _)| resource.contains('/')),
             ..Self::default()
         })

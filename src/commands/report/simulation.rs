@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::evidence::Case;
 use super::findings::{Doubt, Impact, Injection, Offender, Seen};
 use super::volumes::Volumes;
-use crate::commands::check::creation;
+use crate::commands::shared::request::creation;
 use crate::engine::admission::{self, Route};
 use crate::engine::decide::scheduling::fit;
 use crate::engine::decide::{self, Decision, Engine, Node, Nodes, Snapshot};

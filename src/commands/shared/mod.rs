@@ -1,6 +1,9 @@
 //! What several commands use.
 
 pub mod daemon_sets;
+mod diff;
+pub mod judge;
 pub mod options;
 pub mod output;
 pub mod pod_labels;
+pub mod request;

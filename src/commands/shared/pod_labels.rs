@@ -6,16 +6,17 @@ use crate::engine::pod::gitlab::ENTRY_LABEL;
 use crate::engine::policy::{Exception, Pattern, Policy, Pool};
 use crate::engine::rules::entries_for;
 use crate::engine::text::OneLine;
-use crate::gitlab::runner::{Executor, LabelSource};
+use crate::gitlab::runner::{Executor, LabelSource, NextJob};
 
 pub struct LabelWarning {
     pub message: String,
     pub remedy: String,
 }
 
-/// `user` is the manager's, and `namespace` that of its jobs.
-pub fn warnings(policy: &Policy, user: &str, namespace: &str, executor: &Executor) -> Vec<LabelWarning> {
-    let (mut warnings, mut seen) = (Vec::new(), BTreeSet::new());
+pub fn warnings(policy: &Policy, job: &NextJob<'_>) -> Vec<LabelWarning> {
+    let NextJob { user, namespace, executor, .. } = job;
+    let mut warnings = Vec::new();
+    let mut seen = BTreeSet::new();
     for pool in &policy.pools {
         for (key, pattern) in entries_for(pool, user, namespace).flat_map(|entry| &entry.pod_labels) {
             if let Some((problem, remedy)) = problem(executor, key, pattern).filter(|_| seen.insert(key)) {

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::scheduling::NODE_GROUP_LABELS;
 use crate::engine::pod::HOSTNAME_LABEL;
 use crate::engine::policy::{Label, Pool, Taint};
@@ -10,11 +12,19 @@ use crate::engine::policy::{Label, Pool, Taint};
 #[derive(Debug, PartialEq)]
 pub struct Node {
     pub name: Arc<str>,
-    /// Keys and values end to end, in order of key. A map would take several times the memory on a large cluster.
+    /// Keys and values end to end. A map would take several times the memory on a large cluster.
     labels: Box<str>,
-    /// Where each key starts, where its value starts, and where that ends.
-    spans: Box<[[u32; 3]]>,
+    /// Shortest key first. Keys often start alike, so a search that goes by length seldom has to compare them.
+    spans: Box<[Span]>,
     pub taints: Box<[Taint]>,
+}
+
+/// Where one label is in [`Node::labels`].
+#[derive(Debug, PartialEq)]
+struct Span {
+    start: u32,
+    key_bytes: u16,
+    value_bytes: u16,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -47,12 +57,12 @@ impl Account {
 impl Node {
     pub fn new(name: &str, labels: &BTreeMap<String, String>, taints: Box<[Taint]>) -> Self {
         let mut text = String::new();
-        let mut append = |part: &str| {
-            text.push_str(part);
-            (text.len() - part.len()) as u32
-        };
-        let spans = labels.iter().map(|(key, value)| [append(key), append(value), append("")]).collect();
-        Self { name: name.into(), labels: text.into(), spans, taints }
+        let mut spans = Vec::with_capacity(labels.len());
+        for (key, value) in labels.iter().sorted_by_key(|(key, _)| key.len()) {
+            spans.push(Span { start: text.len() as u32, key_bytes: key.len() as u16, value_bytes: value.len() as u16 });
+            text.extend([&**key, value]);
+        }
+        Self { name: name.into(), labels: text.into(), spans: spans.into(), taints }
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -60,13 +70,13 @@ impl Node {
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
-        let index = self.spans.binary_search_by_key(&key, |span| self.entry(span).0).ok()?;
-        Some(self.entry(&self.spans[index]).1)
+        let order = |span: &Span| usize::from(span.key_bytes).cmp(&key.len()).then_with(|| self.entry(span).0.cmp(key));
+        Some(self.entry(&self.spans[self.spans.binary_search_by(order).ok()?]).1)
     }
 
-    fn entry(&self, span: &[u32; 3]) -> (&str, &str) {
-        let [key, value, end] = span.map(|offset| offset as usize);
-        (&self.labels[key..value], &self.labels[value..end])
+    fn entry(&self, span: &Span) -> (&str, &str) {
+        let (key, rest) = self.labels[span.start as usize..].split_at(span.key_bytes.into());
+        (key, &rest[..span.value_bytes.into()])
     }
 
     pub fn has(&self, label: &Label) -> bool {

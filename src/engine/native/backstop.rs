@@ -26,6 +26,8 @@ pub struct Backstop {
     variables: Vec<Named>,
     /// Written even when empty, which takes the list back from whoever edited it by hand.
     validations: Vec<Validation>,
+    #[serde(skip)]
+    pub(super) has_dropped_updates: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -85,10 +87,10 @@ fn confinement(rules: &Rules) -> Backstop {
 /// What the pools in this mode would reject. One that would be too large leaves out updates, which halves it.
 pub(super) fn nodes(rules: &Rules, mode: Mode) -> Backstop {
     let whole = render_nodes(rules, mode, false);
-    if whole.bytes() <= MAX_BYTES { whole } else { render_nodes(rules, mode, true) }
+    if whole.fits() { whole } else { Backstop { has_dropped_updates: true, ..render_nodes(rules, mode, true) } }
 }
 
-pub(super) fn render_nodes(rules: &Rules, mode: Mode, is_for_creations: bool) -> Backstop {
+fn render_nodes(rules: &Rules, mode: Mode, is_for_creations: bool) -> Backstop {
     let mut builder = Builder::new(is_for_creations);
     let is_tractable = is_tractable(rules, mode);
     for (pool, of_pool) in rules.pools().filter(|(pool, _)| pool.mode == mode) {
@@ -146,7 +148,12 @@ impl Builder {
         let condition = Named { name: "runner-gate".into(), expression: cel::all([operations.into(), filter]) };
         // Variables are evaluated on first use, so those that a request does not reach cost nothing.
         let variables = self.scope.variables.unwrap_or_default();
-        Backstop { match_conditions: vec![condition], variables, validations: self.validations }
+        Backstop {
+            match_conditions: vec![condition],
+            variables,
+            validations: self.validations,
+            has_dropped_updates: false,
+        }
     }
 }
 
@@ -159,10 +166,13 @@ fn way_out(reason: Reason) -> &'static str {
 }
 
 impl Backstop {
-    /// About what it takes in etcd, with its managed fields.
-    pub(super) fn bytes(&self) -> usize {
-        let named = self.match_conditions.iter().chain(&self.variables).map(|each| each.expression.len() + 80);
-        named.chain(self.validations.iter().map(|each| each.expression.len() + each.message.len() + 20)).sum()
+    /// Whether etcd would store it with its managed fields, and the API server compile each expression.
+    pub(super) fn fits(&self) -> bool {
+        let named = self.match_conditions.iter().chain(&self.variables).map(|each| (each.expression.len(), 80));
+        let validations = self.validations.iter().map(|each| (each.expression.len(), each.message.len() + 20));
+        let sizes: Vec<(usize, usize)> = named.chain(validations).collect();
+        sizes.iter().all(|(expression, _)| *expression <= cel::MAX_EXPRESSION_BYTES)
+            && sizes.iter().map(|(expression, rest)| expression + rest).sum::<usize>() <= MAX_BYTES
     }
 
     pub fn is_off(&self) -> bool {

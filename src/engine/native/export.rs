@@ -21,14 +21,25 @@ pub const PREFIX: &str = "runner-gate-export";
 pub const EXEMPT_NAMESPACE: &str = "kube-system";
 const GROUP: &str = "admissionregistration.k8s.io";
 
+pub struct Export {
+    pub objects: Vec<Value>,
+    /// A sentence for each kind of rule that was left out for the policy's size.
+    pub dropped: Vec<String>,
+}
+
 /// `version` is that of the mutating policies' API.
-pub fn objects(rules: &Rules, version: &str) -> anyhow::Result<Vec<Value>> {
+pub fn build(rules: &Rules, version: &str) -> anyhow::Result<Export> {
     if let Some(exception) = rules.policy.exceptions.iter().find(|each| each.expires.is_some()) {
         let reason = OneLine(&exception.reason);
         bail!("the exception \"{reason}\" expires, and with no server nothing would end it; remove its expires key");
     }
     ensure!(!mutating::is_too_large(rules), "it is too large for the API server to inject by; run the server");
-    let (mut objects, mut specs) = (Vec::new(), mutating::compile(rules));
+    let mut objects = Vec::new();
+    let mut dropped = Vec::new();
+    if plan::has_too_many_projects(&rules.policy) {
+        dropped.push(format!("With over {MAX_PROJECTS} projects, none gets its account: their jobs run as default."));
+    }
+    let mut specs = mutating::compile(rules);
     for name in [mutating::PLACEMENT, mutating::ACCOUNT] {
         let spec = specs.remove(name);
         let is_idle = spec.is_none();
@@ -46,6 +57,14 @@ pub fn objects(rules: &Rules, version: &str) -> anyhow::Result<Vec<Value>> {
                 Part::Nodes => backstop::nodes(rules, mode),
                 Part::Accounts => backstop::accounts(rules, mode),
             };
+            ensure!(
+                backstop.fits(),
+                "its rules for {} mode are too large for the API server; run the server",
+                mode.as_ref()
+            );
+            if backstop.has_dropped_updates {
+                dropped.push(format!("For its size, the pools in {} mode judge no update of a pod.", mode.as_ref()));
+            }
             let mut spec =
                 if backstop.is_off() { json!({"validations": [{"expression": "true"}]}) } else { json!(backstop) };
             spec["failurePolicy"] = json!("Ignore");
@@ -54,7 +73,7 @@ pub fn objects(rules: &Rules, version: &str) -> anyhow::Result<Vec<Value>> {
             objects.extend(pair("Validating", "v1", &suffix(mode, part), spec, binding, backstop.is_off()));
         }
     }
-    Ok(objects)
+    Ok(Export { objects, dropped })
 }
 
 /// The end of the name of the policy that has this part of the rules of the pools in this mode.
@@ -98,9 +117,7 @@ pub fn losses(rules: &Rules) -> Vec<String> {
     let some = |test: fn(&Pool) -> bool| rules.policy.pools.iter().any(test);
     let steps: Vec<Step> = rules.pools().flat_map(|pool| plan::steps(rules, pool)).collect();
     let of_injection: BTreeSet<&str> = steps.iter().flat_map(Step::gaps).collect();
-    let many_projects = format!("With over {MAX_PROJECTS} projects, none gets its account: their jobs run as default.");
     let others = [
-        (plan::has_too_many_projects(&rules.policy), &*many_projects),
         (
             steps.iter().any(|step| matches!(step.edit, Edit::Account(_))),
             "A job whose account does not exist runs as default, with no warning.",

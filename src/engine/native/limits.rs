@@ -1,8 +1,8 @@
 //! What a policy loses by its size.
 
+use super::backstop::Part;
 use super::plan::{self, MAX_PROJECTS};
 use super::{backstop, filter, mutating};
-use crate::engine::policy::{Backstop, Mode};
 use crate::engine::rules::Rules;
 
 /// The sizes that are tested. A larger policy still loads.
@@ -22,12 +22,9 @@ pub fn warnings(rules: &Rules) -> Vec<String> {
     });
     let no_filter = filter::by_webhook(rules).values().any(|each| each == filter::EVERYTHING);
     let no_filter = no_filter.then(|| "it is too large for a filter, so every pod will call the webhook".to_owned());
-    let is_too_large = |is_for_creations| {
-        rules.policy.backstop == Backstop::All
-            && backstop::render_nodes(rules, Mode::Enforce, is_for_creations).bytes() > backstop::MAX_BYTES
-    };
-    let no_backstop = is_too_large(false).then(|| {
-        let loss = if is_too_large(true) { "stay lifted" } else { "not judge updates" };
+    let backstops = Part::ALL.map(|part| backstop::compile(rules, part));
+    let no_backstop = backstops.iter().find(|each| each.has_dropped_updates || !each.fits()).map(|each| {
+        let loss = if each.fits() { "not judge updates" } else { "stay lifted" };
         format!("its backstop is larger than etcd stores by default, so it will {loss}")
     });
     let no_injection = (rules.policy.injects_natively && mutating::is_too_large(rules))

@@ -14,7 +14,6 @@ use crate::engine::rules::{Action, Edit, PoolRules, Rules, Subject, any, is_uncl
 /// The ends of the policies' names, and of their bindings'.
 pub const PLACEMENT: &str = "inject";
 pub const ACCOUNT: &str = "account";
-const MAX_EXPRESSION_BYTES: usize = 100_000;
 
 /// The spec of each policy that has anything to do.
 pub fn compile(rules: &Rules) -> BTreeMap<&'static str, Value> {
@@ -26,7 +25,7 @@ pub fn is_too_large(rules: &Rules) -> bool {
     compile(rules).values().any(|spec| {
         let mut parts = ["matchConditions", "variables"].into_iter().filter_map(|key| spec[key].as_array()).flatten();
         spec.to_string().len() > backstop::MAX_BYTES
-            || parts.any(|part| part["expression"].as_str().is_some_and(|text| text.len() > MAX_EXPRESSION_BYTES))
+            || parts.any(|part| part["expression"].as_str().is_some_and(|text| text.len() > cel::MAX_EXPRESSION_BYTES))
     })
 }
 
@@ -50,7 +49,6 @@ pub fn edits(snapshot: &Snapshot, mut subject: Subject<'_>) -> Vec<Edit> {
 
 fn placement(rules: &Rules) -> Option<Value> {
     let mut scope = Scope::with_variables(true);
-    // The scope knows shared conditions by their address, so all of them must outlive it.
     let plans: Vec<_> = injecting(rules).map(|pool| (pool, plan::steps(rules, pool))).collect();
     let addition = |step: &Step, scope: &mut Scope| match patch::of_edit(&step.edit) {
         Some(list) => cel::only_if(step.condition().to_cel(scope), list),

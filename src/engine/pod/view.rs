@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use super::baseline::{Handler, Lifecycle, Port, SecurityContext};
 use super::json::{List, Map, Text, views};
 use super::placement::{Affinity, NodeAffinity, Term, Toleration};
-use crate::engine::policy::Taint;
+use crate::engine::policy::{ARCH_LABELS, ARCHITECTURES, Label, Taint};
 
 pub const POOL_LABEL: &str = "runner-gate/pool";
 pub const APPLICATION_LABELS: [&str; 2] = ["app.kubernetes.io/name", "app"];
@@ -192,6 +192,28 @@ impl<'a> Spec<'a> {
 
     pub fn claims(&self) -> impl Iterator<Item = &str> {
         self.volumes.iter().filter_map(|volume| Some(&*volume.persistent_volume_claim.as_ref()?.claim_name))
+    }
+
+    /// The labels that each of its nodes must have, by the selector or by every term of the affinity.
+    pub fn required_labels(&self) -> impl Iterator<Item = Label> {
+        let terms = self.required_terms().unwrap_or_default();
+        let candidates = terms.first().into_iter().flat_map(|term| term.match_expressions.iter());
+        let is_in_every_term = move |(key, value): &(&str, &str)| {
+            terms.iter().all(|term| term.match_expressions.iter().any(|each| each.asks_for(key, value)))
+        };
+        let by_affinity =
+            candidates.filter_map(|each| Some((&*each.key, &**each.values.first()?))).filter(is_in_every_term);
+        self.node_selector.iter().chain(by_affinity).filter_map(|(key, value)| Label::new(key, value).ok())
+    }
+
+    pub fn required_arch(&self) -> Option<&'static str> {
+        let required = self.required_labels().find(|label| ARCH_LABELS.contains(&&*label.key))?;
+        ARCHITECTURES.into_iter().find(|arch| *arch == required.value)
+    }
+
+    /// By a toleration that has the taint's key, and so was written with such nodes in mind.
+    pub fn tolerates_by_key(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| !toleration.key.is_empty() && toleration.tolerates(taint))
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {

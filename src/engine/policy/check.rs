@@ -19,10 +19,11 @@ use super::{extras, overlap, shadowing};
 
 /// Reads a policy file. `source` names it in errors; `own_namespace` is where runner-gate runs.
 pub fn parse(bytes: &[u8], source: &str, own_namespace: &str) -> Result<Policy> {
-    let read = file::read(bytes).and_then(policy);
-    let mut policy = read.map_err(|Problem { line, cause }| anyhow!("{source}:{}: {cause:#}", line.max(1)))?;
-    policy.exempt.namespaces.extend(["kube-system", own_namespace].map(Pattern::new));
-    Ok(policy)
+    check(bytes, own_namespace).map_err(|problem| problem.in_file(source))
+}
+
+pub fn check(bytes: &[u8], own_namespace: &str) -> Result<Policy, Problem> {
+    Ok(policy(file::read(bytes)?)?.excluding(["kube-system", own_namespace].map(str::to_owned)))
 }
 
 fn policy(file: file::Policy) -> Result<Policy, Problem> {
@@ -183,6 +184,7 @@ fn exception(written: &At<file::Exception>, pools: &[Pool]) -> Result<Exception,
 
 fn exempt(file: file::Exempt) -> Result<Exempt, Problem> {
     Ok(Exempt {
+        excluded: Vec::new(),
         namespaces: each(&file.namespaces, namespace_pattern)?,
         users: each(&file.users, user_pattern)?,
         groups: each(&file.groups, user_pattern)?,

@@ -12,6 +12,12 @@ pub struct Problem {
     pub cause: Error,
 }
 
+impl Problem {
+    pub fn in_file(self, source: &str) -> Error {
+        anyhow!("{source}:{}: {:#}", self.line.max(1), self.cause)
+    }
+}
+
 /// The context of a value's error.
 pub fn bad(what: &str, text: &str) -> String {
     format!("bad {what} \"{}\"", OneLine(text))

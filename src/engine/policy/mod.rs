@@ -10,7 +10,8 @@ mod shadowing;
 mod syntax;
 mod values;
 
-pub use check::parse;
+pub use check::{check, parse};
+pub use error::Problem;
 pub use file::{DEFAULT, MAX_BYTES, schema};
 pub use model::{
     ARCH_LABEL, ARCH_LABELS, ARCHITECTURES, Backstop, Confine, Exception, Mode, OS_LABEL, OS_LABELS, Placement, Policy,

@@ -96,6 +96,8 @@ pub struct Exception {
 
 #[derive(Clone, Debug)]
 pub struct Exempt {
+    /// The namespaces whose pods are never sent to the webhook. Each is among `namespaces` too.
+    pub excluded: Vec<String>,
     pub namespaces: Vec<Pattern>,
     pub users: Vec<Pattern>,
     pub groups: Vec<Pattern>,
@@ -130,6 +132,14 @@ pub enum Confine {
 }
 
 impl Policy {
+    pub fn excluding(mut self, namespaces: impl IntoIterator<Item = String>) -> Self {
+        for namespace in namespaces {
+            self.exempt.namespaces.push(Pattern::new(&namespace));
+            self.exempt.excluded.push(namespace);
+        }
+        self
+    }
+
     /// Puts every pool in this mode.
     pub fn in_mode(mut self, mode: Mode) -> Self {
         for pool in &mut self.pools {
@@ -227,6 +237,12 @@ impl Pool {
     pub fn selectors(&self) -> impl Iterator<Item = &Label> {
         let required = self.label.iter().filter(|_| self.placement == Placement::Require);
         required.chain(&self.jobs.node_selector)
+    }
+}
+
+impl Exempt {
+    pub fn is_excluded(&self, namespace: &str) -> bool {
+        self.excluded.iter().any(|name| name == namespace)
     }
 }
 

@@ -6,12 +6,14 @@ use std::fmt::Write;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::condition::SharedId;
 use crate::engine::policy::Pattern;
 
 pub const TRUE: &str = "true";
 pub const FALSE: &str = "false";
 pub const IS_CREATE: &str = r#"request.operation == "CREATE""#;
-/// An expression may have 100,000 characters, and its compile time grows with the square of its calls.
+pub const MAX_EXPRESSION_BYTES: usize = 100_000;
+/// An expression's compile time grows with the square of its calls.
 const MAX_JOINED_BYTES: usize = 2000;
 const MAX_LISTED: usize = 200;
 
@@ -31,7 +33,7 @@ pub struct Scope {
     /// The expression is never evaluated for an update.
     pub is_for_creations: bool,
     by_expression: HashMap<String, String>,
-    by_id: HashMap<(&'static str, usize), String>,
+    by_id: HashMap<(&'static str, SharedId), String>,
 }
 
 /// How a field is read.
@@ -71,7 +73,7 @@ impl Scope {
         reference.clone()
     }
 
-    pub(super) fn shared(&mut self, stem: &str, id: usize, render: impl FnOnce(&mut Self) -> String) -> String {
+    pub(super) fn shared(&mut self, stem: &str, id: SharedId, render: impl FnOnce(&mut Self) -> String) -> String {
         if !self.by_id.contains_key(&(self.pod, id)) {
             let expression = render(self);
             let reference = self.name(stem, expression);

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::baseline;
 use super::cel::{self, Scope, string};
@@ -22,7 +23,7 @@ pub enum Condition {
     /// The request is an update, and this condition held for the old pod.
     Before(Box<Self>),
     /// Used in many places and worked out once. In a policy it becomes a variable of this name.
-    Shared(&'static str, Arc<Self>),
+    Shared(&'static str, SharedId, Arc<Self>),
     /// Some word of the field matches some pattern.
     Is(Field, Vec<Pattern>),
     Label(String, Pattern),
@@ -42,6 +43,10 @@ pub enum Condition {
     /// There is a required affinity, and each of its terms is empty or passes one of the tests.
     EveryTerm(Vec<TermTest>),
 }
+
+/// Tells shared conditions apart. No two that were ever made have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SharedId(u64);
 
 #[derive(Clone, Debug)]
 pub enum TermTest {
@@ -86,7 +91,8 @@ impl Condition {
     pub const NEVER: Self = Self::Any(Vec::new());
 
     pub fn shared(self, name: &'static str) -> Self {
-        Self::Shared(name, Arc::new(self))
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self::Shared(name, SharedId(NEXT_ID.fetch_add(1, Ordering::Relaxed)), Arc::new(self))
     }
 
     pub fn before(self) -> Self {
@@ -101,15 +107,7 @@ impl Condition {
             Self::Not(inner) => !inner.holds(subject),
             Self::IsCreation => subject.before.is_none(),
             Self::Before(inner) => subject.before.as_ref().is_some_and(|old| inner.holds(old)),
-            Self::Shared(_, inner) => {
-                let id = Arc::as_ptr(inner).addr();
-                let earlier = cache.shared.borrow().get(&id).copied();
-                earlier.unwrap_or_else(|| {
-                    let answer = inner.holds(subject);
-                    cache.shared.borrow_mut().insert(id, answer);
-                    answer
-                })
-            }
+            Self::Shared(_, id, inner) => cache.answer(*id, || inner.holds(subject)),
             Self::Is(Field::Creator | Field::CreatorAccount, _) | Self::FromHome if *is_creator_unknown => true,
             Self::Is(field, patterns) => {
                 subject.in_focus(field.words(subject)).iter().any(|word| Pattern::any_matches(patterns, word))
@@ -149,7 +147,7 @@ impl Condition {
             Self::IsCreation => scope.is_create(),
             Self::Before(_) if scope.is_for_creations => cel::FALSE.into(),
             Self::Before(inner) => cel::all([cel::not(scope.is_create()), scope.of_old_pod(|old| inner.to_cel(old))]),
-            Self::Shared(name, inner) => scope.shared(name, Arc::as_ptr(inner).addr(), |scope| inner.to_cel(scope)),
+            Self::Shared(name, id, inner) => scope.shared(name, *id, |scope| inner.to_cel(scope)),
             Self::Is(field, patterns) => {
                 let source = field.source(scope);
                 scope.matches(source, patterns, field.star())
@@ -207,7 +205,7 @@ impl Condition {
                 Self::Any(merged) if merged.iter().any(is_long) => Self::ALWAYS,
                 merged => merged,
             },
-            Self::Shared(_, inner) => inner.widened(max_bytes),
+            Self::Shared(.., inner) => inner.widened(max_bytes),
             Self::Before(inner) => inner.widened(max_bytes).before(),
             leaf if is_long(leaf) || matches!(leaf, Self::Not(_)) => Self::ALWAYS,
             leaf => leaf.clone(),

@@ -9,7 +9,7 @@ use super::users::account_of;
 use crate::engine::pod::{Requirement, Toleration, gitlab};
 
 /// A part of a request. Each gives any number of words.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumCount)]
 pub enum Field {
     Namespace,
     User,
@@ -46,8 +46,7 @@ pub enum Field {
 
 impl Field {
     pub(super) fn words<'s, 'r>(self, subject: &'s Subject<'r>) -> &'s [Cow<'r, str>] {
-        let cell = if self == Self::Selected { &subject.cache.selector } else { &subject.cache.fields[self as usize] };
-        cell.get_or_init(|| self.read(subject))
+        subject.cache.words(self, || self.read(subject))
     }
 
     fn read<'r>(self, subject: &Subject<'r>) -> Vec<Cow<'r, str>> {

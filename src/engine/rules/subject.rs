@@ -4,6 +4,10 @@ use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 
+use strum::EnumCount;
+
+use super::condition::SharedId;
+use super::field::Field;
 use super::users::evident_creator;
 use crate::engine::pod::{Pod, Text};
 use crate::engine::policy::Label;
@@ -35,16 +39,42 @@ pub struct Subject<'r> {
 /// Every pool asks much the same, so fields are read once and shared conditions are evaluated once.
 #[derive(Default)]
 pub(super) struct Cache<'r> {
-    pub fields: [OnceCell<Vec<Cow<'r, str>>>; 20],
-    /// The selector's words are kept apart, since injection changes them.
-    pub selector: OnceCell<Vec<Cow<'r, str>>>,
-    pub shared: RefCell<BTreeMap<usize, bool>>,
+    words: [OnceCell<Vec<Cow<'r, str>>>; Field::COUNT],
+    answers: RefCell<BTreeMap<SharedId, bool>>,
+}
+
+impl<'r> Cache<'r> {
+    pub fn words(&self, field: Field, read: impl FnOnce() -> Vec<Cow<'r, str>>) -> &[Cow<'r, str>] {
+        self.words[field as usize].get_or_init(read)
+    }
+
+    pub fn answer(&self, id: SharedId, work_out: impl FnOnce() -> bool) -> bool {
+        if let Some(earlier) = self.answers.borrow().get(&id) {
+            return *earlier;
+        }
+        let answer = work_out();
+        self.answers.borrow_mut().insert(id, answer);
+        answer
+    }
+
+    fn forget_selector(&mut self) {
+        self.words[Field::Selected as usize].take();
+        self.answers.get_mut().clear();
+    }
 }
 
 impl<'r> Subject<'r> {
     pub fn new(requester: Requester<'r>, pod: Pod<'r>) -> Self {
-        let (before, is_creator_unknown, has_allow_list, focus, selected, cache) = Default::default();
-        Self { requester, pod, before, is_creator_unknown, has_allow_list, focus, selected, cache }
+        Self {
+            requester,
+            pod,
+            before: None,
+            is_creator_unknown: false,
+            has_allow_list: false,
+            focus: Cell::new(None),
+            selected: Vec::new(),
+            cache: Cache::default(),
+        }
     }
 
     pub fn update(requester: Requester<'r>, old: Pod<'r>, new: Pod<'r>) -> Self {
@@ -64,8 +94,7 @@ impl<'r> Subject<'r> {
 
     pub fn select(&mut self, label: Label) {
         self.selected.push(label);
-        self.cache.selector.take();
-        self.cache.shared.get_mut().clear();
+        self.cache.forget_selector();
     }
 
     pub fn selector(&self) -> impl Iterator<Item = (&str, &str)> {

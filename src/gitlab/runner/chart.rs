@@ -9,9 +9,8 @@ use super::config::{self, NotToml};
 use super::environment::{self, Environment};
 use super::executor::Executor;
 use super::manager::{Manager, USUAL_ACCOUNT};
-use super::pod_spec::toleration;
 use crate::engine::policy::{is_account_name, is_namespace};
-use crate::engine::text::json::items;
+use crate::engine::text::json::{items, text};
 use crate::files::Release;
 use crate::files::template::UNKNOWN;
 
@@ -87,12 +86,15 @@ impl<'r> Chart<'r> {
         }
         if whole_config.is_some() {
             let verb = if used_as_is.is_some() { "reads" } else { "ignores" };
-            manager.guesses.push(format!("its chart {verb} runners.configOverride; 0.86 and older ignore that key"));
+            manager.guesses.push(format!(
+                "Assumed that its chart {verb} runners.configOverride, which 0.86 and older ignore. Check its version."
+            ));
         }
-        release.unread.iter().for_each(|what| manager.not_read(what));
+        release.unread.iter().for_each(|what| manager.not_read(what.clone()));
         for key in ["/runners/configPath", "/extraEnvFromRefs/0"] {
             if release.values.pointer(key).is_some_and(|value| *value != "" && !value.is_null()) {
-                manager.not_read(&format!("what {} points to", key.trim_end_matches("/0")[1..].replace('/', ".")));
+                let key = key.trim_end_matches("/0")[1..].replace('/', ".");
+                manager.not_read(format!("What {key} points to was not read. Compare with a real job's pod."));
             }
         }
         self.name_account(&mut manager, creates_account);
@@ -165,32 +167,41 @@ impl<'r> Chart<'r> {
     fn apply_old_keys(&self, manager: &mut Manager) {
         let runners = &self.release.values["runners"];
         let tolerations = items(&runners["nodeTolerations"]).map(toleration);
-        let old = json!({"kubernetes": {
+        let mut old = json!({});
+        let settings = json!({
             "namespace": runners["namespace"],
             "node_selector": runners["nodeSelector"],
             "node_tolerations": tolerations.collect::<Value>(),
             "service_account": runners["serviceAccountName"],
             "helper_image": runners["helpers"]["image"],
-        }});
-        let old = Executor::read(&old).filter(|old| *old != Executor::default());
-        match (&old, self.minor) {
-            (Some(_), None) => manager.guesses.push(
-                "its chart is 0.52 or older: from 0.53 it ignores \
-                runners.namespace, nodeSelector, nodeTolerations, serviceAccountName and helpers"
-                    .into(),
-            ),
-            (Some(old), Some(..53)) if !old.unknown.is_empty() => {
-                manager.guesses.push(format!("its {} cannot be known", old.unknown.join(", ")))
+        });
+        for (key, value) in settings.as_object().into_iter().flatten() {
+            if !value.is_null() && *value != "" && *value != json!({}) {
+                old[key] = value.clone();
             }
-            _ => {}
         }
-        let old = old.filter(|_| self.minor.is_none_or(|minor| minor < 53)).unwrap_or_default();
+        if old == json!({}) || self.minor.is_some_and(|minor| minor >= 53) {
+            return;
+        }
+        let read = Executor::read(&json!({"kubernetes": old})).unwrap_or_default();
+        if self.minor.is_none() {
+            let note = "Assumed that its chart is 0.52 or older, since later ones ignore keys such as runners.nodeSelector. Check that.";
+            manager.guesses.push(note.into());
+        } else if !read.unknown.is_empty() {
+            manager
+                .guesses
+                .push(format!("Its {} cannot be known. Compare with a real job's pod.", read.unknown.join(", ")));
+        }
         for executor in &mut manager.executors {
-            executor.selector.extend(old.selector.clone());
-            executor.tolerations.extend(old.tolerations.clone());
-            executor.account = old.account.clone().or(executor.account.take());
-            executor.helper_image = old.helper_image.clone().or(executor.helper_image.take());
-            executor.namespace = old.namespace.clone().or(executor.namespace.take());
+            json_patch::merge(&mut executor.section, &old);
+            executor.namespace = read.namespace.clone().or(executor.namespace.take());
         }
     }
+}
+
+/// A Kubernetes toleration as a key and a value of `node_tolerations`.
+fn toleration(each: &Value) -> (String, String) {
+    let key = text(&each["key"]);
+    let pair = if each["operator"] == "Exists" { key.to_owned() } else { format!("{key}={}", text(&each["value"])) };
+    (pair, text(&each["effect"]).to_owned())
 }

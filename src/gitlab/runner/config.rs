@@ -9,6 +9,7 @@ use super::executor::Executor;
 use crate::files::template::{Branch, flatten};
 
 const MAX_LINES_LEFT_OUT: usize = 100;
+const RENDER: &str = "Compare with a real job's pod.";
 
 #[derive(Debug, thiserror::Error)]
 #[error("line {0} is not valid TOML")]
@@ -34,7 +35,7 @@ pub fn read(text: &str, context: &Value, environment: &Environment) -> Result<Co
 
     let mut guesses = Vec::new();
     if readings.iter().any(|(others, _)| others.len() != executors.len()) {
-        guesses.push("which [[runners]] it has depends on a branch or a loop of its template".to_owned());
+        guesses.push(format!("Its [[runners]] depend on a branch or a loop of its template. {RENDER}"));
     }
     let differing = readings
         .iter()
@@ -43,11 +44,13 @@ pub fn read(text: &str, context: &Value, environment: &Environment) -> Result<Co
     let uncertain: BTreeSet<&str> =
         differing.chain(executors.iter().flat_map(|executor| executor.unknown.clone())).collect();
     if !uncertain.is_empty() {
-        guesses.push(format!("its {} cannot be known from its configuration", Vec::from_iter(uncertain).join(", ")));
+        guesses.push(format!(
+            "Its {} cannot be known from its configuration. {RENDER}",
+            Vec::from_iter(uncertain).join(", ")
+        ));
     }
     if let Some(first) = left_out.first() {
-        guesses
-            .push(format!("what its template puts on line {first}, and on any like it, sets no placement or account"));
+        guesses.push(format!("Line {first} of its template, and any like it, was left out. {RENDER}"));
     }
     Ok(Config { executors, guesses })
 }

@@ -11,7 +11,16 @@ use crate::files::template::UNKNOWN;
 pub type Environment = BTreeMap<String, String>;
 
 /// Each of these keys of `[runners.kubernetes]` has a variable: its name in capitals, after `KUBERNETES_`.
-const TEXTS: [&str; 9] = [
+const TEXTS: [&str; 18] = [
+    "cpu_request",
+    "cpu_limit",
+    "memory_request",
+    "memory_limit",
+    "helper_cpu_request",
+    "helper_cpu_limit",
+    "helper_memory_request",
+    "helper_memory_limit",
+    "priority_class_name",
     "namespace",
     "service_account",
     "helper_image",
@@ -73,6 +82,9 @@ pub fn apply(environment: &Environment, entry: &mut Value) {
     if environment.get("RUNNER_EXECUTOR").is_some_and(|name| name == "kubernetes") || entry.get("kubernetes").is_some()
     {
         json_patch::merge(entry, &json!({"kubernetes": section}));
+    }
+    if let Some(executor) = environment.get("RUNNER_EXECUTOR").filter(|name| !name.is_empty()) {
+        json_patch::merge(entry, &json!({"executor": executor}));
     }
     if let Some(variable) = environment.get("RUNNER_ENV").filter(|variable| !variable.is_empty()) {
         json_patch::merge(entry, &json!({"environment": [variable]}));

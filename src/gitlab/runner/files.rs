@@ -44,7 +44,7 @@ impl Finder {
         Self { namespace: namespace.map(str::to_owned), ..Self::default() }
     }
 
-    /// Whether a file that nobody pointed at is worth parsing.
+    /// Whether a file found in a folder mentions a runner.
     pub fn may_concern(bytes: &[u8]) -> bool {
         text::decode(bytes).is_ok_and(|text| text.contains("gitlab-runner") || has_settings(&text))
     }
@@ -79,12 +79,7 @@ impl Finder {
         if path.extension().is_some_and(|it| it == "tf") || text.lines().any(|line| line.starts_with("resource \"")) {
             bail!("it is Terraform, {RENDER}, or the values as YAML");
         }
-        let flat = flatten(text, &Value::Null, Branch::First);
-        // A values file holds TOML too, but as an indented block under a key.
-        let first =
-            flat.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
-        let is_table = ["[[", "[s", "[r"].iter().any(|start| first.starts_with(start));
-        if is_table || first.split(':').next().is_some_and(|key| key.contains('=')) {
+        if is_toml(path, text) {
             let config = config::read(text, &Value::Null, &Environment::new())?;
             let likely = config.executors.iter().find_map(|executor| executor.namespace.as_deref());
             let name =
@@ -96,7 +91,8 @@ impl Finder {
             return Ok(());
         }
         // A helmfile may itself be a template.
-        let values = yaml::documents::<Value>(text).or_else(|error| yaml::documents(&flat).map_err(|_| error));
+        let flat = || flatten(text, &Value::Null, Branch::First);
+        let values = yaml::documents::<Value>(text).or_else(|error| yaml::documents(&flat()).map_err(|_| error));
         let values = values.map_err(|error| NotYaml(error.location().map_or(1, |at| at.line())))?;
         if values.iter().any(|value| value.get("kind").is_none() && value["helm"].get("chart").is_some()) {
             bail!("it is a Fleet bundle, {RENDER}, or its helm.values");
@@ -134,8 +130,10 @@ impl Finder {
         let managers = [self.in_releases(&documents), self.in_objects(&documents)];
         for (Document { path, value }, mut manager) in managers.into_iter().flatten() {
             for overlay in kustomizations.overlays_of(path, value) {
-                let command = format!("`kustomize build {}` to `--from -` or `check -`", overlay.display());
-                manager.not_read(&format!("an overlay, which was not read; pipe {command}"));
+                manager.not_read(format!(
+                    "An overlay may change it. Pipe in `kustomize build {}` instead.",
+                    overlay.display()
+                ));
                 manager.is_account_guessed = true;
             }
             self.keep(path, manager);
@@ -170,13 +168,14 @@ impl Finder {
         for document in documents {
             let object = &document.value;
             let mut look_up = |name: &'d str| {
-                let is_it = |other: &&Document| {
-                    let metadata = &other.value["metadata"];
-                    metadata["name"] == name && metadata["namespace"] == object["metadata"]["namespace"]
-                };
-                unused.retain(|other| !is_it(other));
-                let found = all_config_maps.clone().find(is_it).map(|found| found.value["data"].clone());
-                (name, found.ok_or("not among the files".to_owned()))
+                let found = find_config_map(all_config_maps.clone(), name, &object["metadata"]["namespace"]);
+                unused.retain(|other| found.is_none_or(|found| found.value != other.value));
+                (
+                    name,
+                    found
+                        .map(|found| found.value["data"].clone())
+                        .ok_or("was not found. Add it to the input".to_owned()),
+                )
             };
             if operator::is_runner(object) {
                 let config_maps = operator::config_map_names(object).map(&mut look_up).collect();
@@ -189,6 +188,27 @@ impl Finder {
         managers.extend(unused.into_iter().map(|document| (document, of_config_map(&document.value, namespace))));
         managers
     }
+}
+
+/// An object that names no namespace goes wherever it is applied, which is beside what uses it.
+fn find_config_map<'d>(all: impl Iterator<Item = &'d Document>, name: &str, namespace: &Value) -> Option<&'d Document> {
+    let namespace_of = |document: &'d Document| &document.value["metadata"]["namespace"];
+    let named = all.filter(|document| document.value["metadata"]["name"] == name);
+    let near = named.filter(|it| namespace_of(it) == namespace || namespace_of(it).is_null() || namespace.is_null());
+    near.min_by_key(|document| namespace_of(document) != namespace)
+}
+
+/// By its name, or else by a runner's table that is not a block of text under a key of some YAML.
+pub fn is_toml(path: &Path, text: &str) -> bool {
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
+        return true;
+    }
+    let is_table = |line: &str| ["[[runners", "[runners"].iter().any(|start| line.trim_start().starts_with(start));
+    let Some(table) = text.lines().position(is_table) else { return false };
+    let is_yaml_key = |line: &str| {
+        line.split(['=', '#', '[']).next().is_some_and(|start| start.contains(':') && !start.contains("{{"))
+    };
+    !text.lines().take(table).any(is_yaml_key)
 }
 
 fn has_settings(text: &str) -> bool {

@@ -1,67 +1,88 @@
-//! The pod that an executor would make next, and what could make a real one differ.
+//! A runner's next job, as it would reach admission, and what could make a real one differ.
 
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::executor::Executor;
+use super::executor::{Executor, Overwrite};
 use super::manager::Manager;
+use crate::engine::admission::BuiltIn;
 use crate::engine::decide::Nodes;
 use crate::engine::decide::scheduling::fit;
-use crate::engine::pod::{CONFINED_LABEL, Pod, Spec, gitlab};
+use crate::engine::pod::{CONFINED_LABEL, OwnedPod, Pod, Spec, gitlab};
 use crate::engine::text::{OneLine, some_of};
 
-impl Executor {
-    /// The pod of a job that overrides nothing.
-    pub fn job(&self) -> Value {
-        let name = "runner-next-project-0-concurrent-0";
-        let labels = self.labels.of_job(name, self.name.as_deref());
-        let toleration = |(pair, effect): (&String, &String)| match pair.split_once('=') {
-            Some((key, value)) => json!({"key": key, "operator": "Equal", "value": value, "effect": effect}),
-            None => json!({"key": pair, "operator": "Exists", "effect": effect}),
-        };
-        let mut spec = json!({
-            "serviceAccountName": self.account.as_deref().unwrap_or("default"),
-            "nodeSelector": self.selector,
-            "tolerations": self.tolerations.iter().map(toleration).collect::<Value>(),
-            "containers": [{"name": "build", "image": "build"}, {"name": "helper", "image": self.helper()}],
-        });
-        if self.is_privileged {
-            spec["containers"][0]["securityContext"] = json!({"privileged": true});
-        }
-        if let Some(class) = &self.runtime_class {
-            spec["runtimeClassName"] = json!(class);
-        }
-        if !self.terms.is_empty() {
-            let terms: Value = self.terms.iter().map(|term| json!({"matchExpressions": term})).collect();
-            spec["affinity"] = json!({
-                "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}},
-            });
-        }
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": spec})
-    }
+pub struct NextJob<'m> {
+    pub manager: &'m Manager,
+    pub executor: &'m Executor,
+    pub user: String,
+    pub namespace: &'m str,
+    /// As the runner sends it. It may hold a patch's secrets.
+    pub sent: Value,
+    /// With what the API server adds first.
+    pub pod: OwnedPod,
+    pub unread_runtime_class: Option<String>,
+}
 
-    /// An image whose tag says what the real helper's would. It has none where that cannot be known.
-    fn helper(&self) -> String {
-        let os = if self.is_for_windows() { "-servercore" } else { "" };
-        match (&self.helper_image, &self.default_helper_arch) {
-            (Some(image), _) => image.clone(),
-            _ if !self.is_helper_known() => "helper".into(),
-            (None, arch) => {
-                format!("helper:{}{os}", arch.as_deref().filter(|arch| *arch != "amd64").unwrap_or("x86_64"))
-            }
+/// One for each `[[runners]]` entry.
+pub fn next_jobs<'m>(managers: &'m [Manager], built_in: &BuiltIn) -> Vec<NextJob<'m>> {
+    let of_manager = |manager: &'m Manager| manager.executors.iter().map(move |it| NextJob::new(manager, it, built_in));
+    managers.iter().flat_map(of_manager).collect()
+}
+
+impl<'m> NextJob<'m> {
+    fn new(manager: &'m Manager, executor: &'m Executor, built_in: &BuiltIn) -> Self {
+        let namespace = manager.next_job_namespace(executor);
+        let sent = executor.pod();
+        let mut arrived = sent.clone();
+        built_in.apply(namespace, &mut arrived);
+        Self {
+            user: manager.user(),
+            unread_runtime_class: built_in.unread_class(&sent).map(str::to_owned),
+            // A setting of the wrong type keeps the runner itself from starting.
+            pod: OwnedPod::new(arrived).unwrap_or_default(),
+            manager,
+            executor,
+            namespace,
+            sent,
         }
     }
 
-    pub fn is_helper_known(&self) -> bool {
-        !self.unknown.contains(&"helper_image")
-            && (self.helper_image.is_some() || self.default_helper_arch.is_some() || !self.helper_follows_manager)
+    /// "ci/gitlab-runner", and the entry's name where the manager has several.
+    pub fn runner(&self) -> String {
+        let Manager { namespace, name, executors, .. } = self.manager;
+        let number = executors.element_offset(self.executor).unwrap_or(0) + 1;
+        match &self.executor.name {
+            _ if executors.len() == 1 => format!("{namespace}/{name}"),
+            Some(entry) => format!("{namespace}/{name} ({})", OneLine(entry)),
+            None => format!("{namespace}/{name} (entry {number})"),
+        }
     }
 
-    /// Says so if its jobs select an architecture that their helper cannot run on.
+    /// The pod that was sent, with nothing that could be a secret.
+    pub fn shown(&self) -> Value {
+        let spec = &self.sent["spec"];
+        let containers = spec["containers"].as_array().into_iter().flatten();
+        let containers = containers
+            .map(|it| json!({"name": it["name"], "image": it["image"], "securityContext": it["securityContext"]}));
+        let mut shown = json!({"containers": containers.collect::<Value>()});
+        for field in ["serviceAccountName", "nodeSelector", "tolerations", "affinity", "runtimeClassName"] {
+            json_patch::merge(&mut shown, &json!({field: spec[field]}));
+        }
+        let metadata = json!({"name": self.sent["metadata"]["name"], "labels": self.sent["metadata"]["labels"]});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": shown})
+    }
+
+    /// It is privileged, or would be if it had a service.
+    pub fn may_be_privileged(&self) -> bool {
+        OwnedPod::new(self.executor.with_a_service(self.pod.json().clone())).is_ok_and(|pod| pod.view().is_privileged())
+    }
+
+    /// Says so if it selects an architecture that its helper cannot run on.
     pub fn wrong_helper(&self) -> Option<String> {
-        let (selected, helper) = (self.selected_arch()?, gitlab::arch_of_image(&self.helper())?);
+        let selected = self.pod.view().spec.required_arch()?;
+        let helper = gitlab::helper_arch(self.pod.view())?;
         (!gitlab::hosts_of(&helper).contains(&selected)).then(|| {
             format!(
                 "Its jobs select {selected} nodes, but its helper image is for {helper}. Set helper_image, or \
@@ -70,11 +91,10 @@ impl Executor {
         })
     }
 
-    /// Says so if `job`, its next pod as admitted, could break out onto a node that holds a runner's token.
-    pub fn beside_managers(&self, job: Pod<'_>, managers: &[Manager], nodes: &Nodes) -> Option<String> {
-        let is_free_to_move = self.may_change_selector && job.label(CONFINED_LABEL).is_none();
-        let mut spec = job.is_privileged().then(|| job.spec.clone())?;
-        if is_free_to_move {
+    /// Says so if the job, as it was `admitted`, could break out onto a node that holds a runner's token.
+    pub fn beside_managers(&self, admitted: Pod<'_>, managers: &[Manager], nodes: &Nodes) -> Option<String> {
+        let mut spec = self.may_be_privileged().then(|| admitted.spec.clone())?;
+        if self.executor.allows(Overwrite::NodeSelector).is_some() && admitted.label(CONFINED_LABEL).is_none() {
             spec.node_selector = Default::default();
         }
         let open: BTreeSet<&str> = fit(&spec, nodes).open.iter().map(|node| &*node.name).collect();
@@ -96,26 +116,33 @@ impl Executor {
         })
     }
 
-    /// Sentences on how its real jobs may differ from `job`.
+    /// Sentences on how real jobs may differ from this one.
     pub fn caveats(&self) -> Vec<String> {
         let mut caveats = Vec::new();
         let overwrites = [
-            ("labels", self.labels.overwrite_allowed.is_some()),
-            ("node selector", self.may_change_selector),
-            ("tolerations", self.may_change_tolerations),
-            ("account", self.nameable_accounts.is_some()),
+            ("labels", Overwrite::PodLabels),
+            ("node selector", Overwrite::NodeSelector),
+            ("tolerations", Overwrite::NodeTolerations),
+            ("account", Overwrite::ServiceAccount),
         ];
-        let allowed: Vec<&str> =
-            overwrites.iter().filter(|(_, is_allowed)| *is_allowed).map(|(what, _)| *what).collect();
+        let allowed = overwrites.into_iter().filter(|(_, overwrite)| self.executor.allows(*overwrite).is_some());
+        let allowed: Vec<&str> = allowed.map(|(what, _)| what).collect();
         if !allowed.is_empty() {
-            caveats.push(format!("A job may set its own {} (*_overwrite_allowed).", allowed.join(" and ")));
+            caveats.push(format!(
+                "A job may set its own {} (*_overwrite_allowed). Allow only what jobs need.",
+                allowed.join(" and ")
+            ));
         }
-        if let Some(class) = self.runtime_class.as_ref().filter(|_| !self.is_runtime_class_read) {
-            caveats
-                .push(format!("RuntimeClass {} was not read, and may add a selector and tolerations.", OneLine(class)));
+        if let Some(class) = &self.unread_runtime_class {
+            caveats.push(format!(
+                "RuntimeClass {} was not read, and may add a selector and tolerations. Check it.",
+                OneLine(class)
+            ));
         }
-        if self.helper_follows_manager && !self.is_helper_known() {
-            caveats.push("Its helper has the architecture of whichever node the manager runs on.".into());
+        if self.executor.helper_follows_manager() && !self.executor.is_helper_known() {
+            caveats.push(
+                "Its helper has the architecture of whichever node the manager runs on. Set helper_image.".into(),
+            );
         }
         caveats
     }

@@ -11,7 +11,7 @@ use crate::engine::text::json::text;
 /// What the official chart calls a manager's account, whatever the release's name.
 pub(super) const USUAL_ACCOUNT: &str = "*gitlab-runner*";
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Manager {
     pub name: String,
     pub namespace: String,
@@ -24,6 +24,7 @@ pub struct Manager {
     /// The selector, affinity and tolerations of the manager's own pod.
     pub placement: Value,
     pub executors: Vec<Executor>,
+    /// Each says what was assumed, and what to do about it.
     pub guesses: Vec<String>,
 }
 
@@ -33,7 +34,7 @@ impl Manager {
         let home = namespace.or(likely).unwrap_or("gitlab-runner");
         let guess = namespace
             .is_none()
-            .then(|| format!("the manager runs in namespace {home}; pass --namespace if it does not"));
+            .then(|| format!("Assumed that the manager runs in namespace {home}. Pass --namespace if it does not."));
         Self {
             name: name.into(),
             namespace: home.into(),
@@ -51,18 +52,20 @@ impl Manager {
     }
 
     pub(super) fn guess_account(&mut self, account: &str, why: &str) {
-        (self.account, self.is_account_guessed) = (account.into(), true);
-        self.guesses.push(format!("the manager's account is {account}, {why}; put its exact name here"));
+        self.account = account.into();
+        self.is_account_guessed = true;
+        self.guesses.push(format!("Assumed that the manager's account is {account}, {why}. Give its exact name."));
     }
 
     /// Every pod in a namespace can use `default`, so only a file that names it makes it the manager's account.
     pub(super) fn guess_account_instead_of_default(&mut self, account: &str) {
-        self.guess_account(account, "though none is set here: default, which it would then use, is open to any pod");
+        self.guess_account(account, "since none is set and any pod can use default");
     }
 
-    pub(super) fn not_read(&mut self, what: &str) {
+    /// `note` says what could not be read, and what to do.
+    pub(super) fn not_read(&mut self, note: String) {
         self.is_partly_read = true;
-        self.guesses.push(format!("its account and its jobs are not changed by {what}"));
+        self.guesses.push(note);
     }
 
     pub(super) fn add(&mut self, config: Config) {
@@ -75,9 +78,8 @@ impl Manager {
         let selector = &pod["nodeSelector"];
         self.placement =
             json!({"nodeSelector": selector, "affinity": pod["affinity"], "tolerations": pod["tolerations"]});
-        for executor in self.executors.iter_mut().filter(|executor| executor.helper_follows_manager) {
-            let own = selector[ARCH_LABEL].as_str().map(str::to_owned);
-            executor.default_helper_arch = executor.default_helper_arch.take().or(own);
+        for executor in &mut self.executors {
+            executor.managers_arch = selector[ARCH_LABEL].as_str().map(str::to_owned);
         }
     }
 
@@ -85,12 +87,20 @@ impl Manager {
     pub fn confirm_as(&mut self, user: &str) {
         let account = user.strip_prefix(&format!("{ACCOUNT_PREFIX}{}:", self.namespace));
         if let Some(account) = account.filter(|_| self.is_account_guessed || self.account.contains('*')) {
-            (self.account, self.is_account_guessed) = (account.into(), false);
+            self.account = account.into();
+            self.is_account_guessed = false;
         }
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&Self, &Executor)> {
-        self.executors.iter().map(move |executor| (self, executor))
+    /// Takes the wildcards out of a guessed account, which would otherwise trust this job account as a manager.
+    pub fn narrow_account(&mut self, job_account: &str) {
+        let guess = format!("Assumed that the manager's account is {},", self.account);
+        self.guesses.retain(|note| !note.starts_with(&guess));
+        self.account = self.account.replace('*', "");
+        self.guesses.push(format!(
+            "Assumed that the manager's account is {}: a wildcard would also trust the jobs' {job_account}. Give the release's name.",
+            self.account
+        ));
     }
 
     pub fn user(&self) -> String {
@@ -103,6 +113,6 @@ impl Manager {
     }
 
     pub fn next_job_namespace<'a>(&'a self, executor: &'a Executor) -> &'a str {
-        if executor.has_namespace_per_job { "ci-job-0" } else { self.namespace_of(executor) }
+        if executor.has_namespace_per_job() { "ci-job-0" } else { self.namespace_of(executor) }
     }
 }

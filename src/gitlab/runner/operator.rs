@@ -33,12 +33,12 @@ pub fn describe(runner: &Value, config_maps: &ConfigMaps<'_>, namespace: Option<
         manager.add(config::read("", &Value::Null, &environment).unwrap_or_default());
     }
     if spec.get("podSpec").or(spec.get("deploymentSpec")).is_some() {
-        manager.not_read("its podSpec or deploymentSpec; run init against the cluster to include those");
+        manager.not_read("Its podSpec or deploymentSpec was not read. Run init against the cluster instead.".into());
     }
     for executor in &mut manager.executors {
         executor.namespace.get_or_insert_with(|| manager.namespace.clone());
         // The Operator picks a helper of its own.
-        if executor.helper_image.is_none() {
+        if executor.word("helper_image").is_none() {
             executor.unknown.push("helper_image");
         }
     }

@@ -1,60 +1,90 @@
-//! What changes a job's pod after the runner has made it: `pod_spec` patches, and a RuntimeClass.
+//! The `pod_spec` patches, which the runner applies last.
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::executor::{Executor, has_feature};
-use crate::engine::text::json::{items, strings, text};
+use super::executor::{Executor, Feature};
+use crate::engine::pod::{OwnedPod, outline};
+use crate::engine::text::json::{items, text};
 use crate::engine::text::yaml;
 use crate::files::template::UNKNOWN;
 
-const FEATURE: &str = "FF_USE_ADVANCED_POD_SPEC_CONFIGURATION";
-const FIELDS: [&str; 5] = ["nodeSelector", "tolerations", "affinity", "serviceAccountName", "runtimeClassName"];
-const TERMS: &str = "/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
+/// The lists of a pod's spec that a strategic patch merges, and the field that identifies an item. It replaces others.
+const MERGE_KEYS: [(&str, &str); 12] = [
+    ("containers", "name"),
+    ("initContainers", "name"),
+    ("env", "name"),
+    ("volumes", "name"),
+    ("imagePullSecrets", "name"),
+    ("schedulingGates", "name"),
+    ("resourceClaims", "name"),
+    ("volumeMounts", "mountPath"),
+    ("volumeDevices", "devicePath"),
+    ("ports", "containerPort"),
+    ("hostAliases", "ip"),
+    ("topologySpreadConstraints", "topologyKey"),
+];
 
 impl Executor {
-    pub(super) fn apply_pod_spec(&mut self, entry: &Value) {
-        for patch in items(&entry["kubernetes"]["pod_spec"]) {
-            let source = text(&patch["patch"]);
-            let spec = yaml::documents::<Value>(source).ok().and_then(|mut documents| documents.pop());
-            // A JSON patch is a list. Without the feature flag, a job's own variables decide whether a patch applies.
-            match spec.filter(|spec| spec.is_object() && has_feature(entry, FEATURE)) {
-                Some(spec) if FIELDS.iter().all(|field| !spec[field].to_string().contains(UNKNOWN)) => {
-                    self.merge(&spec)
-                }
-                _ if source.is_empty() || FIELDS.iter().any(|field| source.contains(field)) => {
-                    self.unknown.push("pod_spec")
-                }
-                _ => {}
-            }
-        }
+    /// With each patch that can be known.
+    pub(super) fn patched_spec(&self) -> Value {
+        let patches = items(&self.section["pod_spec"]).filter(|_| self.has(Feature::PodSpec));
+        patches.fold(self.spec(), |spec, patch| applied(&spec, patch).unwrap_or(spec))
     }
 
-    fn merge(&mut self, spec: &Value) {
-        // A patch replaces these lists whole.
-        if spec["tolerations"].is_array() {
-            self.tolerations.clear();
-        }
-        if let Some(terms) = spec.pointer(TERMS) {
-            self.terms = items(terms).map(|term| items(&term["matchExpressions"]).cloned().collect()).collect();
-        }
-        self.add_scheduling(spec);
-        self.account = spec["serviceAccountName"].as_str().map(str::to_owned).or(self.account.take());
-        self.runtime_class = spec["runtimeClassName"].as_str().map(str::to_owned).or(self.runtime_class.take());
-        self.is_privileged |= ["hostNetwork", "hostPID", "hostIPC"].iter().any(|field| spec[field] == true)
-            || items(&spec["volumes"]).any(|volume| volume.get("hostPath").is_some())
-            || items(&spec["containers"]).any(|container| container["securityContext"]["privileged"] == true);
-    }
-
-    /// `scheduling` holds a `nodeSelector` and `tolerations`, as a pod's spec and a RuntimeClass do.
-    pub(super) fn add_scheduling(&mut self, scheduling: &Value) {
-        self.selector.extend(strings(&scheduling["nodeSelector"]));
-        self.tolerations.extend(items(&scheduling["tolerations"]).map(toleration));
+    /// Without the feature flag, a job's own variables decide whether the patches apply.
+    pub(super) fn are_patches_known(&self) -> bool {
+        let patched = items(&self.section["pod_spec"]).try_fold(self.spec(), |spec, patch| applied(&spec, patch));
+        patched.is_some_and(|spec| self.has(Feature::PodSpec) || decisive(&spec) == decisive(&self.spec()))
     }
 }
 
-/// A Kubernetes toleration as a key and a value of `node_tolerations`.
-pub fn toleration(each: &Value) -> (String, String) {
-    let key = text(&each["key"]);
-    let pair = if each["operator"] == "Exists" { key.to_owned() } else { format!("{key}={}", text(&each["value"])) };
-    (pair, text(&each["effect"]).to_owned())
+/// `None` for a patch that is in another file, that does not apply, or that puts a placeholder where it matters.
+fn applied(spec: &Value, patch: &Value) -> Option<Value> {
+    let change: Value = yaml::documents(text(&patch["patch"])).ok()?.pop()?;
+    let mut spec = spec.clone();
+    match text(&patch["patch_type"]) {
+        "json" => json_patch::patch(&mut spec, &json_patch::Patch::deserialize(&change).ok()?).ok()?,
+        "merge" => json_patch::merge(&mut spec, &change),
+        _ if has_directive(&change) => return None,
+        _ => merge_strategically(&mut spec, &change),
+    }
+    decisive(&spec).is_some_and(|parts| !parts.to_string().contains(UNKNOWN)).then_some(spec)
+}
+
+/// k8s-openapi's `DeepMerge` follows server-side apply, which replaces a node selector where a patch merges it.
+fn merge_strategically(target: &mut Value, change: &Value) {
+    let Some(changes) = change.as_object() else { return *target = change.clone() };
+    if !target.is_object() {
+        *target = json!({});
+    }
+    for (field, change) in changes {
+        let merge_key = MERGE_KEYS.iter().find(|(list, _)| list == field).map(|(_, key)| *key);
+        match (&mut target[field], merge_key) {
+            (_, _) if change.is_null() => json_patch::merge(target, &json!({field: null})),
+            (Value::Array(list), Some(key)) => items(change).for_each(|item| merge_item(list, key, item)),
+            (value, _) => merge_strategically(value, change),
+        }
+    }
+}
+
+fn merge_item(list: &mut Vec<Value>, key: &str, change: &Value) {
+    match list.iter_mut().find(|item| item[key] == change[key]) {
+        Some(item) => merge_strategically(item, change),
+        None => list.push(change.clone()),
+    }
+}
+
+/// Such as `$patch: delete`.
+fn has_directive(change: &Value) -> bool {
+    match change {
+        Value::Object(fields) => fields.iter().any(|(key, value)| key.starts_with('$') || has_directive(value)),
+        list => items(list).any(has_directive),
+    }
+}
+
+/// All that the engine reads of a spec, and what the API server reads before it.
+fn decisive(spec: &Value) -> Option<Value> {
+    let pod = OwnedPod::new(json!({"spec": spec})).ok()?;
+    Some(json!([outline(pod.view()), spec["runtimeClassName"]]))
 }

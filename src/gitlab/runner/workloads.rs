@@ -4,8 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::ConfigMap;
-use k8s_openapi::api::node::v1::RuntimeClass;
-use kube::Api;
 use serde_json::{Value, json};
 
 use super::config;
@@ -16,7 +14,7 @@ use crate::cluster::{ApiError, Cluster};
 use crate::engine::policy::is_account_name;
 use crate::engine::text::json::{items, text};
 
-/// The `data` of each ConfigMap by its name, or why it could not be read.
+/// The `data` of each ConfigMap by its name, or else the rest of a sentence that starts with it.
 pub(super) type ConfigMaps<'n> = BTreeMap<&'n str, Result<Value, String>>;
 
 pub async fn find(cluster: &Cluster) -> anyhow::Result<Vec<Manager>> {
@@ -32,18 +30,10 @@ pub async fn find(cluster: &Cluster) -> anyhow::Result<Vec<Manager>> {
         let mut found = ConfigMaps::new();
         for name in config_map_names(workload) {
             let config_map = cluster.within::<ConfigMap>(text(&workload["metadata"]["namespace"])).get(name).await;
-            found.insert(name, config_map.map(|it| json!(it.data)).map_err(|error| ApiError::from(error).to_string()));
+            let why_not = |error| format!("could not be read ({}). Check that, and your rights", ApiError::from(error));
+            found.insert(name, config_map.map(|it| json!(it.data)).map_err(why_not));
         }
-        let mut manager = describe(workload, &found, None);
-        for executor in &mut manager.executors {
-            let Some(name) = &executor.runtime_class else { continue };
-            // One that cannot be read stays among the executor's caveats.
-            if let Ok(class) = Api::<RuntimeClass>::all(cluster.client.clone()).get(name).await {
-                executor.add_scheduling(&json!(class.scheduling));
-                executor.is_runtime_class_read = true;
-            }
-        }
-        managers.push(manager);
+        managers.push(describe(workload, &found, None));
     }
     Ok(managers)
 }
@@ -93,7 +83,9 @@ pub(super) fn describe(workload: &Value, config_maps: &ConfigMaps<'_>, namespace
         manager.add(only_variables);
     }
     if manager.executors.is_empty() {
-        manager.not_read("its config.toml, which is in none of its ConfigMaps");
+        manager.not_read(
+            "Its config.toml is in none of its ConfigMaps. Give that file to `init --from` or `check`.".into(),
+        );
         manager.executors.push(Executor::default());
     }
     manager.runs_on(pod);
@@ -111,7 +103,9 @@ fn environment_of(pod: &Value, config_maps: &ConfigMaps<'_>, manager: &mut Manag
                 let prefix = text(&source["prefix"]);
                 environment.extend(environment::entries(data).map(|(name, value)| (format!("{prefix}{name}"), value)));
             } else if let Some(secret) = source["secretRef"]["name"].as_str() {
-                manager.guesses.push(format!("Secret {secret}, which is never read, sets no KUBERNETES_* variable"));
+                manager.guesses.push(format!(
+                    "Assumed that Secret {secret}, which is never read, sets no KUBERNETES_* variable. Check that."
+                ));
             }
         }
         environment.extend(environment::variables(&container["env"], &manager.namespace));
@@ -124,7 +118,7 @@ pub(super) fn read_config_maps(config_maps: &ConfigMaps<'_>, environment: &Envir
         let data = match data {
             Ok(data) => data,
             Err(why) => {
-                manager.not_read(&format!("ConfigMap {name} ({why})"));
+                manager.not_read(format!("ConfigMap {name} {why}."));
                 continue;
             }
         };
@@ -138,7 +132,7 @@ pub(super) fn read_config_maps(config_maps: &ConfigMaps<'_>, environment: &Envir
                     }
                     manager.add(config);
                 }
-                Err(error) => manager.not_read(&format!("{key} in ConfigMap {name} ({error})")),
+                Err(error) => manager.not_read(format!("In {key} of ConfigMap {name}, {error}. Mend it.")),
             }
         }
     }

@@ -8,5 +8,5 @@ mod stored;
 
 pub use format::{Batch, HEARTBEAT_SECONDS, KEY, Ledger, Line, Operation, Tally, Unreadable};
 pub use recorder::Recorder;
-pub use sample::{JOBS, Sample, outline, workload};
+pub use sample::{JOBS, Sample, workload};
 pub use stored::read;

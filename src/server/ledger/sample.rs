@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
-use crate::engine::pod::{Pod, Requirement, Spec, Term, Toleration, gitlab};
-use crate::engine::rules::Edit;
+use crate::engine::pod::{Pod, Spec, outline};
 use crate::engine::rules::users::controller_of;
 use crate::engine::text::clip;
 
@@ -80,51 +79,4 @@ impl Sample {
     pub fn placement(&self) -> &str {
         self.spec.get()
     }
-}
-
-/// A pod with only what the engine reads of it.
-pub fn outline(pod: Pod<'_>) -> Value {
-    let labels: Value = pod.metadata.iter().flat_map(|metadata| metadata.labels.iter()).take(MAX_PARTS).collect();
-    let owners: Value = pod.owners().iter().take(4).map(|owner| json!({"kind": &*owner.kind})).collect();
-    json!({"metadata": {"name": pod.name(), "labels": labels, "ownerReferences": owners}, "spec": placement(pod)})
-}
-
-fn placement(pod: Pod<'_>) -> Value {
-    let spec = pod.spec;
-    let toleration = |each: &Toleration<'_>| {
-        let (key, operator, value, effect) = (&*each.key, &*each.operator, &*each.value, &*each.effect);
-        json!({"key": key, "operator": operator, "value": value, "effect": effect})
-    };
-    // Every pod has some of these, and no pool can.
-    let tolerations = spec.tolerations.iter().filter(|each| !each.key.starts_with("node.kubernetes.io/"));
-    let helper = format!("helper:{}-{}", gitlab::helper_arch(pod).unwrap_or("any"), gitlab::helper_os(pod));
-    let mut kept = json!({
-        "serviceAccountName": spec.account(),
-        "nodeSelector": spec.node_selector.iter().collect::<Value>(),
-        "tolerations": tolerations.map(toleration).collect::<Value>(),
-        "containers": [{"name": "helper", "image": helper}],
-    });
-    if !spec.node_name.is_empty() {
-        kept["nodeName"] = json!(&*spec.node_name);
-    }
-    if spec.claims().next().is_some() {
-        kept["volumes"] = spec.claims().map(|name| json!({"persistentVolumeClaim": {"claimName": name}})).collect();
-    }
-    if pod.is_privileged() {
-        kept["containers"][0]["securityContext"] = json!({"privileged": true});
-    }
-    spec.os.iter().for_each(|os| kept["os"] = json!({"name": &*os.name}));
-    if let Some(terms) = spec.required_terms() {
-        let terms = json!({"nodeSelectorTerms": terms.iter().map(term).collect::<Value>()});
-        kept["affinity"] = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
-    }
-    kept
-}
-
-fn term(term: &Term<'_>) -> Value {
-    let one = |each: &Requirement<'_>| {
-        Edit::requirement(&each.key, &each.operator, &Vec::from_iter(each.values.iter().map(|it| &**it)))
-    };
-    let list = |requirements: &[Requirement<'_>]| requirements.iter().map(one).collect::<Value>();
-    json!({"matchExpressions": list(&term.match_expressions), "matchFields": list(&term.match_fields)})
 }

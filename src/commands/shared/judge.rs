@@ -4,13 +4,16 @@ use anyhow::bail;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::request::FileRequest;
+use super::diff::diff;
+use super::request::{FileRequest, creation, user_info};
 use crate::engine::admission::{self, Outcome, Request, Route};
 use crate::engine::decide::{Engine, Snapshot};
 use crate::engine::pod::HOSTNAME_LABEL;
-use crate::engine::rules::{Action, Edit, Reason, TermTest};
+use crate::engine::policy::Pool;
+use crate::engine::rules::{Action, Edit, Reason, Requester, Subject, TermTest};
 use crate::engine::text::OneLine;
 use crate::engine::text::json::text;
+use crate::gitlab::runner::NextJob;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::AsRefStr)]
 #[strum(serialize_all = "lowercase")]
@@ -47,6 +50,19 @@ pub struct Judgement {
     pub object: Value,
 }
 
+/// Judges `pod` as a job of that runner. Also returns the pool that injects the runner's jobs.
+pub fn judge_job<'p>(
+    snapshot: &'p Snapshot,
+    job: &NextJob<'_>,
+    pod: &Value,
+) -> anyhow::Result<(Judgement, Option<&'p Pool>)> {
+    let requester = Requester { user: &job.user, groups: &[], namespace: job.namespace };
+    let injector = snapshot.rules.injector(&Subject::new(requester, job.pod.view()));
+    let request = creation(user_info(&job.user, &[]), job.namespace, pod);
+    let judgement = judge(snapshot, "", FileRequest { kind: "Runner".into(), request, unknowns: Vec::new() })?;
+    Ok((judgement, injector.map(|(pool, _)| pool)))
+}
+
 pub fn judge(snapshot: &Snapshot, source: &str, asked: FileRequest) -> anyhow::Result<Judgement> {
     let mut review = json!({"request": asked.request});
     let before = review["request"]["object"].clone();
@@ -57,6 +73,11 @@ pub fn judge(snapshot: &Snapshot, source: &str, asked: FileRequest) -> anyhow::R
         unknowns: asked.unknowns,
         ..Judgement::default()
     };
+    if snapshot.rules.policy.exempt.is_excluded(&judgement.namespace) {
+        judgement.name = text(&before["metadata"]["name"]).to_owned();
+        judgement.reasons.push("pods in this namespace are never sent to the webhook".to_owned());
+        return Ok(Judgement { object: before, ..judgement });
+    }
     for route in [Route::Mutate, Route::Validate] {
         let body = serde_json::to_vec(&review)?;
         let request = admission::parse(&body)?;
@@ -134,25 +155,4 @@ fn about_nodes(snapshot: &Snapshot, request: &Request<'_>) -> Option<String> {
     let tolerated =
         snapshot.rules.policy.pools.iter().find(|pool| pool.taints.iter().any(|taint| spec.tolerates(taint)))?;
     Some(format!("which labels the nodes of pool \"{}\" have", tolerated.name))
-}
-
-/// Only the fields that can change are shown, which also keeps a job's variables out of it.
-fn diff(before: &Value, after: &Value) -> anyhow::Result<String> {
-    if before == after {
-        return Ok(String::new());
-    }
-    let changed = |section: &str, pod: &Value| -> Value {
-        let fields = pod[section].as_object().into_iter().flatten();
-        let kept = fields.filter(|(field, value)| before[section][field] != after[section][field] && !value.is_null());
-        kept.map(|(field, value)| (field.clone(), value.clone())).collect()
-    };
-    let as_yaml = |pod: &Value| {
-        let sections = ["metadata", "spec"].into_iter().filter(|section| before[section] != after[section]);
-        let yaml =
-            serde_saphyr::to_string(&sections.map(|section| (section, changed(section, pod))).collect::<Value>());
-        yaml.map(|yaml| yaml.replace(": {}\n", ":\n"))
-    };
-    let (before, after) = (as_yaml(before)?, as_yaml(after)?);
-    let lines = similar::TextDiff::from_lines(&before, &after);
-    Ok(lines.iter_all_changes().map(|change| format!("{} {}", change.tag(), change.value())).collect())
 }
