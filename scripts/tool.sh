@@ -22,6 +22,7 @@ case $name in
   etcd) package=etcd=3.4.16 ;;
   helm) package=kubernetes-helm=4.2.0 ;;
   shellcheck) package=shellcheck=0.11.0 ;;
+  prometheus | promtool) package=debian-$name ;;
   *) package=${2:?no pinned package for $name: name one} ;;
 esac
 
@@ -59,6 +60,20 @@ exec 9>"$tools/lock"
 flock 9
 [[ ! -e $prefix/installed ]] || use_if_present "$prefix/bin/$name"
 use_if_present "$downloads/$name"
+
+# Unpacked, because installing it would start a Prometheus. Older releases have promtool in the same package.
+if [[ $package == debian-* ]]; then
+  use_if_present "$prefix/usr/bin/$name"
+  echo "Unpacking Debian's $name" >&2
+  mkdir -p "$prefix"
+  cd "$prefix"
+  apt-get update -qq >&2
+  apt-get download -qq -o APT::Sandbox::User=root "$name" 2>/dev/null ||
+    apt-get download -qq -o APT::Sandbox::User=root prometheus >&2
+  dpkg --extract ./*.deb .
+  use_if_present "$prefix/usr/bin/$name"
+  fail "Debian's package held no $name"
+fi
 
 for conda in micromamba mamba conda; do
   command -v "$conda" >/dev/null || continue

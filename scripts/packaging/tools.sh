@@ -12,6 +12,7 @@ link_tool() {
 }
 link_tool helm
 link_tool shellcheck
+link_tool promtool
 link_tool actionlint actionlint=1.7.12
 link_tool helmfile helmfile=1.5.2
 link_tool kustomize kustomize=5.8.1
@@ -43,18 +44,6 @@ install_once packaging-node from_npm @grafana/lezer-logql@0.4.2 oxlint@1.14.0 \
   @kubernetes-models/{argo-cd@4.0.0,cert-manager@6.0.0,prometheus-operator@6.0.0}
 ln -s "$tools/packaging-node/node_modules" "$scratch"
 cp scripts/packaging/*.mjs "$scratch"
-
-# Unpacked, because installing it would start a Prometheus. Newer releases package promtool apart.
-from_debian() {
-  apt-get update -qq
-  if apt-cache show promtool 2>/dev/null | grep -q '^Package:'; then set -- promtool; fi
-  apt-get download -qq -o APT::Sandbox::User=root "$@"
-  dpkg --extract ./*.deb .
-}
-if ! command -v promtool >/dev/null; then
-  install_once packaging-prometheus from_debian prometheus
-  ln -s "$tools/packaging-prometheus/usr/bin/promtool" "$scratch/bin"
-fi
 
 PATH=$scratch/bin:$PATH
 

@@ -38,7 +38,14 @@ impl Facts for Nodes {
             let effect = Effect::parse(&taint.effect).ok()?;
             Some(Taint { key: taint.key.clone(), value: taint.value.clone().unwrap_or_default(), effect })
         });
-        let node = Node::new(&object.name_any(), object.labels(), taints.collect());
+        let mut taints: Vec<Taint> = taints.collect();
+        // The scheduler acts on a cordon at once, before a controller has made a taint of it.
+        let cordon = Taint { key: Node::CORDON.into(), value: String::new(), effect: Effect::NoSchedule };
+        if object.spec.unschedulable && !taints.contains(&cordon) {
+            taints.push(cordon);
+        }
+        let mut node = Node::new(&object.name_any(), object.labels(), taints.into());
+        node.allocatable = object.status.allocatable.clone();
         let changed = this.named(&node.name) != Some(&node);
         if changed {
             Arc::make_mut(this).insert(node);

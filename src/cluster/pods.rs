@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use k8s_openapi::api::core::v1 as core;
 use kube::Resource;
-use kube::api::{GetParams, ListParams};
+use kube::api::{GetParams, ListParams, PostParams};
 use kube::core::Request;
 
 use super::client::Cluster;
@@ -18,6 +18,17 @@ impl Cluster {
         ensure!(is_namespace(&namespace) && is_account_name(&name), "that is not the name of a pod");
         let request = Request::new(core::Pod::url_path(&(), Some(&namespace))).get(&name, &GetParams::default())?;
         Ok(self.client.request_text(request).await.map_err(ApiError::from)?)
+    }
+
+    /// Has the API server judge the pod in a dry run, as this user or as ourselves.
+    pub async fn try_pod(&self, user: Option<&str>, namespace: &str, pod: &serde_json::Value) -> Result<(), ApiError> {
+        let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+        let request = Request::new(core::Pod::url_path(&(), Some(namespace))).create(&dry_run, pod.to_string().into());
+        let mut request = request.map_err(kube::Error::BuildRequest)?;
+        if let Some(user) = user.and_then(|user| user.parse().ok()) {
+            request.headers_mut().insert("impersonate-user", user);
+        }
+        Ok(self.client.request_text(request).await.map(drop)?)
     }
 
     /// Visits every such pod while holding one page.

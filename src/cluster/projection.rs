@@ -10,11 +10,13 @@ use kube::api::{ApiResource, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use serde::Deserialize;
 
+use crate::engine::pod::resources::Resources;
+
 /// No field that it skips, such as deeply nested `managedFields` on someone's account, can break a list.
 /// `Part` is what is read of the spec and of the status.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "Part: Default + Deserialize<'de>")]
-pub struct Projection<Part = Taints> {
+pub struct Projection<Part = NodePart> {
     #[serde(with = "Metadata")]
     pub metadata: ObjectMeta,
     pub spec: Part,
@@ -25,8 +27,10 @@ pub struct Projection<Part = Taints> {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Taints {
+pub struct NodePart {
     pub taints: Vec<core::Taint>,
+    pub unschedulable: bool,
+    pub allocatable: Resources,
 }
 
 #[derive(Default, Deserialize)]
@@ -37,20 +41,30 @@ struct Metadata {
     resource_version: Option<String>,
     uid: Option<String>,
     creation_timestamp: Option<Time>,
+    deletion_timestamp: Option<Time>,
     labels: Option<BTreeMap<String, String>>,
     annotations: Option<BTreeMap<String, String>>,
 }
 
 impl Metadata {
     fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
-        let Self { name, namespace, resource_version, uid, creation_timestamp, labels, annotations } =
-            Deserialize::deserialize(deserializer)?;
+        let Self {
+            name,
+            namespace,
+            resource_version,
+            uid,
+            creation_timestamp,
+            deletion_timestamp,
+            labels,
+            annotations,
+        } = Deserialize::deserialize(deserializer)?;
         Ok(ObjectMeta {
             name,
             namespace,
             resource_version,
             uid,
             creation_timestamp,
+            deletion_timestamp,
             labels,
             annotations,
             ..ObjectMeta::default()

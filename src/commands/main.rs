@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::shared::options::InstallationArgs;
 use super::shared::output::{self, Exit};
-use super::{certs, check, doctor, explain, export, init, report, scan, serve, suspend};
+use super::{certs, check, doctor, explain, export, init, report, scan, serve, status, suspend};
 use crate::engine::policy;
 
 /// Puts CI job pods on their nodes, and keeps other pods off them
@@ -32,6 +32,8 @@ enum Command {
     Report(report::Args),
     /// Examine the installation, and say how to fix what is wrong
     Doctor(doctor::Args),
+    /// Show each pool's queue, why its jobs wait, and the pods that no runner owns
+    Status(status::Args),
     /// Say why a job failed or waits, from its pod, its URL or its log
     Explain(explain::Args),
     /// Stop rejecting, or stop everything, within seconds and without deleting anything
@@ -69,6 +71,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Scan(args) => block_on(scan::run(args)),
         Command::Report(args) => block_on(report::run(args)),
         Command::Doctor(args) => block_on(doctor::run(args)),
+        Command::Status(args) => block_on(status::run(args)),
         Command::Explain(args) => block_on(explain::run(args)),
         Command::Suspend(args) => block_on(suspend::run(args.locator, Some(args.what))),
         Command::Resume(locator) => block_on(suspend::run(locator, None)),

@@ -11,6 +11,7 @@ mod report;
 mod scan;
 mod serve;
 mod shared;
+mod status;
 mod suspend;
 
 pub use main::main;

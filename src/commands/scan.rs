@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::Context;
 
 use super::shared::options::Target;
-use super::shared::output::{BAD, Exit, GOOD, Output, painted};
+use super::shared::output::{BAD, Exit, GOOD, Output, painted, table};
 use crate::cluster::scan::{Report, scan};
 use crate::cluster::{facts, installed};
 use crate::engine::decide::KnownAccounts;
@@ -47,11 +47,8 @@ fn as_text(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         [each.kind.as_ref(), &each.namespace, &each.name, node, &each.pool, each.mode.as_ref()]
     });
     let rows = [["FINDING", "NAMESPACE", "POD", "NODE", "POOL", "MODE"]].into_iter().chain(rows);
-    let widths =
-        rows.clone().fold([0; 6], |widths, row| std::array::from_fn(|column| widths[column].max(row[column].len())));
-    for row in rows.filter(|_| !notable.is_empty()) {
-        let line: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}   ")).collect();
-        writeln!(out, "{}", line.trim_end())?;
+    if !notable.is_empty() {
+        table(out, "", rows.collect())?;
     }
     if !expected.is_empty() {
         let verb = if expected.len() == 1 { "was" } else { "were" };

@@ -14,3 +14,5 @@ pub mod decide;
 pub mod native;
 
 pub mod admission;
+
+pub mod waiting;

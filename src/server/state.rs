@@ -53,7 +53,7 @@ impl State {
 
     /// Renders the metrics, with the age of each kind of fact as of now.
     pub fn metrics(&self) -> Result<String, std::fmt::Error> {
-        self.telemetry.metrics.encode(&self.confirmed.borrow())
+        self.telemetry.metrics.encode(&self.snapshot().rules.policy, &self.confirmed.borrow())
     }
 
     pub fn certificate(&self) -> Option<Pair> {

@@ -26,6 +26,11 @@ pub fn add_runner_without_rights(cluster: &Cluster, namespace: &str, toml: &str)
     let manager = workload("Deployment", "gitlab-runner", &pod)
         .with(json!({"metadata": {"labels": {"chart": "gitlab-runner-0.74.1"}}}));
     cluster.api.send("POST", &format!("/apis/apps/v1/namespaces/{namespace}/deployments"), &manager).ok();
+    let ready = json!({"status": {"replicas": 1, "readyReplicas": 1}});
+    cluster
+        .api
+        .send("PATCH", &format!("/apis/apps/v1/namespaces/{namespace}/deployments/gitlab-runner/status"), &ready)
+        .ok();
 }
 
 pub fn set_installed_policy(cluster: &Cluster, policy: &str) {

@@ -114,7 +114,9 @@ fn faults_of_the_cluster() {
     let failed_job = |index: u32, node: &str, state: Value| {
         let name = format!("runner-a-project-1-concurrent-{index}-x");
         cluster.api.create_pod("gitlab-runner", &job().named(&name).with_spec(json!({"nodeName": node}))).ok();
-        let status = json!({"status": {"initContainerStatuses": [{"name": "init-permissions", "state": state}]}});
+        let phase = if state["terminated"].is_object() { "Failed" } else { "Pending" };
+        let containers = json!([{"name": "init-permissions", "state": state}]);
+        let status = json!({"status": {"phase": phase, "initContainerStatuses": containers}});
         cluster.api.send("PATCH", &format!("/api/v1/namespaces/gitlab-runner/pods/{name}/status"), &status).ok();
     };
     let unpigz = "failed to register layer: fork/exec /usr/bin/unpigz: no such file or directory";
@@ -142,14 +144,15 @@ fn faults_of_the_cluster() {
             "lack its taint: no-taint",
             "- {namespace: gpu-runner, serviceAccount: gitlab-runner, jobNamespaces: [\"apps\"]}",
             "pods.example.com fails closed on pods, and its Service apps/gone has no ready endpoint",
-            "FAIL    failed jobs: 2 jobs failed on node general-amd64 (",
+            "FAIL    failed jobs: 1 job waiting. The node cannot unpack images",
+            "FAIL    failed jobs: 1 job failed (gitlab-runner/runner-a-project-1-concurrent-9-x, on general-amd64)",
             "Install pigz on the node",
-            "FAIL    failed jobs: 1 job failed on node general-arm64 (",
+            "FAIL    failed jobs: 1 job failed (gitlab-runner/runner-a-project-1-concurrent-1-x, on general-arm64)",
             "is for another architecture than the node (exec format error)",
-            "advice  failed jobs: 1 job failed on node ci-1 (gitlab-runner/runner-a-project-1-concurrent-2-x) for other",
+            "advice  failed jobs: 1 job failed (gitlab-runner/runner-a-project-1-concurrent-2-x, on ci-1): The pod does not",
         ],
     );
-    assert!(!ran.stdout.contains("node ci-2") && !ran.stdout.contains("do-not-print-me"), "{ran:?}");
+    assert!(!ran.stdout.contains("on ci-2") && !ran.stdout.contains("do-not-print-me"), "{ran:?}");
 
     cluster
         .api
@@ -175,7 +178,7 @@ fn faults_of_the_cluster() {
         .api
         .send("PATCH", "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/leftover", &hung)
         .ok();
-    let line = "FAIL    other webhooks: pods.example.com: An admission webhook did not answer in time";
+    let line = "FAIL    other webhooks: The admission webhook pods.example.com did not answer in time";
     eventually(line, || cluster.runner_gate(&["doctor"]).stdout.contains(line));
 }
 
@@ -197,12 +200,15 @@ fn it_tries_each_runners_next_job() {
         policy(json!({})),
         &[
             "FAIL    rights: account gitlab-runner/gitlab-runner of runner gitlab-runner cannot create pods",
-            "would run as ci-job on one of 1 node, if it has room: group-1",
+            "would fail: its manager lacks rights",
             "advice  runners: the jobs of runner gitlab-runner/gitlab-runner may name the manager's own account",
             "Add the label dedicated=gitlab-runner to the template of their node group",
         ],
     );
-    assert!(!said.contains("kubectl label"), "{said}");
+    assert!(!said.contains("kubectl label") && !said.contains("would run"), "{said}");
+    let manager = json!({"kind": "ServiceAccount", "namespace": "gitlab-runner", "name": "gitlab-runner"});
+    cluster.bind_role("cluster-admin", manager);
+    eventually("the rights", || under(policy(json!({})), &[]).contains("would run as ci-job on one of 1 node"));
     let projects = json!([{"id": 7, "serviceAccount": "deployer"}]);
     under(policy(json!({"jobs": {"projects": projects}})), &["FAIL    runners: the jobs", "voids jobs.projects"]);
     assert!(!under(policy(json!({"jobs": {"allowedAccounts": []}})), &[]).contains("manager's own"));
@@ -217,7 +223,9 @@ fn it_tries_each_runners_next_job() {
     assert!(!is_reported());
     cluster.etcd.store_copies(&waiting.with(json!({"metadata": {"creationTimestamp": "2020-01-01T00:00:00Z"}})), 1);
     eventually("the old job", is_reported);
-    cluster.runner_gate(&["doctor"]).expect(1, &["1 job has been Pending", "node selector zone=z rules out 2 nodes"]);
+    cluster
+        .runner_gate(&["doctor"])
+        .expect(1, &["Pending for over a minute: 2 jobs waiting, because no node has zone=z"]);
 
     drop(server);
     cluster.runner_gate(&["doctor"]).expect(1, &["FAIL    runners: without the webhook", "land on general-arm64"]);
@@ -230,10 +238,13 @@ fn it_asks_for_the_rights_without_which_jobs_fail() {
     let least =
         ["create pods", "get pods", "create pods/attach", "create pods/exec", "create secrets", "update secrets"];
     let with_account = "service_account = \"ci-job\"\n";
+    let checking = format!("{with_account}resource_availability_check_max_attempts = 5\n");
     for (namespace, setting, lacking, line) in [
-        ("apps", "", "", "advice  rights: account apps/gitlab-runner of runner gitlab-runner cannot delete pods"),
+        ("apps", "", "", "account apps/gitlab-runner of runner gitlab-runner cannot delete pods"),
         ("jenkins", "", "create pods/attach", "cannot create pods/attach in jenkins, so every job fails"),
-        ("monitoring", with_account, "", "cannot get serviceaccounts in monitoring, so every job fails"),
+        ("monitoring", &checking, "", "cannot get serviceaccounts in monitoring, so every job fails"),
+        ("gpu-runner", with_account, "", "account gpu-runner/gitlab-runner of runner gitlab-runner cannot delete pods"),
+        ("arc-runners", "pod_disruption_budget = true", "", "cannot create poddisruptionbudgets.policy in arc-runners"),
     ] {
         add_runner_without_rights(&cluster, namespace, &format!("[[runners]]\n[runners.kubernetes]\n{setting}"));
         let rights = least.iter().filter(|right| **right != lacking).map(|right| right.split_once(' ').unwrap());
@@ -244,6 +255,47 @@ fn it_asks_for_the_rights_without_which_jobs_fail() {
         cluster.api.send("POST", "/apis/rbac.authorization.k8s.io/v1/clusterroles", &role).ok();
         cluster
             .bind_role(namespace, json!({"kind": "ServiceAccount", "namespace": namespace, "name": "gitlab-runner"}));
-        eventually(line, || cluster.runner_gate(&["doctor"]).stdout.contains(line));
+        eventually(line, || cluster.runner_gate(&["doctor", "-o=json"]).stdout.contains(line));
     }
+}
+
+#[test]
+fn it_says_that_the_next_job_would_run_only_if_it_would() {
+    let mut cluster = shared::cluster();
+    let _server = Server::start(&cluster, &shipped_policy(), &[]);
+    add_runner(&cluster, "gitlab-runner", "[[runners]]\n[runners.kubernetes]\nprivileged = true\n");
+    let foresees = |cluster: &Cluster, words: &str| {
+        eventually(words, || {
+            let said = cluster.runner_gate(&["doctor"]).stdout;
+            said.contains(words) && said.contains("would run") == words.contains("would run")
+        });
+    };
+    foresees(&cluster, "would run");
+    cluster.kubectl_ok(&["label", "namespace", "gitlab-runner", "pod-security.kubernetes.io/enforce=baseline"]);
+    foresees(&cluster, "would be refused: violates PodSecurity");
+    cluster.kubectl_ok(&["label", "namespace", "gitlab-runner", "pod-security.kubernetes.io/enforce-"]);
+
+    cluster.kubectl_ok(&["-n=gitlab-runner", "create", "quota", "full", "--hard=pods=0"]);
+    let full = json!({"status": {"hard": {"pods": "0"}, "used": {"pods": "0"}}});
+    cluster.api.send("PATCH", "/api/v1/namespaces/gitlab-runner/resourcequotas/full/status", &full).ok();
+    foresees(&cluster, "would be refused: exceeded quota");
+
+    // No kubelet starts the manager's pod.
+    cluster.start_controllers();
+    foresees(&cluster, "its manager has 0 of 1 replicas ready");
+    cluster.kubectl_ok(&["-n=gitlab-runner", "scale", "deployment/gitlab-runner", "--replicas=0"]);
+    foresees(&cluster, "its manager is scaled to 0 replicas");
+}
+
+#[test]
+fn what_repeats_is_grouped() {
+    let cluster = shared::cluster();
+    for team in (0..50).map(|number| format!("team-{number}")) {
+        cluster.add_account(&account(&team, "default"));
+        add_runner_without_rights(&cluster, &team, "[[runners]]\n[runners.kubernetes]\nprivileged = true\n");
+    }
+    let said = cluster.runner_gate(&["doctor"]).expect(1, &["and 47 more like these, for team-"]).stdout;
+    assert!(said.len() < 15_000, "{said}");
+    let checks = cluster.runner_gate(&["doctor", "-o=json"]).json()["checks"].take();
+    assert_eq!(checks.as_array().unwrap().iter().filter(|line| line["check"] == "rights").count(), 50);
 }

@@ -15,10 +15,7 @@ fn a_waiting_job_is_explained_by_its_pod_its_url_and_then_its_events() {
         cluster.node_of("gitlab-runner", name)
     };
     assert_eq!(create(JOB_NAME, job().with_spec(json!({"nodeSelector": {"zone": "z"}}))), None);
-    let obstacles = [
-        "node selector zone=z (the pod's own) rules out 2 nodes",
-        "the untolerated taint dedicated=gitlab-runner:NoExecute rules out 1 node: ci-1",
-    ];
+    let obstacles = ["no node has zone=z, which the job or its runner asks for"];
     for args in [&["explain", JOB_NAME][..], &["explain", "-n=gitlab-runner", JOB_NAME], &["explain", JOB_URL]] {
         assert!(!cluster.runner_gate(args).expect(1, &obstacles).stdout.contains(JOB_SECRET));
     }
@@ -41,12 +38,14 @@ fn a_waiting_job_is_explained_by_its_pod_its_url_and_then_its_events() {
 
     let _server = Server::start(&cluster, &shipped_policy(), &[]);
     assert_eq!(create("foreign", job_with_helper("s390x-v17.9.1")), None);
-    cluster.runner_gate(&["explain", "foreign"]).expect(1, &["kubernetes.io/arch=s390x (added by runner-gate"]);
+    cluster
+        .runner_gate(&["explain", "foreign"])
+        .expect(1, &["no node has kubernetes.io/arch=s390x, which the job or its runner"]);
 
     let mut greedy = job();
     greedy["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": "100"}});
     assert_eq!(create("greedy", greedy), None);
-    cluster.runner_gate(&["explain", "greedy"]).expect(1, &["request cpu=100 is more than is free on ci-1"]);
+    cluster.runner_gate(&["explain", "greedy"]).expect(1, &["CPU, and the largest node that would serve has 64"]);
 
     let runner = cluster.api.acting_as(RUNNER);
     for (name, spec, says) in [
@@ -54,7 +53,7 @@ fn a_waiting_job_is_explained_by_its_pod_its_url_and_then_its_events() {
         (
             "forgotten",
             json!({"schedulerName": "absent"}),
-            "Likely cause: No scheduler has looked at the job.\n  absent",
+            "Likely cause: No scheduler has looked at the job.\n  its scheduler is absent",
         ),
     ] {
         runner.create_pod("gitlab-runner", &job().named(name).with_spec(spec)).ok();
@@ -67,17 +66,14 @@ fn a_waiting_job_is_explained_by_its_pod_its_url_and_then_its_events() {
 }
 
 #[test]
-fn applying_what_it_prints_cures_a_real_forbidden_and_grants_no_more() {
+fn a_real_forbidden_is_read() {
     let cluster = shared::cluster();
     let job = cluster.api.with_token(&cluster.token_of("gitlab-runner", "ci-job"));
-    let paths = ["/apis/apps/v1/namespaces/apps/deployments", "/api/v1/nodes"];
-    let errors = paths.map(|path| format!("Error from server (Forbidden): {}", job.get(path).message()));
-    let log = failed_script("kubectl get deployments,nodes", &errors.join("\n"));
-    let ran = run_in(cluster.dir(), &["explain", "--log=-"], log.as_bytes());
-    cluster.write("cure.yaml", &ran.expect(1, &[]).stdout);
-    cluster.kubectl_ok(&["apply", "-f", "cure.yaml"]);
-    eventually("the rights", || paths.iter().all(|path| job.get(path).is_ok()));
-    for path in ["/apis/apps/v1/namespaces/monitoring/deployments", "/api/v1/namespaces/apps/secrets"] {
-        job.get(path).assert_rejected("cannot list");
+    for (path, says) in [
+        ("/apis/apps/v1/namespaces/apps/deployments", "gitlab-runner/ci-job may not list deployments in apps"),
+        ("/api/v1/nodes", "may not list nodes in the whole cluster"),
+    ] {
+        let log = failed_script("kubectl get", &format!("Error from server (Forbidden): {}", job.get(path).message()));
+        run_in(cluster.dir(), &["explain", "--log=-"], log.as_bytes()).expect(1, &[says]);
     }
 }

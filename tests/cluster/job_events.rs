@@ -37,7 +37,9 @@ fn each_cause_is_told_once_and_counted_only_if_the_job_ends_in_it() {
     }
     cluster.api.create_pod("apps", &nginx().with(json!({"metadata": {"labels": {"pod": "web"}}}))).ok();
     cluster.api.send("PATCH", "/api/v1/namespaces/apps/pods/nginx/status", &json!({"status": no_room})).ok();
-    eventually("both Events", || told("policy adds the node selector dedicated=gitlab-runner") == 2);
+    eventually("both Events", || told("the nodes that are large enough are full") == 2);
+
+    assert_eq!(server.metric("runner_gate_jobs_waiting", &[r#"pool="ci""#]), 2.0);
 
     for name in ["late", "bad-image"] {
         let binding = json!({"metadata": {"name": name}, "target": {"name": "ci-1"}});
@@ -51,6 +53,8 @@ fn each_cause_is_told_once_and_counted_only_if_the_job_ends_in_it() {
             waiting("ErrImagePull", "failed to pull and unpack image \"app:1\": app:1: not found"),
         );
         set_status(&cluster, "bad-image", waiting("ImagePullBackOff", "Back-off pulling image \"app:1\""));
+        // As between two tries.
+        set_status(&cluster, "bad-image", waiting("ContainerCreating", ""));
     }
     for name in ["late", "bad-image"] {
         cluster.api.delete(&format!("/api/v1/namespaces/gitlab-runner/pods/{name}")).ok();
@@ -62,7 +66,9 @@ fn each_cause_is_told_once_and_counted_only_if_the_job_ends_in_it() {
         ["runner_gate_job_failures_total", "runner_gate_job_wait_seconds_count"].map(|name| server.metric(name, &[])),
         [1.0; 2]
     );
-    assert_eq!(second.try_metric("runner_gate_job_failures_total", &[]), None);
+    assert_eq!(server.metric("runner_gate_jobs_waiting", &[]), 0.0);
+    assert_eq!(second.metric("runner_gate_job_failures_total", &["node_lost"]), 0.0);
+    assert_eq!(second.try_metric("runner_gate_jobs_waiting", &[]), None);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod cases;
 mod support;
 
 mod adoption;
+mod alerts;
 mod backstop;
 mod baseline;
 mod certificates;
@@ -32,8 +33,10 @@ mod server_account;
 mod setups;
 mod shared;
 mod stale_rules;
+mod status;
 mod steady;
 mod stepping_back;
 mod stranding;
 mod upgrade;
 mod verdict;
+mod waiting;

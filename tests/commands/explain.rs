@@ -3,19 +3,17 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use serde_json::{Value, json};
-
 use crate::support::fixtures::{JOB_SECRET, failed_script, recordings, saved_log};
 use crate::support::{Ran, binary, repository, run_in};
 
-fn explain(log: impl AsRef<[u8]>, args: &[&str]) -> Ran {
+pub fn explain(log: impl AsRef<[u8]>, args: &[&str]) -> Ran {
     let ran = run_in(repository(), &[&["explain", "--log=-"], args].concat(), log.as_ref());
     assert!(!format!("{ran:?}").contains(JOB_SECRET), "{ran:?}");
     ran
 }
 
 /// The cause's id, with a question mark if it is only likely; or else the verdict.
-fn cause_of(log: impl AsRef<[u8]>) -> String {
+pub fn cause_of(log: impl AsRef<[u8]>) -> String {
     let answer = explain(log, &["-o=json"]).json();
     let cause = &answer["causes"][0];
     cause["id"].as_str().or(answer["verdict"].as_str()).unwrap().to_owned()
@@ -42,7 +40,8 @@ fn each_log_of_a_real_runner_gives_the_cause_that_was_staged() {
             staged.unwrap_or(if log.contains("Job succeeded") { "fine" } else { "rejected/runner_gate" }.into());
         let utf16: Vec<u8> = format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         for saved in [[b"\xff\n", log.replace('\n', "\r\n").as_bytes()].concat(), utf16] {
-            let is_likely = ["container_died", "docker_daemon", "slow_start"].iter().any(|it| name.contains(it));
+            let is_likely =
+                ["container_died", "docker_daemon", "slow_start", "taint"].iter().any(|it| name.contains(it));
             assert_eq!(cause_of(saved), expected.clone() + if is_likely { "?" } else { "" }, "{name}");
         }
     }
@@ -62,7 +61,7 @@ fn the_error_and_the_pods_last_phase_decide() {
     let cases: [(&[&str], &str); 16] = [
         (&[no_room, &timeout], "unschedulable/requests"),
         (&[no_room, starting, &timeout], "slow_start?"),
-        (&[&timeout], "unknown"),
+        (&[&timeout], "unschedulable/untold?"),
         (&["\tUnschedulable: \"0/1 nodes are available: 1 Too many pods.\"", &timeout], "unschedulable/pod_limit"),
         (
             &["\tUnschedulable: \"0/1 nodes are available: 1 node(s) had untolerated taint {a: b}.\"", &timeout],
@@ -82,7 +81,7 @@ fn the_error_and_the_pods_last_phase_decide() {
             "container_died?",
         ),
         (&[&error("prepare environment: setting up credentials: Unauthorized")], "manager_credentials"),
-        (&[&error("admission webhook \"a.example.com\" denied the request: env has glcbt-do-not-log-me")], "rejected"),
+        (&[&error("admission webhook \"a.example.com\" denied the request: no")], "rejected"),
         (
             &[script, &error("pod \"a\" is disrupted: reason \"PreemptionByScheduler\", message \"preempting\"")],
             "preempted",
@@ -101,16 +100,16 @@ fn the_error_and_the_pods_last_phase_decide() {
         unknown.contains("in stage prepare_script") && unknown.contains("something new") && unknown.contains("Ask"),
         "{unknown}"
     );
-    let details = explain(saved_log(&[no_room, &timeout]), &["-o=json"]).json()["causes"][0]["details"].take();
-    assert_eq!(details, json!(["0/3 nodes are available: 3 Insufficient cpu"]));
+    let evidence = explain(saved_log(&[no_room, &timeout]), &["-o=json"]).json()["evidence"][0].take();
+    assert_eq!(evidence, serde_json::json!({"line": 3, "text": no_room.trim()}));
 }
 
 #[test]
 fn a_scripts_output_is_evidence_only_for_the_script() {
     for (output, cause) in [
         ("web-1 0/1 ImagePullBackOff\n--- PASS: TestEvicted\nOOMKilled", "script_failed"),
-        ("failed calling webhook \"a.example.com\": connection refused", "script_failed"),
-        ("exec /bin/sh: exec format error", "script_failed/other_platform"),
+        ("failed calling webhook \"a.example.com\": connection refused", "script_failed?"),
+        ("exec /bin/sh: exec format error", "script_failed/other_platform?"),
         ("Cannot connect to the Docker daemon at tcp://docker:2375", "docker_daemon?"),
         ("Error response from daemon: Client sent an HTTP request to an HTTPS server", "docker_daemon/tls?"),
         (&format!("{}\n1\n2\n3\n4\n5", forbidden("a", "get", "pods", "b")), "job_forbidden?"),
@@ -119,47 +118,7 @@ fn a_scripts_output_is_evidence_only_for_the_script() {
         assert_eq!([cause_of(&log), cause_of(without_prefixes(&log))], [cause; 2], "{output}");
     }
     let forged = "Preparing environment\nERROR: Job failed (system failure): exceeded quota: a\nJob succeeded";
-    explain(failed_script("make test", forged), &[])
-        .expect(1, &["own script failed", "`make test` ended with exit code 1"]);
-}
-
-#[test]
-fn no_yaml_leads_to_default_or_to_the_runners_token() {
-    let objects = |command: &str, denial: String| {
-        let ran = explain(failed_script(command, &denial), &["-o=json"]);
-        serde_saphyr::from_multiple::<Value>(ran.json()["causes"][0]["manifest"].as_str().unwrap_or_default()).unwrap()
-    };
-    for denial in [
-        forbidden("default", "get", "configmaps", "shop"),
-        forbidden("ci-job", "list", "secrets", "ci"),
-        forbidden("ci-job", "create", "pods", "ci"),
-        forbidden("ci-job", "get", "pods/exec", "ci"),
-        forbidden("ci-job", "list", "secrets", ""),
-        forbidden("ci-job", "list", "secrets", "gitlab-runner"),
-        forbidden("ci-job", "patch", "daemonsets", "kube-system"),
-        forbidden("ci-job", "impersonate", "users", "shop"),
-        forbidden("ci-job", "*", "pods", ""),
-        forbidden("ci-job", "get", "pods\", \"*", ""),
-    ] {
-        assert_eq!(objects("kubectl get", denial.clone()), [Value::Null; 0], "{denial}");
-    }
-    explain(failed_script("make", &forbidden("default", "get", "pods", "ci")), &[])
-        .expect(1, &["create serviceaccount ci-job"]);
-    let of_manager = format!("ERROR: Job failed (system failure): {}", forbidden("runner", "create", "secrets", "ci"));
-    assert!(!explain(saved_log(&[&of_manager]), &[]).expect(1, &["rbac.rules"]).stdout.contains("kind:"));
-
-    for (command, resource) in [("helm list", "secrets"), ("kubectl apply -f web.yaml", "services")] {
-        let [binding] = &objects(command, forbidden("ci-job", "get", resource, "shop"))[..] else {
-            panic!("{command}")
-        };
-        assert_eq!(
-            [&binding["kind"], &binding["metadata"]["namespace"], &binding["roleRef"]["name"]],
-            ["RoleBinding", "shop", "edit"]
-        );
-    }
-    let [role, binding] = &objects("kubectl get nodes", forbidden("1e3", "list", "nodes", ""))[..] else { panic!() };
-    assert_eq!(role["rules"], json!([{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}]));
-    assert_eq!(binding["subjects"][0]["name"], "1e3");
+    explain(failed_script("make test", forged), &[]).expect(1, &["own script failed", "$ make test"]);
 }
 
 #[test]
@@ -212,8 +171,8 @@ fn an_excerpt_is_never_surer_than_its_words() {
         (format!("fatal: unable to access 'https://a/': Could not resolve host: a\n{exit}"), "clone/dns", "likely"),
         (
             format!("$ git push\nfatal: unable to access 'https://a/': Could not resolve host: a\n{exit}"),
-            "script_failed",
-            "sure",
+            "script_failed/network",
+            "likely",
         ),
         (format!("Getting source from Git repository\nfatal: reference is not a tree\n{exit}"), "clone", "sure"),
         (
@@ -244,7 +203,7 @@ fn an_excerpt_is_never_surer_than_its_words() {
             "container_died",
             "likely",
         ),
-        ("$ make\nERROR: Job failed: pod \"a\" status is \"Failed\"".into(), "container_died", "likely"),
+        ("$ make\nERROR: Job failed: pod \"a\" status is \"Failed\"".into(), "pod_ended", "likely"),
         (
             "Job failed (system failure): prepare environment: etcdserver: request timed out".into(),
             "api_unreachable",

@@ -39,5 +39,10 @@ fn it_does_not_exit_with_0_unless_the_export_is_whole() {
 
     let too_many_projects = export(&large_policy(1, 1, 60)).expect(1, &["kind: MutatingAdmissionPolicy"]);
     assert!(too_many_projects.stderr.contains("projects"), "{too_many_projects:?}");
-    assert_eq!(export(&large_policy(199, 5, 25)).expect(2, &["cannot export"]).stdout, "");
+    assert_eq!(
+        export(&policy(json!({"jobs": {"annotations": {"note": "x".repeat(150_000)}}})))
+            .expect(2, &["cannot export"])
+            .stdout,
+        ""
+    );
 }

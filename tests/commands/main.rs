@@ -5,6 +5,7 @@ mod cases;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod advice;
 mod check;
 mod drafts;
 mod explain;

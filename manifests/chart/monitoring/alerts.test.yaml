@@ -26,6 +26,24 @@ tests:
       - {expr: &firing 'count by (alertname) (ALERTS{alertstate="firing"})', eval_time: 6m, exp_samples: []}
       - {expr: *firing, eval_time: 7m, exp_samples: [{labels: '{alertname="RunnerGateDown"}', value: 1}]}
 
+  - name: one installation of two is gone
+    interval: 1m
+    input_series:
+      - {series: 'runner_gate_build_info{namespace="a"}', values: 1x60}
+      - {series: 'runner_gate_build_info{namespace="b"}', values: 1 1 stale}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 7m, exp_samples: [{labels: '{alertname="RunnerGateDown"}', value: 1}]}
+
+  - name: a new Prometheus finds old faults
+    interval: 1m
+    input_series:
+      - {series: runner_gate_build_info, values: 1x60}
+      - {series: up, values: 1x60}
+      - {series: 'runner_gate_fail_open_total{cause="lookup"}', values: 7x60}
+      - {series: 'apiserver_admission_webhook_fail_open_count{name="guard.runner-gate.internal"}', values: 7x60}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
+
   - name: one replica's self-check keeps failing
     interval: 1m
     input_series:
@@ -59,9 +77,10 @@ tests:
     interval: 1m
     input_series:
       - *up
-      - {series: 'apiserver_admission_webhook_fail_open_count{name="guard.runner-gate.internal"}', values: _x5 1x24 2x30}
+      - {series: 'apiserver_admission_webhook_fail_open_count{name="guard.runner-gate.internal"}', values: _x12 1x17 2x30}
+      - {series: up, values: 1x60}
     promql_expr_test:
-      - {expr: *firing, eval_time: 6m, exp_samples: &missed [{labels: '{alertname="RunnerGateCallsFailing"}', value: 1}]}
+      - {expr: *firing, eval_time: 13m, exp_samples: &missed [{labels: '{alertname="RunnerGateCallsFailing"}', value: 1}]}
       - {expr: *firing, eval_time: 25m, exp_samples: []}
       - {expr: *firing, eval_time: 31m, exp_samples: *missed}
 
@@ -126,12 +145,13 @@ tests:
     interval: 1m
     input_series:
       - *up
-      - {series: 'runner_gate_job_wait_seconds_bucket{pool="a", le="120.0"}', values: 0x60}
-      - {series: 'runner_gate_job_wait_seconds_bucket{pool="a", le="180.0"}', values: 0+1x60}
-      - {series: 'runner_gate_job_wait_seconds_bucket{pool="a", le="+Inf"}', values: 0+1x60}
+      - {series: 'runner_gate_job_oldest_wait_seconds{pool="a"}', values: 0 55 115 175 50 110 170 45 0x52}
+      - {series: 'runner_gate_jobs_waiting{pool="a"}', values: 0 6x6 0x52}
       - {series: 'runner_gate_job_failures_total{pool="b", cause="cannot_pull"}', values: 0+5x60}
       - {series: 'runner_gate_job_failures_total{pool="b", cause="evicted"}', values: 0x30 1+1x29}
     promql_expr_test:
+      - {expr: *firing, eval_time: 2m, exp_samples: []}
+      - {expr: *firing, eval_time: 3m, exp_samples: &waiting [{labels: '{alertname="RunnerGateJobsWaiting"}', value: 1}]}
+      - {expr: *firing, eval_time: 5m, exp_samples: *waiting}
       - {expr: *firing, eval_time: 9m, exp_samples: []}
-      - {expr: *firing, eval_time: 20m, exp_samples: [&waiting {labels: '{alertname="RunnerGateJobsWaiting"}', value: 1}]}
-      - {expr: *firing, eval_time: 40m, exp_samples: [*waiting, {labels: '{alertname="RunnerGateJobsFailing"}', value: 1}]}
+      - {expr: *firing, eval_time: 40m, exp_samples: [{labels: '{alertname="RunnerGateJobsFailing"}', value: 1}]}

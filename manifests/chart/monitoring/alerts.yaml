@@ -2,8 +2,14 @@
 groups:
   - name: runner-gate
     rules:
+      # The second half is for one installation among several. The chart asks for its own by name instead.
       - alert: RunnerGateDown
-        expr: absent(runner_gate_build_info)
+        expr: |
+          absent(last_over_time(runner_gate_build_info[1d]))
+          or (
+            group by (namespace, job) (last_over_time(runner_gate_build_info[1d]))
+            unless group by (namespace, job) (runner_gate_build_info)
+          )
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -18,12 +24,16 @@ groups:
           summary: The API server cannot reach runner-gate.
           description: Pods are admitted unchanged. The WebhookUnreachable Event in {{ $labels.namespace }} names the remedies, and injectNatively keeps jobs injected meanwhile.
 
-      # A counter that first appears above zero shows no increase, hence the second half of each.
+      # A counter that first appears above zero shows no increase, hence the second half of each. To a new Prometheus
+      # every counter is new, so that half needs it to have been scraping.
       - alert: RunnerGateFailingOpen
         expr: |
           sum by (namespace, job, cause) (
             increase(runner_gate_fail_open_total[10m]) > 0
-            or (runner_gate_fail_open_total > 0 unless runner_gate_fail_open_total offset 10m)
+            or (
+              (runner_gate_fail_open_total > 0 unless runner_gate_fail_open_total offset 10m)
+              and on (namespace, job) runner_gate_build_info offset 10m
+            )
           )
         labels: {severity: warning}
         annotations:
@@ -35,8 +45,11 @@ groups:
           sum by (name) (
             increase(apiserver_admission_webhook_fail_open_count{name=~"(inject|guard|bindings).runner-gate.internal"}[10m]) > 0
             or (
-              apiserver_admission_webhook_fail_open_count{name=~"(inject|guard|bindings).runner-gate.internal"} > 0
-              unless apiserver_admission_webhook_fail_open_count offset 10m
+              (
+                apiserver_admission_webhook_fail_open_count{name=~"(inject|guard|bindings).runner-gate.internal"} > 0
+                unless apiserver_admission_webhook_fail_open_count offset 10m
+              )
+              and on (job, instance) (up offset 10m) == 1
             )
           )
         labels: {severity: warning}
@@ -99,21 +112,23 @@ groups:
           summary: runner-gate is suspended.
           description: It rejects no pod until someone runs runner-gate resume.
 
+      # The runner deletes a waiting pod after three minutes, and the next starts from zero, so this looks back.
       - alert: RunnerGateJobsWaiting
-        expr: histogram_quantile(0.9, sum by (namespace, job, pool, le) (rate(runner_gate_job_wait_seconds_bucket[15m]))) > 120
-        for: 10m
+        expr: |
+          max by (namespace, job, pool) (max_over_time(runner_gate_job_oldest_wait_seconds[3m])) > 120
+          and max by (namespace, job, pool) (max_over_time(runner_gate_jobs_waiting[1m])) > 0
         labels: {severity: warning}
         annotations:
           summary: Jobs of pool {{ $labels.pool }} wait over two minutes to start.
-          description: The runner gives up after three by default. Add nodes, or see runner-gate doctor.
+          description: The runner gives up after three by default. Run runner-gate status to see why.
 
       # The causes that a job's author can mend are left out.
       - alert: RunnerGateJobsFailing
         expr: |
           sum by (namespace, job, pool, cause) (
-            increase(runner_gate_job_failures_total{cause!~"cannot_pull|no_shell|out_of_memory|job_timeout"}[15m])
+            increase(runner_gate_job_failures_total{cause!~"cannot_pull|no_shell|out_of_memory|job_timeout|variables_too_large"}[15m])
           ) >= 3
         labels: {severity: warning}
         annotations:
           summary: Jobs of pool {{ $labels.pool }} fail for the cluster's reasons.
-          description: The cause is {{ $labels.cause }}. Their JobCannotRun Events say what to change.
+          description: The cause is {{ $labels.cause }}. Run runner-gate status to see what to change.

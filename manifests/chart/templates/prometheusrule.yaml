@@ -7,5 +7,11 @@ metadata:
     {{- toYaml . | nindent 4 }}
     {{- end }}
 spec:
-  {{- .Files.Get "monitoring/alerts.yaml" | fromYaml | toYaml | nindent 2 }}
+  {{- $alerts := .Files.Get "monitoring/alerts.yaml" | fromYaml }}
+  {{- range (first $alerts.groups).rules }}
+  {{- if eq .alert "RunnerGateDown" }}
+  {{- $_ := set . "expr" (printf "absent(runner_gate_build_info{namespace=%q, service=%q})" $.Release.Namespace (printf "%s-metrics" (include "runner-gate.name" $))) }}
+  {{- end }}
+  {{- end }}
+  {{- toYaml $alerts | nindent 2 }}
 {{- end }}

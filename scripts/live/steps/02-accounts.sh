@@ -33,8 +33,9 @@ job_passes "and its account rolls out a Deployment in ci-sandbox" "general ci-jo
 
 job_fails "a further right is Forbidden" "cannot list resource" script='kubectl --namespace ci-sandbox get configmaps'
 job_log >"$state/job.log"
-{ runner-gate explain --log "$state/job.log" || true; } | kubectl apply -f - >/dev/null
-job_passes "until what explain prints is applied" "general ci-job" script='kubectl --namespace ci-sandbox get configmaps'
+says "as explain says" "gitlab-runner/ci-job may not list configmaps in ci-sandbox" runner-gate explain --log "$state/job.log"
+sed -n '/^kubectl -n shop create role/s/shop/ci-sandbox/p' docs/day-two.md | bash -e >/dev/null
+job_passes "until the recipe in docs/day-two.md is followed" "general ci-job" script='kubectl --namespace ci-sandbox get configmaps'
 
 use_policy examples/policies/protected-account.yaml
 install_runner gitlab-runner-deploy '' --set runners.name=deploy

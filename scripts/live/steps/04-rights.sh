@@ -40,6 +40,7 @@ resource_availability_check_max_attempts = 1' 'map(select(.resources != ["servic
 with_config 'image_pull_secrets = ["s3access"]
 resource_availability_check_max_attempts = 1' 'map(select([.verbs[], .resources[]] != ["get", "secrets"]))' \
   "with image_pull_secrets set, and without get secrets"
+with_config 'pod_disruption_budget = true' . "with pod_disruption_budget, and no right to make one"
 with_config '[runners.feature_flags]
 FF_USE_LEGACY_KUBERNETES_EXECUTION_STRATEGY = true' 'map(select(.resources != ["pods/attach"]))' \
   "with the legacy strategy, and without pods/attach"

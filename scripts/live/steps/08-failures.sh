@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # Sourced by run.sh.
-# Makes jobs fail. explain must name each cause from the log alone, and runner-gate's Event must be in the log.
+# Makes jobs fail. explain must name each cause from the log alone, and runner-gate's Event must be in the log. Where the
+# cure needs no registry, Git server or Docker daemon, its advice is then followed, and the job must pass.
 
 start python3 scripts/live/gitlab.py 127.0.0.1 8930 "$gitlab"
 use_pool "nodes: {$dedicated_nodes, placement: require}"
@@ -35,13 +36,25 @@ explained() {
   job=$last failing=()
 }
 
+# cured WHAT [JOB_ARGUMENT...]
+cured() {
+  run_job "${@:2}"
+  expect "the job passes $1" success "$result"
+}
+# counted CAUSE: the server has counted a job that failed so.
+counted() {
+  local pod
+  pod=$(kubectl --namespace runner-gate get pods --output 'jsonpath={.items[0].metadata.name}')
+  kubectl get --raw "/api/v1/namespaces/runner-gate/pods/$pod:8080/proxy/metrics" | grep "job_failures_total.*\"$1\"} [1-9]"
+}
+
 pod_of_job() {
   kubectl --namespace gitlab-runner get pods --output json |
     jq --raw-output --exit-status --arg id "$job" '.items[].metadata | select(.annotations["job.runner.gitlab.com/id"] == $id).name'
 }
 is_sleeping() { job_log | grep --quiet '\$ sleep'; }
 
-will_fail unschedulable/requests KUBERNETES_CPU_REQUEST=400
+will_fail unschedulable/too_large KUBERNETES_CPU_REQUEST=400
 waiting=$job
 will_fail unschedulable/selector KUBERNETES_NODE_SELECTOR_DISK=disk=none
 will_fail no_shell "image=$gate_image:$(scripts/version.sh)"
@@ -54,8 +67,13 @@ will_fail cannot_pull/network image=localhost:1/app:1
 will_fail cannot_pull/policy image=localhost/absent:1 pull=never
 will_fail overwrite_refused KUBERNETES_MEMORY_LIMIT=2Ti
 will_fail account_missing KUBERNETES_SERVICE_ACCOUNT_OVERWRITE=absent
-explained unschedulable/{requests,selector} no_shell cannot_pull/name
-says "the Event names the rule that runner-gate added" "policy adds the node selector dedicated=gitlab-runner" cat "$gitlab/$waiting.log"
+explained unschedulable/{too_large,selector} no_shell cannot_pull/name
+says "the Event has the figures" "it needs 400 CPU, and the largest node" cat "$gitlab/$waiting.log"
+wait_for 30 "failed pulls are counted" counted cannot_pull
+cured "with a lower request and limit, a label that a node has, and an image with a shell and no pull_policy" \
+  KUBERNETES_CPU_REQUEST=500m KUBERNETES_MEMORY_LIMIT=1Gi KUBERNETES_NODE_SELECTOR_OS=kubernetes.io/os=linux image=alpine:3
+kubectl --namespace gitlab-runner create serviceaccount absent >/dev/null
+cured "once its account exists" KUBERNETES_SERVICE_ACCOUNT_OVERWRITE=absent
 
 # A kubelet pulls one image at a time, so this pull, which hangs, comes after the others.
 iptables --table raw --insert OUTPUT --protocol tcp --dport 2 --jump DROP
@@ -73,10 +91,18 @@ wait_for 60 "the job runs" is_sleeping
 kubectl create --raw "/api/v1/namespaces/gitlab-runner/pods/$(pod_of_job)/eviction" --filename - >/dev/null \
   <<<"{\"apiVersion\": \"policy/v1\", \"kind\": \"Eviction\", \"metadata\": {\"name\": \"$(pod_of_job)\"}}"
 explained evicted/drain
+cured "with a higher storage limit and timeout" KUBERNETES_EPHEMERAL_STORAGE_LIMIT=500Mi timeout=60 \
+  script='head -c 20000000 /dev/zero >big' script='sleep 20'
+run_job image=localhost:2/app:1 FF_PRINT_POD_EVENTS=true
+says "with the Events that explain asks for, it is sure" "Cause: The job had a node, which was still pulling localhost:2/app:1" \
+  runner-gate explain --log "$gitlab/$job.log"
 
 # On cgroup v1 the kill may leave no mark on the pod, and the cause is then only likely.
-run_job KUBERNETES_MEMORY_LIMIT=64Mi script='tail /dev/zero'
+hungry='script=head -c 100000000 /dev/zero | tail >/dev/null'
+run_job KUBERNETES_MEMORY_LIMIT=64Mi "$hungry"
 says "explain finds a memory kill" '"cause": "out_of_memory"' runner-gate explain --output json --log "$gitlab/$job.log"
+
+cured "with a higher memory limit" KUBERNETES_MEMORY_LIMIT=1Gi "$hungry"
 
 will_fail container_died script='sleep 80'
 wait_for 60 "the job runs" is_sleeping
@@ -98,7 +124,17 @@ kubectl --namespace kube-system delete pod urgent >/dev/null
 kubectl taint nodes --all other=team:NoSchedule >/dev/null
 will_fail unschedulable/taint
 explained unschedulable/taint
+use_pool 'nodes: {taints: ["dedicated=gitlab-runner:NoExecute", "other=team:NoSchedule"], label: dedicated=gitlab-runner}' \
+  --set 'tolerations[0].key=other,tolerations[0].operator=Exists'
+cured "once its pool has that taint"
 kubectl taint nodes --all other- >/dev/null
+use_pool "nodes: {$dedicated_nodes, placement: require}"
+
+kubectl cordon node >/dev/null
+will_fail unschedulable/cordoned
+explained unschedulable/cordoned
+kubectl uncordon node >/dev/null
+cured "once its node is uncordoned"
 
 # No kubelet stands behind this node, which takes no pod.
 kubectl create --filename - >/dev/null <<'YAML'
@@ -125,6 +161,8 @@ refused_while() {
   will_fail "$1" KUBERNETES_CPU_REQUEST=2
   explained
   kubectl delete --filename "$state/obstacle.json" >/dev/null
+  wait_for 30 "the API server admits pods again" is_refused created
+  cured "once that is lifted" KUBERNETES_CPU_REQUEST=2
 }
 is_refused() {
   { kubectl --namespace gitlab-runner run probe --image alpine:3 --labels pod=probe --dry-run=server --overrides \
@@ -146,7 +184,6 @@ kubectl create --filename - >/dev/null <<<'{"apiVersion": "admissionregistration
 refused_while rejected denied <<<'{"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingAdmissionPolicyBinding",
   "metadata": {"name": "other"}, "spec": {"policyName": "other", "validationActions": ["Deny"]}}'
 kubectl delete validatingadmissionpolicy other >/dev/null
-wait_for 30 "the API server admits pods again" is_refused 'created'
 refused_while webhook_unreachable refused < <(webhook https://127.0.0.1:1)
 refused_while webhook_slow 'failed calling.*\(deadline\|imeout\)' < <(webhook https://127.0.0.1:2)
 iptables --table raw --delete OUTPUT --protocol tcp --dport 2 --jump DROP
@@ -156,6 +193,8 @@ wait_for 30 "Pod Security refuses pods" is_refused PodSecurity
 will_fail pod_security
 explained
 kubectl label namespace gitlab-runner pod-security.kubernetes.io/enforce- >/dev/null
+wait_for 30 "the API server admits pods again" is_refused created
+cured "without that label"
 
 says "doctor says that the runner shows Events" "ok: these runners show why" doctor_lines "job log"
 
@@ -169,3 +208,9 @@ explained unschedulable/volume
 install_runner gitlab-runner "host = \"https://$node_ip:6443\""
 will_fail manager_credentials
 explained
+install_runner gitlab-runner 'memory_limit = "64Mi"'
+cured "without that host, and without the volume"
+
+run_job KUBERNETES_MEMORY_LIMIT=1Gi "$hungry"
+says "a default runner ignores a higher limit, as explain warns" "memory_limit_overwrite_max_allowed" \
+  runner-gate explain --log "$gitlab/$job.log"

@@ -7,7 +7,9 @@ kubectl create namespace ci-jobs >/dev/null
 kubectl create clusterrolebinding manager --clusterrole admin --serviceaccount gitlab-runner:manager >/dev/null
 # shellcheck disable=SC2016 # A variable of jq's.
 placement='{namespace: $namespace, serviceAccountName: (.serviceAccountName // "default"), nodeSelector: (.nodeSelector // {}),
-  runtimeClassName, tolerations: [.tolerations[]?.key], helper: (.containers[1].image | split(":")[-1] | split("-")[0])}'
+  runtimeClassName, tolerations: [.tolerations[]?.key], helper: (.containers[1].image | split(":")[-1] | split("-")[0]),
+  build: (.containers[0] | {privileged: (.securityContext.privileged // false), add: (.securityContext.capabilities.add // []),
+    requests: (.resources.requests // {})})}'
 
 # The API server's audit log has the last job's pod as it was sent, whether or not it could start.
 sent() {
@@ -63,6 +65,13 @@ pod_spec = [{name = "a", patch = """
 nodeSelector: {kubernetes.io/arch: arm64}
 serviceAccountName: patched
 tolerations: [{key: dedicated, value: ci, effect: NoSchedule}]"""}]
+[runners.feature_flags]
+FF_USE_ADVANCED_POD_SPEC_CONFIGURATION = true'
+with_values patched-container 'runners:' 'cpu_request = "100m"
+cap_add = ["NET_ADMIN"]
+pod_spec = [{name = "a", patch_type = "strategic", patch = """
+containers: [{name: build, securityContext: {capabilities: {add: [SYS_ADMIN]}}, resources: {requests: {memory: 1Gi}}}]"""},
+  {name = "b", patch_type = "json", patch = """[{"op": "add", "path": "/containers/0/securityContext/privileged", "value": true}]"""}]
 [runners.feature_flags]
 FF_USE_ADVANCED_POD_SPEC_CONFIGURATION = true'
 remove_runner gitlab-runner

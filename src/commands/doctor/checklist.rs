@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::item::{Item, Status};
+use super::item::{Item, Status, unknown};
 use super::runners::Injector;
 use super::{
     daemon_sets, escapes, failed_jobs, installation, native, neighbours, pools, replicas, rights, runners, suspension,
@@ -86,7 +86,10 @@ pub async fn examine(cluster: &Cluster, is_installed: bool, preview: Option<Poli
         // A RuntimeClass that cannot be read is named for each runner that has one.
         let built_in = facts::built_in(cluster).await.unwrap_or_default();
         let jobs = next_jobs(managers.as_deref().unwrap_or_default(), &built_in);
-        list.add("runners", async { runners::examine(known(&snapshot)?, known(&managers)?, &jobs, injector) }.await);
+        list.add(
+            "runners",
+            async { runners::examine(cluster, known(&snapshot)?, known(&managers)?, &jobs, injector).await }.await,
+        );
         list.add("runners", async { escapes::examine(cluster, known(&snapshot)?, &jobs).await }.await);
         list.add("DaemonSets", async { daemon_sets::examine(cluster, known(&snapshot)?).await }.await);
     }
@@ -94,7 +97,7 @@ pub async fn examine(cluster: &Cluster, is_installed: bool, preview: Option<Poli
     list.add("job log", async { rights::events_in_log(cluster, known(&managers)?).await }.await);
     let of_first_job = managers.iter().flatten().find_map(|each| Some(each.namespace_of(each.executors.first()?)));
     list.add("other webhooks", neighbours::examine(cluster, of_first_job.unwrap_or("default")).await);
-    list.add("failed jobs", failed_jobs::by_node(cluster, rules.as_ref(), &nodes.unwrap_or_default(), since).await);
+    list.add("failed jobs", async { failed_jobs::examine(cluster, rules.as_ref(), known(&nodes)?, since).await }.await);
     list
 }
 
@@ -105,9 +108,7 @@ fn known<T>(read: &anyhow::Result<T>) -> anyhow::Result<&T> {
 
 impl Checklist {
     fn add(&mut self, check: &'static str, items: anyhow::Result<Vec<Item>>) {
-        let items = items.unwrap_or_else(|error| {
-            vec![Item { status: Status::Unknown, message: format!("{error:#}"), remedy: None }]
-        });
+        let items = items.unwrap_or_else(|error| vec![unknown(format!("{error:#}"))]);
         self.checks.extend(items.into_iter().map(|item| Line { check, item }));
     }
 

@@ -3,14 +3,17 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::checklist::Checklist;
-use super::checklist::Line;
-use super::checklist::examine;
+use itertools::Itertools;
+
+use super::checklist::{Checklist, Line, examine};
 use super::item::Status;
 use crate::commands::shared::options::Target;
 use crate::commands::shared::output::{BAD, Exit, GOOD, NOTABLE, Output, painted};
 use crate::engine::native::export::EXEMPT_NAMESPACE;
-use crate::engine::text::count;
+use crate::engine::text::{count, some_of};
+
+/// How many lines of one kind are printed as text. JSON has them all.
+const MAX_ALIKE: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,19 +39,31 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn as_text(out: &mut dyn Write, list: &Checklist) -> io::Result<()> {
-    for Line { check, item } in &list.checks {
-        let (style, word) = match item.status {
-            Status::Ok => (GOOD, "ok"),
-            Status::Advice => (NOTABLE, "advice"),
-            Status::Fail => (BAD, "FAIL"),
-            Status::Unknown => (NOTABLE, "unknown"),
-        };
-        writeln!(out, "{} {check}: {}", painted(style, format!("{word:7}")), item.message)?;
-        item.remedy.iter().try_for_each(|remedy| writeln!(out, "        -> {remedy}"))?;
+    let kind = |line: &Line| (line.check, line.item.status, line.item.kind);
+    for first in list.checks.iter().unique_by(|line| kind(line)) {
+        let alike: Vec<&Line> = list.checks.iter().filter(|line| kind(line) == kind(first)).collect();
+        let (shown, rest) = alike.split_at(if alike.len() > MAX_ALIKE + 1 { MAX_ALIKE } else { alike.len() });
+        shown.iter().try_for_each(|line| print_line(out, line))?;
+        if !rest.is_empty() {
+            let runners: Vec<&String> = rest.iter().flat_map(|line| &line.item.runner).unique().collect();
+            let names = if runners.is_empty() { String::new() } else { format!(", for {}", some_of(runners)) };
+            writeln!(out, "        and {} more like these{names}; see -o json", rest.len())?;
+        }
     }
     let (failures, unknown) = (count(list.count(Status::Fail), "failure"), list.count(Status::Unknown));
     match unknown {
         0 => writeln!(out, "\n{failures}."),
         _ => writeln!(out, "\n{failures}; {} could not be made.", count(unknown, "check")),
     }
+}
+
+fn print_line(out: &mut dyn Write, Line { check, item }: &Line) -> io::Result<()> {
+    let (style, word) = match item.status {
+        Status::Ok => (GOOD, "ok"),
+        Status::Advice => (NOTABLE, "advice"),
+        Status::Fail => (BAD, "FAIL"),
+        Status::Unknown => (NOTABLE, "unknown"),
+    };
+    writeln!(out, "{} {check}: {}", painted(style, format!("{word:7}")), item.message)?;
+    item.remedy.iter().try_for_each(|remedy| writeln!(out, "        -> {remedy}"))
 }

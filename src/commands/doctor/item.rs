@@ -1,8 +1,10 @@
 //! One line of the checklist.
 
+use std::panic::Location;
+
 use serde::Serialize;
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Ok,
@@ -19,16 +21,36 @@ pub struct Item {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,
+    /// The runner that it is about, if it is about one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runner: Option<String>,
+    /// Items that one line of code makes say the same of different things, and the text groups them.
+    #[serde(skip)]
+    pub kind: &'static Location<'static>,
 }
 
+impl Item {
+    pub fn about(self, runner: &str) -> Self {
+        Self { runner: Some(runner.into()), ..self }
+    }
+}
+
+#[track_caller]
 pub fn ok(message: impl Into<String>) -> Item {
-    Item { status: Status::Ok, message: message.into(), remedy: None }
+    Item { status: Status::Ok, message: message.into(), remedy: None, runner: None, kind: Location::caller() }
 }
 
+#[track_caller]
+pub fn unknown(message: impl Into<String>) -> Item {
+    Item { status: Status::Unknown, ..ok(message) }
+}
+
+#[track_caller]
 pub fn advice(message: impl Into<String>, remedy: impl Into<String>) -> Item {
-    Item { status: Status::Advice, message: message.into(), remedy: Some(remedy.into()) }
+    Item { status: Status::Advice, remedy: Some(remedy.into()), ..ok(message) }
 }
 
+#[track_caller]
 pub fn fail(message: impl Into<String>, remedy: impl Into<String>) -> Item {
     Item { status: Status::Fail, ..advice(message, remedy) }
 }

@@ -14,5 +14,6 @@ mod replicas;
 mod rights;
 mod runners;
 mod suspension;
+mod trial;
 
 pub use command::{Args, run};

@@ -12,7 +12,7 @@ use super::item::{Item, advice, fail, or_ok};
 use crate::cluster::registration::fails_open;
 use crate::cluster::{ApiError, Cluster, installed};
 use crate::engine::text::some_of;
-use crate::gitlab::failure::{Source, diagnose};
+use crate::gitlab::failure::{Source, diagnose_text};
 
 /// Creating a pod takes far less, unless a webhook's timeout runs out.
 const SLOW: Duration = Duration::from_secs(3);
@@ -56,11 +56,11 @@ async fn dry_run(cluster: &Cluster, namespace: &str, webhooks: &[String]) -> any
                 format!("Run doctor as a user who may create pods in {namespace}."),
             )));
         }
-        Err(ApiError::Refused { message, .. }) => diagnose(Source::Error, &[message]),
+        Err(ApiError::Refused { message, .. }) => diagnose_text(Source::Error, &message),
         created => created.map(|_| None)?,
     };
     Ok(match refusal.filter(|found| found.cause.id.starts_with("webhook_")) {
-        Some(found) => Some(fail(format!("{}: {}", found.details.concat(), found.cause.says), found.cause.remedy())),
+        Some(found) => Some(fail(found.advice().says, found.advice().remedy())),
         None => (started.elapsed() > SLOW).then(|| {
             let (seconds, names) = (started.elapsed().as_secs(), some_of(webhooks));
             let message = format!("a dry run of a pod took {seconds} s, so one of these may not answer: {names}");

@@ -1,6 +1,6 @@
 //! Asks the API server whether each manager may do what running a job takes.
 
-use std::collections::BTreeSet;
+use itertools::Itertools;
 
 use super::item::{Item, advice, fail, ok};
 use crate::cluster::Cluster;
@@ -31,30 +31,33 @@ fn needed(executor: &Executor) -> Vec<Right> {
     rights.into_iter().filter(|(is_needed, _)| *is_needed).map(|(_, right)| right).collect()
 }
 
+/// Each is a verb and a resource.
+pub async fn lacking(cluster: &Cluster, manager: &Manager, executor: &Executor) -> anyhow::Result<Vec<String>> {
+    let mut lacking = Vec::new();
+    for (verb, resource) in needed(executor) {
+        if !cluster.is_allowed(Some(&manager.user()), verb, resource, manager.next_job_namespace(executor)).await? {
+            lacking.push(format!("{verb} {resource}"));
+        }
+    }
+    Ok(lacking)
+}
+
 pub async fn examine(cluster: &Cluster, managers: &[Manager]) -> anyhow::Result<Vec<Item>> {
     let mut items = Vec::new();
     for manager in managers {
-        let cleanup = |each: &Executor| if each.has_namespace_per_job() { "namespaces" } else { "pods" };
-        let places: BTreeSet<(&str, Vec<Right>, &str)> = manager
-            .executors
-            .iter()
-            .map(|each| (manager.next_job_namespace(each), needed(each), cleanup(each)))
-            .collect();
         let who = format!("account {}/{} of runner {}", manager.namespace, manager.account, manager.name);
-        for (namespace, rights, leftovers) in places {
-            let mut lacking = Vec::new();
-            for (verb, resource) in rights {
-                if !cluster.is_allowed(Some(&manager.user()), verb, resource, namespace).await? {
-                    lacking.push(format!("{verb} {resource}"));
-                }
-            }
-            items.push(if !lacking.is_empty() {
+        for executor in manager.executors.iter().unique_by(|each| (manager.next_job_namespace(each), needed(each))) {
+            let namespace = manager.next_job_namespace(executor);
+            let leftovers = if executor.has_namespace_per_job() { "namespaces" } else { "pods" };
+            let lacking = lacking(cluster, manager, executor).await?;
+            let item = if !lacking.is_empty() {
                 fail(format!("{who} cannot {} in {namespace}, so every job fails", lacking.join(", ")), REMEDY)
             } else if !cluster.is_allowed(Some(&manager.user()), "delete", leftovers, namespace).await? {
                 advice(format!("{who} cannot delete {leftovers}, so its jobs pass but are never cleaned up"), REMEDY)
             } else {
                 ok(format!("{who} has the rights to run jobs in {namespace}"))
-            });
+            };
+            items.push(item.about(&format!("{}/{}", manager.namespace, manager.name)));
         }
     }
     Ok(items)

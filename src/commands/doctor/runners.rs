@@ -1,19 +1,23 @@
 //! For each runner: would its next job start, where, and as whom?
 
+use itertools::Itertools;
 use regex::Regex;
 use serde_json::json;
 
 use super::item::{Item, Status, advice, fail, ok};
+use super::trial;
+use crate::cluster::Cluster;
 use crate::commands::shared::judge::{Verdict, judge_job};
 use crate::commands::shared::pod_labels;
 use crate::engine::admission::build_patch;
-use crate::engine::decide::scheduling::{Fit, Obstacle, can_run_helper, fit};
+use crate::engine::decide::scheduling::{allowed_nodes, can_run_helper};
 use crate::engine::decide::{KnownAccounts, Node, Snapshot};
 use crate::engine::native::mutating;
 use crate::engine::pod::{OwnedPod, Pod, gitlab};
 use crate::engine::policy::{ARCH_LABELS, OS_LABELS, Pool};
 use crate::engine::rules::{Requester, Subject, is_listed};
 use crate::engine::text::{OneLine, count, some_of};
+use crate::engine::waiting::{Audience, Hindrance, Outlook, Surroundings};
 use crate::gitlab::runner::{Executor, Manager, NextJob, Overwrite};
 
 /// Who injects jobs at this moment.
@@ -35,7 +39,8 @@ struct Runner<'a> {
     title: String,
 }
 
-pub fn examine(
+pub async fn examine(
+    cluster: &Cluster,
     snapshot: &Snapshot,
     managers: &[Manager],
     jobs: &[NextJob<'_>],
@@ -45,7 +50,9 @@ pub fn examine(
     for job in jobs {
         let NextJob { manager, executor, namespace, .. } = job;
         let title = format!("runner {}", job.runner());
-        items.extend(Runner { snapshot, injector, managers, job, manager, executor, namespace, title }.examine()?);
+        let runner = Runner { snapshot, injector, managers, job, manager, executor, namespace, title };
+        let found = runner.examine(trial::obstacle(cluster, job).await)?;
+        items.extend(found.into_iter().map(|item| item.about(&job.runner())));
     }
     for manager in managers {
         let gap = |guess: &String| format!("runner {}/{}: {}", manager.namespace, manager.name, OneLine(guess));
@@ -61,7 +68,8 @@ pub fn examine(
 }
 
 impl Runner<'_> {
-    fn examine(&self) -> anyhow::Result<Vec<Item>> {
+    /// `obstacle` is what would stop its next job, wherever that may run.
+    fn examine(&self, obstacle: Option<Item>) -> anyhow::Result<Vec<Item>> {
         let Self { manager, namespace, title, .. } = self;
         if self.snapshot.rules.policy.exempt.is_excluded(namespace) {
             return Ok(vec![fail(
@@ -101,7 +109,11 @@ impl Runner<'_> {
         let admitted = OwnedPod::new(judgement.object)?;
         match admitted.view() {
             pod if judgement.verdict != Verdict::Rejected => {
-                items.push(self.as_things_are(self.start(pod, pool), pool)?);
+                let forecast = self.as_things_are(self.start(pod, pool), pool)?;
+                let obstacle =
+                    obstacle.map(|it| Item { message: format!("the next job of {title} {}", it.message), ..it });
+                items.extend((obstacle.is_none() || forecast.status != Status::Ok).then_some(forecast));
+                items.extend(obstacle);
                 items.extend(pool.and_then(|pool| self.helper_overrides_arch(pod, pool)));
                 items.extend(pool.and_then(|pool| self.privileged_elsewhere(pod, pool)));
                 items.extend(self.privileged_beside_a_manager(pod, pool));
@@ -151,10 +163,10 @@ impl Runner<'_> {
                 remedy,
             );
         }
-        let fit = fit(pod.spec, nodes);
+        let outlook = Surroundings { nodes, usage: None, policy: Some(&self.snapshot.rules.policy) }.outlook(pod);
         let names = |nodes: &[&Node]| some_of(nodes.iter().map(|node| &node.name));
-        let unfit: Vec<&Node> = fit.open.iter().copied().filter(|node| !can_run_helper(pod, node)).collect();
-        let obstacles = || fit.lines(|_| "").join("; ");
+        let unfit: Vec<&Node> = outlook.open.iter().copied().filter(|node| !can_run_helper(pod, node)).collect();
+        let obstacles = || outlook.hindrances.iter().take(4).map(|it| it.in_words(Audience::Operator)).join("; ");
         if !unfit.is_empty() {
             let remedy =
                 "Set jobs.arch, in warn or enforce mode, or change the runner's node_selector or helper_image.";
@@ -162,19 +174,24 @@ impl Runner<'_> {
                 format!("{job} could land on {}, where its helper image cannot run (exec format error)", names(&unfit)),
                 remedy,
             )
-        } else if !fit.open.is_empty() {
+        } else if !outlook.open.is_empty() {
             ok(format!(
                 "{job} would run as {account} on one of {}, if it has room: {}",
-                count(fit.open.len(), "node"),
-                names(&fit.open)
+                count(outlook.open.len(), "node"),
+                names(&outlook.open)
             ))
-        } else if self.may_be_at_zero(&fit, pool) {
+        } else if let Some(Hindrance::Cordoned(_) | Hindrance::OutOfService { .. }) = outlook.hindrances.first() {
+            fail(format!("{job} would wait: {}", obstacles()), "Bring those nodes back into service, or add others.")
+        } else if self.may_be_at_zero(&outlook, pool) {
             advice(
                 format!("{job} would wait for a node: {}", obstacles()),
                 "That is fine if its nodes scale from zero.",
             )
         } else {
-            fail(format!("{job} would stay Pending: {}", obstacles()), "Change the runner's placement, or the pool's.")
+            fail(
+                format!("{job} would stay Pending: {}", obstacles()),
+                "Change the runner's placement or requests, or the pool.",
+            )
         }
     }
 
@@ -190,7 +207,7 @@ impl Runner<'_> {
     }
 
     fn privileged_elsewhere(&self, pod: Pod<'_>, pool: &Pool) -> Option<Item> {
-        let open = fit(pod.spec, &self.snapshot.nodes).open;
+        let open = allowed_nodes(pod.spec, &self.snapshot.nodes);
         let others: Vec<&str> = open.iter().filter(|node| !node.is_in(pool)).map(|node| &*node.name).collect();
         let how = match others.is_empty() {
             _ if !self.job.may_be_privileged() || !pool.has_nodes() || pool.confines() => return None,
@@ -213,19 +230,16 @@ impl Runner<'_> {
         Some(advice(format!("the jobs of {} {message}", self.title), remedy))
     }
 
-    fn may_be_at_zero(&self, fit: &Fit<'_>, pool: Option<&Pool>) -> bool {
+    fn may_be_at_zero(&self, outlook: &Outlook<'_>, pool: Option<&Pool>) -> bool {
         let nodes = &self.snapshot.nodes;
-        let is_platform = |key: &str| ARCH_LABELS.contains(&key) || OS_LABELS.contains(&key);
-        let names_empty_group = fit.ruled_out.iter().any(|(obstacle, ruled_out)| {
-            let names_group = match obstacle {
-                Obstacle::Selector(label) => !is_platform(&label.key),
-                Obstacle::Affinity(unmet) => unmet.iter().any(|(key, _)| !is_platform(key)),
-                Obstacle::Taint(_) => false,
-            };
-            names_group && ruled_out.len() == nodes.iter().count()
-        });
-        names_empty_group
-            || fit.ruled_out.is_empty()
+        let is_platform = |demand: &str| ARCH_LABELS.iter().chain(&OS_LABELS).any(|key| demand.starts_with(key));
+        let names_empty_group = |hindrance: &Hindrance<'_>| match hindrance {
+            Hindrance::Placement { demand, is_on_no_node, .. } => *is_on_no_node && !is_platform(demand),
+            Hindrance::TooSmall { .. } => nodes.iter().any(|node| node.is_in_a_group()),
+            Hindrance::NoNodes => true,
+            _ => false,
+        };
+        outlook.hindrances.iter().any(names_empty_group)
             || pool.is_some_and(|pool| pool.has_nodes() && !nodes.iter().any(|node| node.is_in(pool)))
     }
 

@@ -1,25 +1,25 @@
 //! `runner-gate explain`: why a job failed or waits.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
 use tokio::time::timeout;
 
-use super::explanation::Certainty;
-use super::explanation::Explanation;
-use super::explanation::Status;
+use super::explanation::{Certainty, Explanation, Finding, Status};
 use super::pod::Job;
 use crate::cluster::installed;
 use crate::commands::shared::options::{self, Target};
 use crate::commands::shared::output::{Exit, Output};
+use crate::gitlab::failure::Line;
 use crate::gitlab::failure::log::JobLog;
-use crate::gitlab::failure::pod;
 
 /// A log is explained with or without its cluster, so nobody waits long for one.
 const EVENTS_TIMEOUT: Duration = Duration::from_secs(3);
+
+const MAX_QUOTED_CHARS: usize = 600;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 nothing is wrong, 1 a cause was found, 2 cannot tell.")]
@@ -52,11 +52,6 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         (None, name) => of_job(&args, Job::Pod(args.namespace.as_deref(), name.trim_start_matches("pod/"))).await?,
     };
     args.output.print(&explanation, as_text)?;
-    // A pipe to `kubectl apply` would swallow them.
-    if !io::stdout().is_terminal() && !args.output.is_json() {
-        let mut warnings = explanation.causes.iter().flat_map(|cause| &cause.warnings);
-        warnings.try_for_each(|warning| writeln!(io::stderr(), "warning: {warning}"))?;
-    }
     Ok(match explanation.verdict {
         Status::Fine => Exit::Fine,
         Status::Explained => Exit::Findings,
@@ -66,13 +61,15 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
 
 async fn of_log(args: &Args, path: &Path) -> anyhow::Result<Explanation> {
     let log = if path == Path::new("-") { JobLog::read(io::stdin()) } else { File::open(path).and_then(JobLog::read) };
-    let log = log.with_context(|| format!("cannot read {}", path.display()))?;
-    let by_events = async {
-        let (namespace, name) = log.pod.as_ref().filter(|_| log.needs_events())?;
+    let mut log = log.with_context(|| format!("cannot read {}", path.display()))?;
+    let events = async {
+        let name = log.facts.get("pod").filter(|_| log.needs_events())?;
         let cluster = args.target.locator.connection.connect().await.ok()?;
-        pod::of_events(&super::pod::events(&cluster, Some(namespace), name).await.ok()?)
+        super::pod::events(&cluster, log.facts.get("namespace"), name).await.ok()
     };
-    Ok(super::log::of_log(&log, timeout(EVENTS_TIMEOUT, by_events).await.ok().flatten()))
+    let events = timeout(EVENTS_TIMEOUT, events).await.ok().flatten().unwrap_or_default();
+    log.add_events(&events);
+    Ok(super::log::of_log(&log))
 }
 
 async fn of_job(args: &Args, job: Job<'_>) -> anyhow::Result<Explanation> {
@@ -82,18 +79,40 @@ async fn of_job(args: &Args, job: Job<'_>) -> anyhow::Result<Explanation> {
         .await
 }
 
-/// With a manifest in it, the words become comments, so that the whole can be piped to `kubectl apply`.
 fn as_text(out: &mut dyn Write, explanation: &Explanation) -> io::Result<()> {
-    let lead = if explanation.causes.iter().any(|cause| cause.manifest.is_some()) { "# " } else { "" };
-    writeln!(out, "{lead}{}", explanation.summary)?;
-    for cause in &explanation.causes {
-        let certainty = if cause.certainty == Certainty::Sure { "Cause" } else { "Likely cause" };
-        writeln!(out, "{lead}{certainty}: {}", cause.message)?;
-        cause.details.iter().try_for_each(|detail| writeln!(out, "{lead}  {detail}"))?;
-        cause.warnings.iter().try_for_each(|warning| writeln!(out, "{lead}Warning: {warning}"))?;
-        cause.developer.iter().try_for_each(|advice| writeln!(out, "{lead}-> In .gitlab-ci.yml: {advice}"))?;
-        cause.operator.iter().try_for_each(|advice| writeln!(out, "{lead}-> For the cluster's operator: {advice}"))?;
-        cause.manifest.iter().try_for_each(|manifest| write!(out, "{manifest}"))?;
+    writeln!(out, "{}", explanation.summary)?;
+    if !explanation.evidence.is_empty() {
+        writeln!(out)?;
     }
-    Ok(())
+    explanation.evidence.iter().try_for_each(|line| quote(out, line))?;
+    for (index, finding) in explanation.causes.iter().enumerate() {
+        let lead = match finding.certainty {
+            Certainty::Sure => "Cause",
+            Certainty::Likely if index == 0 => "Likely cause",
+            Certainty::Likely => "Or",
+        };
+        writeln!(out, "\n{lead}: {}", finding.message)?;
+        advise(out, finding)?;
+    }
+    if !explanation.next.is_empty() {
+        writeln!(out, "\nWhat would tell:")?;
+    }
+    explanation.next.iter().try_for_each(|step| writeln!(out, "-> {step}"))
+}
+
+/// A job's author writes the log, and a terminal would obey a control character in it.
+fn quote(out: &mut dyn Write, line: &Line) -> io::Result<()> {
+    let number = line.number.map_or("pod".into(), |number| number.to_string());
+    let text: String = line.text.chars().map(|each| if each.is_control() { ' ' } else { each }).collect();
+    match text.char_indices().nth(MAX_QUOTED_CHARS) {
+        Some((end, _)) => writeln!(out, "{number:>5} | {}...", &text[..end]),
+        None => writeln!(out, "{number:>5} | {text}"),
+    }
+}
+
+fn advise(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
+    finding.details.iter().try_for_each(|detail| writeln!(out, "  {detail}"))?;
+    finding.tell.iter().try_for_each(|tell| writeln!(out, "  If so: {tell}"))?;
+    finding.developer.iter().try_for_each(|advice| writeln!(out, "-> In .gitlab-ci.yml: {advice}"))?;
+    finding.operator.iter().try_for_each(|advice| writeln!(out, "-> For the cluster's operator: {advice}"))
 }

@@ -1,8 +1,9 @@
 //! What `explain` found.
 
+use itertools::Itertools;
 use serde::Serialize;
 
-use crate::gitlab::failure::{Cause, Diagnosis};
+use crate::gitlab::failure::{Cause, Diagnosis, Facts, Line};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -16,7 +17,13 @@ pub enum Status {
 pub struct Explanation {
     pub verdict: Status,
     pub summary: String,
+    /// In the order of the log.
+    pub evidence: Vec<Line>,
+    pub facts: Facts,
+    /// The likeliest first.
     pub causes: Vec<Finding>,
+    /// What would tell more.
+    pub next: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -28,14 +35,12 @@ pub struct Finding {
     pub certainty: Certainty,
     pub message: String,
     pub details: Vec<String>,
+    /// How to tell it from the other causes.
+    pub tell: Option<String>,
     pub developer: Option<String>,
     pub operator: Option<String>,
     /// The advice for the developer and for the operator, joined.
     pub remedy: String,
-    pub warnings: Vec<String>,
-    /// YAML that is ready to apply.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub manifest: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -46,12 +51,16 @@ pub enum Certainty {
 }
 
 impl Explanation {
-    pub(super) fn of(summary: impl Into<String>, causes: impl IntoIterator<Item = Finding>) -> Self {
-        let causes = Vec::from_iter(causes);
+    pub(super) fn of(summary: impl Into<String>, found: Option<Diagnosis>) -> Self {
+        let all: Vec<Diagnosis> = found.iter().cloned().chain(found.iter().flat_map(Diagnosis::rivals)).collect();
+        let evidence = all.iter().flat_map(|each| each.evidence.clone()).sorted_by_key(|line| line.number);
         Self {
-            verdict: if causes.is_empty() { Status::Unknown } else { Status::Explained },
+            verdict: if all.is_empty() { Status::Unknown } else { Status::Explained },
             summary: summary.into(),
-            causes,
+            evidence: evidence.dedup().collect(),
+            facts: found.map(|found| found.facts).unwrap_or_default(),
+            causes: all.iter().map(|each| Finding::of(each, all.len() > 1)).collect(),
+            next: Vec::new(),
         }
     }
 
@@ -60,31 +69,27 @@ impl Explanation {
     }
 }
 
-impl From<Diagnosis> for Finding {
-    fn from(Diagnosis { cause, is_sure, details }: Diagnosis) -> Self {
+impl Finding {
+    fn of(found: &Diagnosis, has_rivals: bool) -> Self {
+        let advice = found.advice();
         Self {
-            cause: cause.name(),
-            id: &cause.id,
-            certainty: if is_sure { Certainty::Sure } else { Certainty::Likely },
-            message: cause.says.clone(),
-            developer: cause.developer.clone(),
-            operator: cause.operator.clone(),
-            remedy: cause.remedy(),
-            warnings: Vec::new(),
-            manifest: None,
-            details,
+            cause: found.cause.name(),
+            id: &found.cause.id,
+            certainty: if found.is_sure() { Certainty::Sure } else { Certainty::Likely },
+            remedy: advice.remedy(),
+            message: advice.says,
+            details: found.details.clone(),
+            tell: advice.tell.filter(|_| has_rivals),
+            developer: advice.developer,
+            operator: advice.operator,
         }
     }
 }
 
 /// Renders the page docs/causes.md.
 pub fn table_of_causes() -> String {
-    let row = |cause: &Cause| {
-        let [developer, operator] =
-            [&cause.developer, &cause.operator].map(|advice| advice.as_deref().unwrap_or_default());
-        format!("| `{}` | {} | {developer} | {operator} |\n", cause.id, cause.says)
-    };
-    let head = "# Causes of a failed job\n\n`runner-gate explain` names these, and `runner-gate explain --list` prints this \
-        page.\n\n| Cause | What happened | In `.gitlab-ci.yml` | For the cluster's operator |\n|---|---|---|---|\n";
+    let row = |cause: &Cause| format!("| `{}` | {} |\n", cause.id, cause.advice(&Facts::default(), "").says);
+    let head = "# Causes of a failed job\n\n`runner-gate explain` names these, with advice that depends on the container, the \
+        image, the resource and the stage.\n`runner-gate explain --list` prints this page.\n\n| Cause | What happened |\n|---|---|\n";
     [head.to_owned()].into_iter().chain(Cause::all().iter().map(row)).collect()
 }

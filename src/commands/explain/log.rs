@@ -1,39 +1,42 @@
 //! Explains a job from its log.
 
-use super::explanation::{Explanation, Finding};
-use super::forbidden;
-use crate::engine::text::OneLine;
-use crate::gitlab::failure::Diagnosis;
-use crate::gitlab::failure::log::JobLog;
+use super::explanation::Explanation;
+use crate::gitlab::failure::log::{JobLog, Outcome};
 
-/// `by_events` is what the cluster still knows of the job's pod, where the log itself is not enough.
-pub fn of_log(log: &JobLog, by_events: Option<Diagnosis>) -> Explanation {
-    if log.has_succeeded {
-        return Explanation::fine("The job succeeded.");
-    }
+const PRINT_EVENTS: &str = "To get the pod's Events into the log, set `FF_PRINT_POD_EVENTS: \"true\"` under `variables:` \
+    and run the job again. The runner's manager must be allowed to list and watch events.";
+
+pub fn of_log(log: &JobLog) -> Explanation {
     let stage = log.stage.map(|stage| format!(" in stage {stage}")).unwrap_or_default();
-    let outcome = if log.error.is_some() {
-        format!("The job failed{stage}.")
-    } else {
-        format!("The log ends{stage} with no error.")
+    let summary = match log.outcome {
+        Outcome::Succeeded => return Explanation::fine("The job succeeded."),
+        Outcome::Failed(_) => format!("The job failed{stage}."),
+        Outcome::Open => format!("The log ends{stage} with no error."),
     };
-    let Some(finding) = by_events.or_else(|| log.diagnose()).map(Finding::from) else {
-        let error =
-            log.error.as_ref().map(|error| format!(" The runner's error is: {}.", OneLine(error))).unwrap_or_default();
-        let next = match &log.pod {
-            _ if log.stage.is_some_and(|stage| !stage.starts_with("prepare")) && error.contains("exit ") => {
-                "Read that stage's last lines.".into()
-            }
-            Some((namespace, name)) => format!(
-                "Ask the cluster's operator for `kubectl events -n {namespace} --for pod/{name}`, within the hour, and for the \
-                 log of the runner's manager."
-            ),
-            None => {
-                "Ask the cluster's operator for the log of the runner's manager, and for `runner-gate doctor`.".into()
-            }
-        };
-        return Explanation::of(format!("{outcome}{error} runner-gate cannot tell why. {next}"), None);
+    let mut explanation = match (log.other_executor(), log.diagnose()) {
+        (Some(executor), _) => Explanation::of(
+            format!("{summary} This job did not run on Kubernetes, but with the {executor} executor."),
+            None,
+        ),
+        (None, Some(found)) => {
+            let next = found.cause.is_symptom() && !found.is_sure();
+            let next = if next { what_would_tell(log) } else { Vec::new() };
+            return Explanation { next, ..Explanation::of(summary, Some(found)) };
+        }
+        (None, None) => Explanation {
+            next: what_would_tell(log),
+            ..Explanation::of(format!("{summary} runner-gate cannot tell why."), None)
+        },
     };
-    let finding = if finding.cause == "job_forbidden" { forbidden::with_cure(finding, log) } else { finding };
-    Explanation::of(outcome, Some(finding))
+    explanation.evidence =
+        log.last_output().iter().chain(log.failure().map(|failure| &failure.line)).cloned().collect();
+    explanation
+}
+
+fn what_would_tell(log: &JobLog) -> Vec<String> {
+    let of_operator = match log.facts.get("namespace").zip(log.facts.get("pod")) {
+        Some((namespace, pod)) => format!("`kubectl events -n {namespace} --for pod/{pod}`, within the hour"),
+        None => "`runner-gate status` and `runner-gate doctor`".to_owned(),
+    };
+    vec![PRINT_EVENTS.into(), format!("Ask the cluster's operator for {of_operator}, and for the manager's log.")]
 }

@@ -2,7 +2,6 @@
 
 mod command;
 mod explanation;
-mod forbidden;
 mod log;
 mod pod;
 

@@ -1,22 +1,18 @@
 //! Explains a job from its pod, or from the Events that outlive the pod.
 
-use std::collections::BTreeSet;
-
-use anyhow::{Context, ensure};
-use k8s_openapi::api::core::v1 as core;
-use kube::api::ListParams;
-use serde_json::Value;
-
-use super::explanation::{Explanation, Finding};
+use super::explanation::Explanation;
 use crate::cluster::{ApiError, Cluster, facts};
 use crate::engine::decide::Nodes;
-use crate::engine::decide::scheduling::{Obstacle, fit};
 use crate::engine::pod::gitlab;
 use crate::engine::pod::stored::StoredPod;
 use crate::engine::policy::{Policy, is_account_name};
-use crate::engine::text::{OneLine, some_of};
-use crate::gitlab::failure::pod::{self, Event};
-use crate::gitlab::failure::{Source, diagnose};
+use crate::engine::text::OneLine;
+use crate::engine::waiting::{Audience, Surroundings, Usage};
+use crate::gitlab::failure::events::{self, Event};
+use crate::gitlab::failure::{pod, waiting};
+use anyhow::{Context, ensure};
+use k8s_openapi::api::core::v1 as core;
+use kube::api::ListParams;
 
 /// The log's own reader never sends the user back here.
 const READ_THE_LOG: &str = "The job's log says how its script ended: pass it with --log.";
@@ -76,16 +72,13 @@ async fn of_pod(cluster: &Cluster, json: &str, policy: Option<&Policy>) -> anyho
     let stored: StoredPod<'_> = serde_json::from_str(json).map_err(|_| ApiError::Undecodable)?;
     let (namespace, name) = (&*stored.metadata.namespace, &*stored.metadata.name);
     // Whoever has a red pipeline may well lack the right to list nodes.
-    let nodes = facts::list::<Nodes>(cluster).await.unwrap_or_default();
-    let (title, node) = (format!("Pod {namespace}/{name}"), OneLine(&stored.spec.node_name));
-    let by_status = pod::of_status(&stored, &nodes);
+    let nodes = facts::list::<Nodes>(cluster).await.ok();
+    let title = format!("Pod {namespace}/{name}");
     if stored.spec.node_name.is_empty() {
-        let pod: Value = serde_json::from_str(json).map_err(|_| ApiError::Undecodable)?;
-        let scheduler = format!("NoScheduler: {}", pod["spec"]["schedulerName"].as_str().unwrap_or_default());
-        let found = by_status.or_else(|| diagnose(Source::Scheduler, &[scheduler]));
-        let finding = found.map(|found| with_obstacles(found.into(), &stored, &pod["spec"], &nodes, policy));
-        return Ok(Explanation::of(format!("{title} waits for a node."), finding));
+        return Ok(of_waiting(cluster, &title, &stored, nodes.as_deref(), policy).await);
     }
+    let node = OneLine(&stored.spec.node_name);
+    let by_status = pod::of_status(&stored, &nodes.unwrap_or_default());
     let is_well = stored.status.phase != "Pending" && !stored.has_failed();
     let found = match by_status {
         None if is_well => {
@@ -94,7 +87,7 @@ async fn of_pod(cluster: &Cluster, json: &str, policy: Option<&Policy>) -> anyho
         }
         // During a back-off, only the Events have the registry's answer.
         Some(found) if !found.cause.is_symptom() => Some(found),
-        vague => pod::of_events(&events(cluster, Some(namespace), name).await.unwrap_or_default()).or(vague),
+        vague => events::of_events(&events(cluster, Some(namespace), name).await.unwrap_or_default()).or(vague),
     };
     let summary = match (&found, stored.has_failed()) {
         (Some(_), _) => format!("{title} is on node {node}."),
@@ -105,41 +98,31 @@ async fn of_pod(cluster: &Cluster, json: &str, policy: Option<&Policy>) -> anyho
             format!("{title} is on node {node}, which is still starting it. Nothing has gone wrong so far.")
         }
     };
-    Ok(Explanation::of(summary, found.map(Finding::from)))
+    Ok(Explanation::of(summary, found))
 }
 
-/// Says which part of the pod's placement rules out which nodes, and which requests do not fit on the rest.
-fn with_obstacles(
-    mut finding: Finding,
+async fn of_waiting(
+    cluster: &Cluster,
+    title: &str,
     stored: &StoredPod<'_>,
-    spec: &Value,
-    nodes: &Nodes,
+    nodes: Option<&Nodes>,
     policy: Option<&Policy>,
-) -> Finding {
-    if finding.cause != "unschedulable" || nodes.iter().next().is_none() {
-        return finding;
+) -> Explanation {
+    let Some(nodes) = nodes else {
+        let summary = format!("{title} waits for a node. The right to list nodes would tell more.");
+        return Explanation::of(summary, waiting::by_scheduler(stored));
+    };
+    let mut usage = Usage::default();
+    let count = |pod: &StoredPod<'_>| usage.count(pod);
+    let has_usage = cluster.each_pod(ListParams::default().fields("spec.nodeName!="), count).await.is_ok();
+    let surroundings = Surroundings { nodes, usage: has_usage.then_some(&usage), policy };
+    let found = waiting::of_outlook(stored, surroundings, &surroundings.outlook(stored.pod()), Audience::Operator);
+    let lacks_room = ["unschedulable/requests", "unschedulable/too_large"].contains(&&*found.cause.id);
+    let mut explanation = Explanation::of(format!("{title} waits for a node."), Some(found));
+    if lacks_room {
+        explanation.causes[0].cause = "no_room";
     }
-    let fit = fit(&stored.spec, nodes);
-    finding.details.extend(fit.lines(|obstacle| match obstacle {
-        Obstacle::Taint(_) => "",
-        _ if pod::is_by_policy(obstacle, stored.pod(), policy) => {
-            " (added by runner-gate, unless the pod came with it)"
-        }
-        _ => " (the pod's own)",
-    }));
-    let scarce = stored.status.unschedulable().unwrap_or_default().split("Insufficient ").skip(1);
-    let scarce = scarce.filter_map(|rest| rest.split([',', ' ']).next()).map(|name| name.trim_end_matches('.'));
-    for resource in scarce.filter(|_| !fit.open.is_empty()).collect::<BTreeSet<_>>() {
-        let request = |of: &Value| of["resources"]["requests"][resource].as_str().map(str::to_owned);
-        // A request for the whole pod replaces those of its containers.
-        let of_containers =
-            || spec["containers"].as_array().into_iter().flatten().filter_map(request).collect::<Vec<_>>().join("+");
-        let open = some_of(fit.open.iter().map(|node| &node.name));
-        let sum = request(spec).unwrap_or_else(of_containers);
-        finding.details.push(format!("request {}={sum} is more than is free on {open}", OneLine(resource)));
-        finding.cause = "no_room";
-    }
-    finding
+    explanation
 }
 
 pub async fn events(cluster: &Cluster, namespace: Option<&str>, name: &str) -> anyhow::Result<Vec<Event>> {
@@ -151,11 +134,11 @@ pub async fn events(cluster: &Cluster, namespace: Option<&str>, name: &str) -> a
 
 async fn of_events(cluster: &Cluster, namespace: Option<&str>, name: &str) -> anyhow::Result<Explanation> {
     let events = events(cluster, namespace, name).await?;
-    let found = pod::of_events(&events);
+    let found = events::of_events(&events);
     let summary = match (events.is_empty(), &found) {
         (true, _) => format!("There is no pod {name}, and no Event about one; they last an hour. {READ_THE_LOG}"),
         (false, None) => format!("Pod {name} is gone, and its Events name no cause. {READ_THE_LOG}"),
         (false, Some(_)) => format!("Pod {name} is gone. This is from its Events."),
     };
-    Ok(Explanation::of(summary, found.map(Finding::from)))
+    Ok(Explanation::of(summary, found))
 }

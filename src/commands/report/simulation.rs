@@ -12,7 +12,7 @@ use super::findings::{Doubt, Impact, Injection, Offender, Seen};
 use super::volumes::Volumes;
 use crate::commands::shared::request::creation;
 use crate::engine::admission::{self, Route};
-use crate::engine::decide::scheduling::fit;
+use crate::engine::decide::scheduling::allowed_nodes;
 use crate::engine::decide::{self, Decision, Engine, Node, Nodes, Snapshot};
 use crate::engine::pod::{HOSTNAME_LABEL, Object, Pod};
 use crate::engine::policy::{Mode, Policy, Pool};
@@ -174,7 +174,7 @@ impl Simulator {
         let [before, after] =
             [Object::deserialize(before)?, Object::deserialize(after)?].map(|it| it.spec.unwrap_or_default());
         let [old, new] = [&before, &after].map(|spec| {
-            let open = fit(spec, &self.live_nodes).open.into_iter().map(|node| &*node.name);
+            let open = allowed_nodes(spec, &self.live_nodes).into_iter().map(|node| &*node.name);
             open.filter(|name| spec.node_name.is_empty() || spec.node_name == *name).collect::<BTreeSet<&str>>()
         });
         let volumes = self.volumes.reach(&case.namespace, &before, &case.claim_prefixes, &self.live_nodes);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 use crate::engine::decide::Nodes;
-use crate::engine::decide::scheduling::fit;
+use crate::engine::decide::scheduling::allowed_nodes;
 use crate::engine::pod::Spec;
 use crate::engine::text::json::text;
 
@@ -42,6 +42,6 @@ impl Volumes {
             from.take_while(move |((its, name), _)| its == namespace && name.starts_with(prefix)).map(|(_, spec)| spec)
         });
         let specs = named.chain(numbered).filter_map(|spec| Spec::deserialize(spec).ok());
-        specs.map(|spec| fit(&spec, nodes).open.iter().map(|node| &*node.name).collect()).collect()
+        specs.map(|spec| allowed_nodes(&spec, nodes).iter().map(|node| &*node.name).collect()).collect()
     }
 }

@@ -59,6 +59,17 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
     writeln!(out).and_then(|()| out.flush())
 }
 
+/// Prints the rows in columns, each after `indent`.
+pub fn table<const N: usize>(out: &mut dyn Write, indent: &str, rows: Vec<[impl AsRef<str>; N]>) -> io::Result<()> {
+    let width = |column: usize| rows.iter().map(|row| row[column].as_ref().len()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    for row in &rows {
+        let line: String = row.iter().zip(widths).map(|(cell, width)| format!("{:width$}  ", cell.as_ref())).collect();
+        writeln!(out, "{indent}{}", line.trim_end())?;
+    }
+    Ok(())
+}
+
 pub fn painted(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::scheduling::NODE_GROUP_LABELS;
 use crate::engine::pod::HOSTNAME_LABEL;
+use crate::engine::pod::resources::Resources;
 use crate::engine::policy::{Label, Pool, Taint};
 
 #[derive(Debug, PartialEq)]
@@ -17,6 +18,8 @@ pub struct Node {
     /// Shortest key first. Keys often start alike, so a search that goes by length seldom has to compare them.
     spans: Box<[Span]>,
     pub taints: Box<[Taint]>,
+    /// Empty until its kubelet has reported.
+    pub allocatable: Resources,
 }
 
 /// Where one label is in [`Node::labels`].
@@ -55,6 +58,9 @@ impl Account {
 }
 
 impl Node {
+    /// The taint of a cordoned node.
+    pub const CORDON: &str = "node.kubernetes.io/unschedulable";
+
     pub fn new(name: &str, labels: &BTreeMap<String, String>, taints: Box<[Taint]>) -> Self {
         let mut text = String::new();
         let mut spans = Vec::with_capacity(labels.len());
@@ -62,7 +68,7 @@ impl Node {
             spans.push(Span { start: text.len() as u32, key_bytes: key.len() as u16, value_bytes: value.len() as u16 });
             text.extend([&**key, value]);
         }
-        Self { name: name.into(), labels: text.into(), spans: spans.into(), taints }
+        Self { name: name.into(), labels: text.into(), spans: spans.into(), taints, allocatable: Resources::default() }
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {

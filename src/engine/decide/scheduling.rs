@@ -1,13 +1,8 @@
-//! Whether a pod fits a node, and which part of its placement rules out which nodes.
-
-use std::collections::BTreeMap;
-
-use itertools::Itertools;
+//! The scheduler's tests of a pod's placement against one node.
 
 use super::facts::{Node, Nodes};
 use crate::engine::pod::{Pod, Requirement, Spec, Term, gitlab};
-use crate::engine::policy::{ARCH_LABEL, Effect, Label, OS_LABEL, Taint};
-use crate::engine::text::{OneLine, count, some_of};
+use crate::engine::policy::{ARCH_LABEL, Effect, OS_LABEL, Taint};
 
 /// Labels that name a group of nodes that something else makes, and that its future nodes will have too.
 pub const NODE_GROUP_LABELS: [&str; 6] = [
@@ -19,38 +14,15 @@ pub const NODE_GROUP_LABELS: [&str; 6] = [
     "kops.k8s.io/instancegroup",
 ];
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
-pub enum Obstacle {
-    #[display("node selector {}", OneLine(&_0.to_string()))]
-    Selector(Label),
-    /// The first requirement of each term that the node fails.
-    #[display("required affinity {}", OneLine(&_0.iter().map(|(_, words)| words).join(" or ")))]
-    Affinity(Vec<(String, String)>),
-    #[display("the untolerated taint {_0}")]
-    Taint(Taint),
-}
-
-pub struct Fit<'n> {
-    pub open: Vec<&'n Node>,
-    /// A node is listed under each of its obstacles.
-    pub ruled_out: BTreeMap<Obstacle, Vec<&'n str>>,
-}
-
-pub fn fit<'n>(spec: &Spec<'_>, nodes: &'n Nodes) -> Fit<'n> {
-    let mut fit = Fit { open: Vec::new(), ruled_out: BTreeMap::new() };
-    for node in nodes.iter() {
-        let by_selector = unmet_selector(spec.node_selector.iter(), node).map(|(key, value)| Label::of(key, value));
-        let by_affinity =
-            spec.required_terms().and_then(|terms| terms.iter().map(|term| fault_of(term, node)).collect());
-        let mut obstacles: Vec<Obstacle> = by_selector.map(Obstacle::Selector).collect();
-        obstacles.extend(by_affinity.map(Obstacle::Affinity));
-        obstacles.extend(untolerated(spec, node).cloned().map(Obstacle::Taint));
-        if obstacles.is_empty() {
-            fit.open.push(node);
-        }
-        obstacles.into_iter().for_each(|obstacle| fit.ruled_out.entry(obstacle).or_default().push(&node.name));
-    }
-    fit
+/// The nodes that its selector, affinity and tolerations allow, whatever their size.
+pub fn allowed_nodes<'n>(spec: &Spec<'_>, nodes: &'n Nodes) -> Vec<&'n Node> {
+    let is_allowed = |node: &&Node| {
+        let meets = |term: &Term<'_>| !term.is_empty() && first_unmet(term, node).is_none();
+        unmet_selector(spec.node_selector.iter(), node).next().is_none()
+            && spec.required_terms().is_none_or(|terms| terms.iter().any(meets))
+            && untolerated(spec, node).next().is_none()
+    };
+    nodes.iter().map(|node| &**node).filter(is_allowed).collect()
 }
 
 /// True where the helper's image does not name its architecture, or the node its own.
@@ -67,38 +39,11 @@ pub(super) fn unmet_selector<'s>(
     selector.filter(|(key, value)| node.label(key) != Some(value))
 }
 
-pub(super) fn first_unmet<'t, 'r>(term: &'t Term<'r>, node: &Node) -> Option<&'t Requirement<'r>> {
+pub fn first_unmet<'t, 'r>(term: &'t Term<'r>, node: &Node) -> Option<&'t Requirement<'r>> {
     let by_label = term.match_expressions.iter().find(|each| !each.accepts(node.label(&each.key)));
     by_label.or_else(|| term.match_fields.iter().find(|each| !each.accepts(Some(&node.name))))
 }
 
-pub(super) fn untolerated<'n>(spec: &Spec<'_>, node: &'n Node) -> impl Iterator<Item = &'n Taint> {
+pub fn untolerated<'n>(spec: &Spec<'_>, node: &'n Node) -> impl Iterator<Item = &'n Taint> {
     node.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule && !spec.tolerates(taint))
-}
-
-/// The key of the first requirement that the node fails, and that requirement in words.
-fn fault_of(term: &Term<'_>, node: &Node) -> Option<(String, String)> {
-    let described = first_unmet(term, node).map(|each| (each.key.to_string(), in_words(each)));
-    described.or_else(|| term.is_empty().then(|| (String::new(), "an empty term".into())))
-}
-
-fn in_words(requirement: &Requirement<'_>) -> String {
-    let (key, values) = (&*requirement.key, requirement.values.iter().map(|value| &**value).join("|"));
-    match &*requirement.operator {
-        "In" => format!("{key}={values}"),
-        "NotIn" => format!("{key}!={values}"),
-        "Exists" => key.to_owned(),
-        "DoesNotExist" => format!("!{key}"),
-        operator => format!("{key} {operator} {values}"),
-    }
-}
-
-impl Fit<'_> {
-    /// One line for each obstacle. `remark` adds to it.
-    pub fn lines(&self, remark: impl Fn(&Obstacle) -> &'static str) -> Vec<String> {
-        let line = |(obstacle, nodes): (&Obstacle, &Vec<&str>)| {
-            format!("{obstacle}{} rules out {}: {}", remark(obstacle), count(nodes.len(), "node"), some_of(nodes))
-        };
-        self.ruled_out.iter().map(line).collect()
-    }
 }

@@ -36,6 +36,11 @@ pub fn parse_bounded<'a, T: Deserialize<'a>>(json: &'a [u8]) -> serde_json::Resu
     Ok((parsed?, complete))
 }
 
+/// For a struct that a chart may render as `null`.
+pub(super) fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(from: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
 /// Takes entries up to the review's limit, and then has `skip` pass over the rest.
 fn take<A, T, E>(
     mut from: A,
@@ -60,7 +65,7 @@ pub struct Text<'a>(Cow<'a, str>);
 pub struct List<T>(Option<Vec<T>>);
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
-pub struct Map<'a>(List<(Text<'a>, Text<'a>)>);
+pub struct Map<'a, V = Text<'a>>(List<(Text<'a>, V)>);
 
 impl PartialEq<&str> for Text<'_> {
     fn eq(&self, other: &&str) -> bool {
@@ -117,6 +122,12 @@ impl Map<'_> {
     }
 }
 
+impl<V: Copy> Map<'_, V> {
+    pub fn amounts(&self) -> impl Iterator<Item = (&str, V)> {
+        self.0.iter().map(|(key, value)| (&**key, *value))
+    }
+}
+
 struct Reader<T>(PhantomData<T>);
 
 macro_rules! null_is_default {
@@ -153,8 +164,8 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Reader<List<T>> {
     }
 }
 
-impl<'de> Visitor<'de> for Reader<Map<'de>> {
-    type Value = Map<'de>;
+impl<'de: 'a, 'a, V: Default + Deserialize<'de>> Visitor<'de> for Reader<Map<'a, V>> {
+    type Value = Map<'a, V>;
     null_is_default!("a map");
 
     fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Self::Value, A::Error> {
@@ -174,8 +185,8 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
     }
 }
 
-impl<'de: 'a, 'a> Deserialize<'de> for Map<'a> {
+impl<'de: 'a, 'a, V: Default + Deserialize<'de>> Deserialize<'de> for Map<'a, V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Reader::<Map<'de>>(PhantomData))
+        deserializer.deserialize_any(Reader::<Self>(PhantomData))
     }
 }

@@ -7,6 +7,7 @@ pub mod native_record;
 mod outline;
 mod owned;
 mod placement;
+pub mod resources;
 pub mod stored;
 mod view;
 

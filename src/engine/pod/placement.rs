@@ -1,5 +1,7 @@
 //! Tolerations and node affinity, with the meaning that the scheduler gives them.
 
+use serde::de::IgnoredAny;
+
 use super::json::{List, Text, views};
 use crate::engine::policy::{Label, Taint};
 
@@ -18,6 +20,8 @@ views! {
 
     pub struct Affinity<'a> {
         pub node_affinity: Option<NodeAffinity<'a>>,
+        pod_affinity: Option<PodAffinity>,
+        pod_anti_affinity: Option<PodAffinity>,
     }
 
     pub struct NodeAffinity<'a> {
@@ -46,6 +50,23 @@ views! {
         pub key: Text<'a>,
         pub operator: Text<'a>,
         pub values: List<Text<'a>>,
+    }
+}
+
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(default)]
+struct PodAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: List<IgnoredAny>,
+}
+
+impl Affinity<'_> {
+    pub fn needs_other_pods(&self) -> bool {
+        self.pod_affinity.as_ref().is_some_and(|affinity| !affinity.required.is_empty())
+    }
+
+    pub fn avoids_other_pods(&self) -> bool {
+        self.pod_anti_affinity.as_ref().is_some_and(|affinity| !affinity.required.is_empty())
     }
 }
 

@@ -13,6 +13,7 @@ views! {
     pub struct Status<'a> {
         pub phase: Text<'a>,
         pub reason: Text<'a>,
+        pub start_time: Text<'a>,
         pub conditions: List<Explanation<'a>>,
         pub message: Text<'a>,
         pub init_container_statuses: List<ContainerStatus<'a>>,
@@ -22,10 +23,12 @@ views! {
     pub struct ContainerStatus<'a> {
         pub name: Text<'a>,
         pub state: ContainerState<'a>,
+        pub last_state: ContainerState<'a>,
     }
 
     pub struct ContainerState<'a> {
         pub waiting: Option<Explanation<'a>>,
+        pub running: Option<Explanation<'a>>,
         pub terminated: Option<Explanation<'a>>,
     }
 
@@ -37,7 +40,15 @@ views! {
         pub reason: Text<'a>,
         pub message: Text<'a>,
         pub exit_code: i64,
+        pub started_at: Text<'a>,
+        pub finished_at: Text<'a>,
+        pub last_transition_time: Text<'a>,
     }
+}
+
+/// Seconds since 1970, of a time as Kubernetes writes it.
+pub fn seconds(time: &str) -> Option<u64> {
+    time.parse::<jiff::Timestamp>().ok()?.as_second().try_into().ok()
 }
 
 impl<'a> Status<'a> {
@@ -72,6 +83,14 @@ impl StoredPod<'_> {
 
     pub fn pod(&self) -> Pod<'_> {
         Pod { metadata: Some(&self.metadata), spec: &self.spec }
+    }
+
+    pub fn created(&self) -> u64 {
+        seconds(&self.metadata.creation_timestamp).unwrap_or_default()
+    }
+
+    pub fn is_being_deleted(&self) -> bool {
+        !self.metadata.deletion_timestamp.is_empty()
     }
 
     pub fn has_ended(&self) -> bool {

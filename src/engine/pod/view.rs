@@ -5,8 +5,9 @@
 use serde::de::IgnoredAny;
 
 use super::baseline::{Handler, Lifecycle, Port, SecurityContext};
-use super::json::{List, Map, Text, views};
+use super::json::{List, Map, Text, or_default, views};
 use super::placement::{Affinity, NodeAffinity, Term, Toleration};
+use super::resources::{Quantity, Requirements};
 use crate::engine::policy::{ARCH_LABELS, ARCHITECTURES, Label, Taint};
 
 pub const POOL_LABEL: &str = "runner-gate/pool";
@@ -40,6 +41,7 @@ views! {
         pub namespace: Text<'a>,
         pub uid: Text<'a>,
         pub creation_timestamp: Text<'a>,
+        pub deletion_timestamp: Text<'a>,
         pub labels: Map<'a>,
         pub annotations: Map<'a>,
         pub owner_references: List<Owner<'a>>,
@@ -70,6 +72,13 @@ views! {
         pub volumes: List<Volume<'a>>,
         pub init_containers: List<Container<'a>>,
         pub containers: List<Container<'a>>,
+        #[serde(deserialize_with = "or_default")]
+        pub resources: Requirements<'a>,
+        pub overhead: Map<'a, Quantity>,
+        pub scheduler_name: Text<'a>,
+        pub scheduling_gates: List<Named<'a>>,
+        pub topology_spread_constraints: List<Spread<'a>>,
+        pub resource_claims: List<IgnoredAny>,
         pub template: Option<Box<Object<'a>>>,
         pub job_template: Option<Box<Object<'a>>>,
     }
@@ -78,9 +87,16 @@ views! {
         pub name: Text<'a>,
     }
 
+    pub struct Spread<'a> {
+        pub when_unsatisfiable: Text<'a>,
+    }
+
     pub struct Container<'a> {
         pub name: Text<'a>,
         pub image: Text<'a>,
+        #[serde(deserialize_with = "or_default")]
+        pub resources: Requirements<'a>,
+        pub restart_policy: Text<'a>,
         pub volume_mounts: List<Mount<'a>>,
         pub security_context: Option<Box<SecurityContext<'a>>>,
         pub ports: List<Port>,
@@ -93,6 +109,7 @@ views! {
     pub struct Volume<'a> {
         pub name: Text<'a>,
         pub host_path: Option<IgnoredAny>,
+        pub ephemeral: Option<IgnoredAny>,
         pub persistent_volume_claim: Option<Claim<'a>>,
     }
 

@@ -9,6 +9,7 @@ use super::injection::{self, Injection};
 use super::nodes::{self, Guard};
 use super::subject::Subject;
 use super::{accounts, exceptions};
+use crate::engine::pod::POOL_LABEL;
 use crate::engine::policy::{Exception, Pattern, Policy, Pool};
 
 #[derive(Debug)]
@@ -71,6 +72,12 @@ impl Rules {
 
     pub fn pools(&self) -> impl Iterator<Item = (&Pool, &PoolRules)> + Clone {
         self.policy.pools.iter().zip(&self.pools)
+    }
+
+    /// For a stored pod, which does not name its creator: of the pools whose job it may be, the one that labelled it.
+    pub fn pool_of_job(&self, subject: &Subject<'_>) -> Option<&Pool> {
+        let pools = self.pools().filter(|(_, rules)| rules.roles.job.holds(subject)).map(|(pool, _)| pool);
+        pools.min_by_key(|pool| subject.pod.label(POOL_LABEL) != Some(&pool.name))
     }
 
     /// The exceptions that let this pod onto the pool's nodes, or did until they expired.

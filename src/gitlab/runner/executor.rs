@@ -28,6 +28,8 @@ pub struct Executor {
     pub name: Option<String>,
     /// The name in the configuration, where registering has replaced it.
     pub replaced_name: Option<String>,
+    /// Its real name is that of its manager's pod, for which `name` stands in.
+    pub(super) is_named_after_pod: bool,
     pub namespace: Option<String>,
     pub labels: PodLabels,
     /// The section as written. It may hold placeholders, and secrets.
@@ -96,6 +98,7 @@ impl Executor {
     /// The official chart runs `register`, which takes its name from a flag, or else from the manager's pod.
     pub(super) fn register(&mut self, name: Option<&str>, workload: &str) {
         self.replaced_name = self.name.take().filter(|own| Some(own.as_str()) != name);
+        self.is_named_after_pod = name.is_none();
         self.name = match name {
             Some(name) => is_known(&json!(name)).then(|| name.to_owned()),
             None => Some(format!("{workload}-pod-suffix")),

@@ -9,7 +9,7 @@ use super::executor::{Executor, Overwrite};
 use super::manager::Manager;
 use crate::engine::admission::BuiltIn;
 use crate::engine::decide::Nodes;
-use crate::engine::decide::scheduling::fit;
+use crate::engine::decide::scheduling::allowed_nodes;
 use crate::engine::pod::{CONFINED_LABEL, OwnedPod, Pod, Spec, gitlab};
 use crate::engine::text::{OneLine, some_of};
 
@@ -64,8 +64,10 @@ impl<'m> NextJob<'m> {
     pub fn shown(&self) -> Value {
         let spec = &self.sent["spec"];
         let containers = spec["containers"].as_array().into_iter().flatten();
-        let containers = containers
-            .map(|it| json!({"name": it["name"], "image": it["image"], "securityContext": it["securityContext"]}));
+        let containers = containers.map(|container| {
+            let fields = ["name", "image", "securityContext", "resources"];
+            fields.into_iter().map(|field| (field, container[field].clone())).collect::<Value>()
+        });
         let mut shown = json!({"containers": containers.collect::<Value>()});
         for field in ["serviceAccountName", "nodeSelector", "tolerations", "affinity", "runtimeClassName"] {
             json_patch::merge(&mut shown, &json!({field: spec[field]}));
@@ -97,12 +99,12 @@ impl<'m> NextJob<'m> {
         if self.executor.allows(Overwrite::NodeSelector).is_some() && admitted.label(CONFINED_LABEL).is_none() {
             spec.node_selector = Default::default();
         }
-        let open: BTreeSet<&str> = fit(&spec, nodes).open.iter().map(|node| &*node.name).collect();
+        let open: BTreeSet<&str> = allowed_nodes(&spec, nodes).iter().map(|node| &*node.name).collect();
         let mut shared = BTreeSet::new();
         let mut names = Vec::new();
         for manager in managers {
             let placement = Spec::deserialize(&manager.placement).unwrap_or_default();
-            let its_nodes = fit(&placement, nodes).open.into_iter().map(|node| &*node.name);
+            let its_nodes = allowed_nodes(&placement, nodes).into_iter().map(|node| &*node.name);
             let common: Vec<&str> = its_nodes.filter(|name| open.contains(name)).collect();
             names.extend((!common.is_empty()).then(|| format!("{}/{}", manager.namespace, manager.name)));
             shared.extend(common);

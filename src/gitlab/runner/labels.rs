@@ -71,7 +71,7 @@ fn is_gitlabs(key: &str) -> bool {
 }
 
 /// The label value that the runner makes of any text.
-fn sanitized(text: &str) -> String {
+pub(super) fn sanitized(text: &str) -> String {
     let is_punctuation = |each: char| "-_.".contains(each);
     let valid = |each: char| if each.is_ascii_alphanumeric() || is_punctuation(each) { each } else { '_' };
     let value: String = text.chars().map(valid).skip_while(|each| is_punctuation(*each)).take(63).collect();

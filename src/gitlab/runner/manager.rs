@@ -1,15 +1,20 @@
 //! A runner manager, as far as it is known.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::config::Config;
 use super::executor::Executor;
+use crate::engine::pod::stored::StoredPod;
 use crate::engine::policy::{ARCH_LABEL, is_namespace};
 use crate::engine::rules::users::ACCOUNT_PREFIX;
 use crate::engine::text::json::text;
 
 /// What the official chart calls a manager's account, whatever the release's name.
 pub(super) const USUAL_ACCOUNT: &str = "*gitlab-runner*";
+
+pub(super) const CONFIG_CHECKSUM: &str = "checksum/configmap";
 
 #[derive(Default)]
 pub struct Manager {
@@ -26,6 +31,17 @@ pub struct Manager {
     pub executors: Vec<Executor>,
     /// Each says what was assumed, and what to do about it.
     pub guesses: Vec<String>,
+    /// `None` for one that was read from files.
+    pub(super) workload: Option<Workload>,
+}
+
+/// A manager's Deployment or StatefulSet in a cluster.
+pub(super) struct Workload {
+    pub desired: u64,
+    pub ready: u64,
+    pub selector: BTreeMap<String, String>,
+    /// The chart restarts a manager when its configuration changes, by this annotation.
+    pub config_checksum: Option<String>,
 }
 
 impl Manager {
@@ -101,6 +117,26 @@ impl Manager {
             "Assumed that the manager's account is {}: a wildcard would also trust the jobs' {job_account}. Give the release's name.",
             self.account
         ));
+    }
+
+    /// The end of a sentence that starts with the manager.
+    pub fn why_not_ready(&self) -> Option<String> {
+        match self.workload.as_ref()? {
+            Workload { desired: 0, .. } => Some("is scaled to 0 replicas".into()),
+            Workload { ready: 0, desired, .. } => Some(format!("has 0 of {desired} replicas ready")),
+            _ => None,
+        }
+    }
+
+    pub(super) fn has_pod(&self, stored: &StoredPod<'_>) -> bool {
+        let selector = self.workload.as_ref().map(|workload| &workload.selector).filter(|it| !it.is_empty());
+        *stored.metadata.namespace == self.namespace
+            && selector.is_some_and(|it| it.iter().all(|(key, value)| stored.pod().label(key) == Some(value)))
+    }
+
+    pub(super) fn has_config_of(&self, stored: &StoredPod<'_>) -> bool {
+        let checksum = self.workload.as_ref().and_then(|workload| workload.config_checksum.as_deref());
+        checksum.is_some() && stored.pod().annotation(CONFIG_CHECKSUM) == checksum
     }
 
     pub fn user(&self) -> String {

@@ -10,6 +10,7 @@ mod executor;
 pub mod files;
 mod job;
 mod labels;
+pub mod leftovers;
 mod manager;
 mod operator;
 mod pod;

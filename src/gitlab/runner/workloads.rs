@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use super::config;
 use super::environment::{self, Environment};
 use super::executor::Executor;
-use super::manager::{Manager, USUAL_ACCOUNT};
+use super::manager::{CONFIG_CHECKSUM, Manager, USUAL_ACCOUNT, Workload};
 use crate::cluster::{ApiError, Cluster};
 use crate::engine::policy::is_account_name;
-use crate::engine::text::json::{items, text};
+use crate::engine::text::json::{items, strings, text};
 
 /// The `data` of each ConfigMap by its name, or else the rest of a sentence that starts with it.
 pub(super) type ConfigMaps<'n> = BTreeMap<&'n str, Result<Value, String>>;
@@ -33,9 +33,24 @@ pub async fn find(cluster: &Cluster) -> anyhow::Result<Vec<Manager>> {
             let why_not = |error| format!("could not be read ({}). Check that, and your rights", ApiError::from(error));
             found.insert(name, config_map.map(|it| json!(it.data)).map_err(why_not));
         }
-        managers.push(describe(workload, &found, None));
+        managers.push(Manager { workload: Some(state_of(workload)), ..describe(workload, &found, None) });
     }
     Ok(managers)
+}
+
+fn state_of(workload: &Value) -> Workload {
+    let spec = &workload["spec"];
+    Workload {
+        desired: spec["replicas"].as_u64().unwrap_or(1),
+        ready: workload["status"]["readyReplicas"].as_u64().unwrap_or(0),
+        selector: strings(&spec["selector"]["matchLabels"]).collect(),
+        config_checksum: spec["template"]["metadata"]["annotations"][CONFIG_CHECKSUM].as_str().map(str::to_owned),
+    }
+}
+
+pub(super) fn is_runner_image(image: &str) -> bool {
+    let name = image.rsplit('/').next().and_then(|name| name.split([':', '@']).next());
+    matches!(name, Some("gitlab-runner" | "gitlab-runner-ocp"))
 }
 
 fn pod_of(workload: &Value) -> &Value {
@@ -43,10 +58,7 @@ fn pod_of(workload: &Value) -> &Value {
 }
 
 pub(super) fn is_manager(workload: &Value) -> bool {
-    let is_runner = |container: &Value| {
-        let name = text(&container["image"]).rsplit('/').next().and_then(|name| name.split([':', '@']).next());
-        matches!(name, Some("gitlab-runner" | "gitlab-runner-ocp"))
-    };
+    let is_runner = |container: &Value| is_runner_image(text(&container["image"]));
     let chart_version = text(&workload["metadata"]["labels"]["chart"]).strip_prefix("gitlab-runner-");
     chart_version.is_some_and(|version| version.starts_with(|first: char| first.is_ascii_digit()))
         || items(&pod_of(workload)["containers"]).any(is_runner)

@@ -16,11 +16,11 @@ use super::membership::Replicas;
 use super::retry::Retry;
 use crate::cluster::{ApiError, Cluster, Projection, unix_seconds};
 use crate::engine::decide::Snapshot;
-use crate::engine::decide::scheduling::fit;
+use crate::engine::pod::gitlab;
 use crate::engine::pod::stored::StoredPod;
-use crate::engine::pod::{POOL_LABEL, gitlab};
 use crate::engine::rules::Subject;
-use crate::gitlab::failure::{Cause, Diagnosis, pod};
+use crate::engine::waiting::{Audience, Surroundings};
+use crate::gitlab::failure::{self, Cause, Diagnosis, pod, waiting};
 use crate::server::State;
 
 const TASK: &str = "job-events";
@@ -28,14 +28,13 @@ const TASK: &str = "job-events";
 const MAX_JOBS: usize = 10_000;
 const MAX_QUEUED_EVENTS: usize = 1000;
 const CONCURRENT_WRITES: usize = 8;
-/// Kubernetes' limit for an Event's message.
-const MAX_MESSAGE_BYTES: usize = 1024;
 
 type WatchedPod = Projection<Option<Box<RawValue>>>;
 
 #[derive(Default)]
 struct Job {
-    is_waiting: bool,
+    /// Its pool and its pod's creation, until it has started.
+    waiting: Option<(String, u64)>,
     /// What is wrong with it now.
     cause: Option<&'static Cause>,
     told: Vec<&'static str>,
@@ -67,6 +66,7 @@ pub async fn run(cluster: &Cluster, state: &State, mut replicas: watch::Receiver
             _ = replicas.wait_for(|replicas| replicas.as_ref().is_some_and(|it| !it.are_we_oldest)) => {}
             () = watch_jobs(cluster, state) => {}
         }
+        state.telemetry.metrics.queue.reset(None);
     }
 }
 
@@ -80,7 +80,6 @@ async fn missing_right(cluster: &Cluster) -> anyhow::Result<Option<String>> {
 }
 
 async fn watch_jobs(cluster: &Cluster, state: &State) {
-    state.snapshot().rules.policy.pools.iter().for_each(|pool| state.telemetry.metrics.expect_jobs(&pool.name));
     let (outbox, mut queued) = mpsc::channel(MAX_QUEUED_EVENTS);
     let mut watcher = JobWatcher { state, jobs: HashMap::new(), unlisted: HashMap::new(), outbox };
     let config = Config::default().timeout(30).page_size(20).labels(gitlab::NAME_LABEL);
@@ -101,7 +100,7 @@ impl JobWatcher<'_> {
     fn observe(&mut self, event: Event<WatchedPod>) {
         let (pod, is_gone) = match event {
             Event::Init => return self.unlisted.extend(self.jobs.drain()),
-            Event::InitDone => return self.unlisted = HashMap::new(),
+            Event::InitDone => return self.finish_list(),
             Event::InitApply(pod) | Event::Apply(pod) => (pod, false),
             Event::Delete(pod) => (pod, true),
         };
@@ -112,65 +111,73 @@ impl JobWatcher<'_> {
         }
     }
 
+    fn finish_list(&mut self) {
+        self.unlisted = HashMap::new();
+        let waiting = self.jobs.iter().filter_map(|(uid, job)| Some((uid.clone(), job.waiting.clone()?)));
+        self.state.telemetry.metrics.queue.reset(Some(waiting.collect()));
+    }
+
     fn observe_pod(&mut self, stored: &StoredPod<'_>, is_gone: bool) {
-        let (snapshot, uid, metrics) = (self.state.snapshot(), &*stored.metadata.uid, &self.state.telemetry.metrics);
+        let snapshot = self.state.snapshot();
+        let metrics = &self.state.telemetry.metrics;
+        let uid = &*stored.metadata.uid;
         let subject = Subject::stored(&stored.metadata.namespace, stored.pod());
-        let pools = snapshot.rules.pools().filter(|(_, rules)| rules.roles.job.holds(&subject)).map(|(pool, _)| pool);
-        let Some(pool) = pools.min_by_key(|pool| stored.pod().label(POOL_LABEL) != Some(&pool.name)) else { return };
+        let Some(pool) = snapshot.rules.pool_of_job(&subject) else { return metrics.queue.set(uid, None) };
 
         let mut job = self.jobs.remove(uid).or_else(|| self.unlisted.remove(uid)).unwrap_or_default();
-        let phase = &*stored.status.phase;
-        if job.is_waiting && phase == "Running" {
-            let created =
-                stored.metadata.creation_timestamp.parse().map_or(0, |time: jiff::Timestamp| time.as_second());
-            metrics.job_waited(&pool.name, unix_seconds().saturating_sub(created.unsigned_abs()));
+        let is_leaving = is_gone || stored.is_being_deleted();
+        if job.waiting.is_some() && stored.status.phase == "Running" {
+            metrics.job_waited(&pool.name, unix_seconds().saturating_sub(stored.created()));
         }
-        job.is_waiting = phase == "Pending";
-        let found =
-            pod::of_status(stored, &snapshot.nodes).filter(|found| found.is_sure || stored.spec.node_name.is_empty());
-        // A back-off hides the registry's answer, and the pod's deletion hides any cause.
-        let found = found.filter(|found| {
-            !found.cause.is_symptom() || job.cause.is_none_or(|known| known.name() != found.cause.name())
-        });
-        let has_recovered = !stored.has_failed() && !stored.spec.node_name.is_empty() && !is_gone;
-        job.cause = found.as_ref().map(|found| found.cause).or(job.cause.filter(|_| !has_recovered));
+        job.waiting = (stored.status.phase == "Pending" && !is_leaving).then(|| (pool.name.clone(), stored.created()));
+
+        // A back-off hides the registry's answer.
+        let is_vaguer = |found: &Diagnosis| {
+            found.cause.is_symptom() && job.cause.is_some_and(|known| known.name() == found.cause.name())
+        };
+        let found = diagnose(stored, &snapshot).filter(|found| !is_vaguer(found));
+        job.cause = found.as_ref().map(|found| found.cause).or(job.cause.filter(|cause| !is_past(cause, stored)));
         if let Some(found) = found.filter(|found| !job.told.contains(&&*found.cause.id)) {
             job.told.push(&found.cause.id);
             // With the queue full, the API server is too slow for the Event to arrive in time anyway.
-            let _ = self.outbox.try_send(notice(stored, &found, &snapshot));
+            let _ = self.outbox.try_send(notice(stored, &found));
         }
+
+        let is_kept = !is_gone && (job.cause.is_some() || job.waiting.is_some()) && self.jobs.len() < MAX_JOBS;
+        metrics.queue.set(uid, job.waiting.clone().filter(|_| is_kept));
         match job.cause {
             Some(cause) if is_gone => metrics.job_failed(&pool.name, cause.name()),
-            _ if is_gone || (job.cause.is_none() && !job.is_waiting) || self.jobs.len() >= MAX_JOBS => {}
-            _ => drop(self.jobs.insert(uid.to_owned(), job)),
+            _ if is_kept => drop(self.jobs.insert(uid.to_owned(), job)),
+            _ => {}
         }
     }
 }
 
-fn notice(stored: &StoredPod<'_>, found: &Diagnosis, snapshot: &Snapshot) -> Notice {
-    let Diagnosis { cause, details, .. } = found;
-    // The runner prints every Warning if the job fails later, for whatever reason.
-    let is_waiting = stored.spec.node_name.is_empty();
-    let mut message =
-        format!("runner-gate{}: {}", if is_waiting { " (while the job waited for a node)" } else { "" }, cause.says);
-    if is_waiting {
-        let obstacles = fit(&stored.spec, &snapshot.nodes).ruled_out.into_keys();
-        let ours = obstacles.filter(|obstacle| pod::is_by_policy(obstacle, stored.pod(), Some(&snapshot.rules.policy)));
-        message.extend(
-            ours.map(|obstacle| format!(" runner-gate's policy adds the {obstacle}, which rules out other nodes.")),
-        );
+fn diagnose(stored: &StoredPod<'_>, snapshot: &Snapshot) -> Option<Diagnosis> {
+    if !stored.spec.node_name.is_empty() {
+        return pod::of_status(stored, &snapshot.nodes).filter(Diagnosis::is_sure);
     }
-    message += &format!(" {}", cause.remedy());
-    if !details.is_empty() {
-        message += &format!(" ({})", details.join(", "));
+    // Until the scheduler has given up on it, nothing is wrong.
+    waiting::by_scheduler(stored)?;
+    let surroundings = Surroundings { nodes: &snapshot.nodes, usage: None, policy: Some(&snapshot.rules.policy) };
+    Some(waiting::of_outlook(stored, surroundings, &surroundings.outlook(stored.pod()), Audience::Developer))
+}
+
+/// Between two tries of a pull, and while a pod is deleted, its status is clean although the job has not recovered.
+fn is_past(cause: &Cause, stored: &StoredPod<'_>) -> bool {
+    if cause.is_a_wait() {
+        return !stored.spec.node_name.is_empty();
     }
-    message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+    stored.status.phase == "Running" && !stored.has_failed() && !stored.is_being_deleted()
+}
+
+fn notice(stored: &StoredPod<'_>, found: &Diagnosis) -> Notice {
     let metadata = &stored.metadata;
     Notice {
-        name: format!("runner-gate.{}.{}", cause.id.replace(['/', '_'], "-"), &*metadata.uid),
+        name: format!("runner-gate.{}.{}", found.cause.id.replace(['/', '_'], "-"), &*metadata.uid),
         about: events::pod(&metadata.namespace, &metadata.name, &metadata.uid),
         is_warning: true,
         reason: "JobCannotRun",
-        message,
+        message: failure::events::message(found),
     }
 }

@@ -11,9 +11,35 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 use strum::{IntoStaticStr, VariantArray};
 
+use super::queue::Queue;
+use crate::cluster::unix_seconds;
 use crate::engine::admission::{Fault, Outcome, Request, ReviewResult, Route};
 use crate::engine::decide::stored::Violation;
-use crate::engine::rules::Action;
+use crate::engine::policy::{Policy, Pool};
+use crate::engine::rules::{Action, Reason};
+use crate::gitlab::failure::Cause;
+
+/// The decisions that the dashboard counts.
+const COUNTED: [(Action, &[Reason]); 5] = [
+    (Action::Inject, &[Reason::Job]),
+    (Action::Confine, &[Reason::Confined]),
+    (Action::Steer, &[Reason::ToleratesPool]),
+    (Action::Skip, &[Reason::AccountMissing, Reason::AccountUnusable, Reason::Conflict, Reason::TolerationForbidden]),
+    (
+        Action::Reject,
+        &[
+            Reason::AimsAtPool,
+            Reason::ToleratesPool,
+            Reason::NodeName,
+            Reason::Binding,
+            Reason::UnlabelledNode,
+            Reason::AccountReserved,
+            Reason::AccountNotAllowed,
+            Reason::LeavesPool,
+            Reason::Oversized,
+        ],
+    ),
+];
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Histograms<L> = Family<L, Histogram, fn() -> Histogram>;
@@ -25,6 +51,9 @@ pub struct Metrics {
     decisions: Family<DecisionLabels, Counter>,
     job_waits: Histograms<[(&'static str, String); 1]>,
     job_failures: Family<[(&'static str, String); 2], Counter>,
+    jobs_waiting: Family<[(&'static str, String); 1], Gauge>,
+    oldest_wait: Family<[(&'static str, String); 1], Gauge>,
+    pub queue: Queue,
     failed_open: Family<Labels<1>, Counter>,
     refused: Family<Labels<1>, Counter>,
     task_errors: Family<Labels<1>, Counter>,
@@ -84,6 +113,9 @@ impl Metrics {
                 "job_failures",
                 "Jobs whose pod never started or was killed, for a reason that the cluster knows",
             ),
+            jobs_waiting: add(to, "jobs_waiting", "Job pods that have not started yet"),
+            oldest_wait: add(to, "job_oldest_wait_seconds", "How long the oldest of those has waited"),
+            queue: Queue::default(),
             reviews: add(to, "reviews", "Reviews answered"),
             decisions: add(to, "decisions", "Decisions made, or held back by a mode"),
             failed_open: add(to, "fail_open", "Reviews admitted unchecked after an internal fault"),
@@ -144,11 +176,38 @@ impl Metrics {
         }
     }
 
-    /// Starts the pool's series at zero, so that its first jobs show as an increase.
-    pub fn expect_jobs(&self, pool: &str) {
-        drop(self.job_waits.get_or_create(&[("pool", pool.into())]));
-        for cause in ["unschedulable", "evicted"] {
-            self.job_failures.get_or_create(&[("pool", pool.into()), ("cause", cause.into())]).inc_by(0);
+    /// Starts the pool's series at zero. A counter that first appears at 5 shows no increase.
+    fn expect(&self, pool: &Pool) {
+        drop(self.job_waits.get_or_create(&[("pool", pool.name.clone())]));
+        for cause in Cause::all().iter().filter(|cause| cause.shows_in_pod()) {
+            self.job_failures.get_or_create(&[("pool", pool.name.clone()), ("cause", cause.name().into())]).inc_by(0);
+        }
+        for (action, reasons) in COUNTED {
+            for reason in reasons {
+                let mode = if reason.is_an_account_rule() { pool.account_mode } else { pool.mode };
+                let labels = DecisionLabels {
+                    pool: pool.name.clone(),
+                    mode: mode.into(),
+                    action: action.into(),
+                    reason: reason.into(),
+                    applied: action.is_taken_in(mode),
+                    dry_run: false,
+                };
+                self.decisions.get_or_create(&labels).inc_by(0);
+            }
+        }
+    }
+
+    /// Only the replica that watches jobs has these series.
+    fn measure_queue(&self, policy: &Policy) {
+        self.jobs_waiting.clear();
+        self.oldest_wait.clear();
+        let Some(by_pool) = self.queue.by_pool(unix_seconds()) else { return };
+        for pool in &policy.pools {
+            let waiting = by_pool.get(&pool.name).copied().unwrap_or_default();
+            let labels = [("pool", pool.name.clone())];
+            self.jobs_waiting.get_or_create(&labels).set(waiting.jobs.try_into().unwrap_or(i64::MAX));
+            self.oldest_wait.get_or_create(&labels).set(waiting.oldest_seconds.cast_signed());
         }
     }
 
@@ -190,7 +249,13 @@ impl Metrics {
     }
 
     /// Renders the metrics in the OpenMetrics text format. `confirmed` is when each kind of fact was last current.
-    pub fn encode(&self, confirmed: &BTreeMap<&'static str, Instant>) -> Result<String, std::fmt::Error> {
+    pub fn encode(
+        &self,
+        policy: &Policy,
+        confirmed: &BTreeMap<&'static str, Instant>,
+    ) -> Result<String, std::fmt::Error> {
+        policy.pools.iter().for_each(|pool| self.expect(pool));
+        self.measure_queue(policy);
         for (kind, when) in confirmed {
             self.facts_age.get_or_create(&[("kind", kind)]).set(when.elapsed().as_secs().cast_signed());
         }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod metrics;
+mod queue;
 mod recording;
 mod sink;
 
