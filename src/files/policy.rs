@@ -18,7 +18,7 @@ const KEYS: [&str; 7] = ["mode", "version", "pools", "exempt", "exceptions", "ba
 struct Held {
     text: String,
     /// The chart's `webhook.excludeNamespaces`.
-    excluded: Vec<String>,
+    excluded: Option<Vec<String>>,
 }
 
 /// Reads a file that holds the policy and nothing else.
@@ -47,7 +47,7 @@ pub fn load_policy(path: &Path, own_namespace: &str) -> anyhow::Result<Policy> {
     };
     ensure!(all.is_empty(), "{source} holds several policies");
     match policy::check(held.text.as_bytes(), own_namespace) {
-        Ok(policy) => Ok(policy.excluding(held.excluded).on_day(today())),
+        Ok(policy) => Ok(held.excluded.into_iter().fold(policy, Policy::excluding).on_day(today())),
         Err(problem) => Err(match line_in_file(&text, &problem) {
             Some(problem) => problem.in_file(&source),
             None => anyhow!("the policy that {source} deploys: {:#}", problem.cause),
@@ -57,7 +57,7 @@ pub fn load_policy(path: &Path, own_namespace: &str) -> anyhow::Result<Policy> {
 
 fn held_in(document: &Document, others: &[Document]) -> anyhow::Result<Vec<Held>> {
     if let Some(text) = document.value["data"]["policy.yaml"].as_str() {
-        return Ok(vec![Held { text: text.to_owned(), excluded: Vec::new() }]);
+        return Ok(vec![Held { text: text.to_owned(), excluded: None }]);
     }
     let with_subcharts = |release: Release| release.subcharts().chain([release.clone()]).collect::<Vec<_>>();
     let mut policies = Vec::new();
@@ -72,7 +72,8 @@ fn held_in(document: &Document, others: &[Document]) -> anyhow::Result<Vec<Held>
         }
         if let Some(own) = own {
             let excluded = items(&values["webhook"]["excludeNamespaces"]).map(|name| text(name).to_owned()).collect();
-            policies.push(Held { text: serde_saphyr::to_string(&with_charts_defaults(own)?)?, excluded });
+            policies
+                .push(Held { text: serde_saphyr::to_string(&with_charts_defaults(own)?)?, excluded: Some(excluded) });
         }
     }
     Ok(policies)

@@ -80,6 +80,11 @@ fn init_scan_audit_warn_enforce_breaks_no_job() {
         cluster.api.list(&format!("/api/v1/pods?labelSelector={selector}&fieldSelector=spec.nodeName!="))
     };
     eventually("the workloads to settle", || scheduled("app").len() == 6);
+    // No kubelet does this.
+    let manager = cluster.api.list("/api/v1/namespaces/gitlab-runner/pods?labelSelector=app%3Dgitlab-runner").remove(0);
+    let path =
+        format!("/api/v1/namespaces/gitlab-runner/pods/{}/status", manager["metadata"]["name"].as_str().unwrap());
+    cluster.api.send("PATCH", &path, &json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}})).ok();
 
     // A job as this runner's config.toml makes it. It must get the dedicated node at every step.
     let mut jobs = 0;

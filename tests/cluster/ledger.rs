@@ -72,15 +72,14 @@ fn three_replicas_that_write_at_once_and_restart_lose_no_count() {
 #[ignore = "takes over a minute of CPU; .ci/run runs it"]
 fn a_hundred_thousand_offenders_are_all_counted_and_the_report_says_that_some_are_missing() {
     let cluster = shared::cluster();
+    crate::adoption::set_installed_policy(&cluster, &audit_policy());
     let server = Server::start(&cluster, &audit_policy(), &["--ledger-interval=3s"]);
-    send(&cluster, &server, &intruder().named("offender-NUMBER"), 100_000);
+    send(&cluster, &server, &intruder().with(json!({"metadata": {"labels": {"app": "app-NUMBER"}}})), 100_000);
     stop(server);
     let ledger = stored(&cluster);
     assert_eq!(total(&ledger, "reject") + ledger["dropped"]["findings"]["count"].as_u64().unwrap(), 100_000);
     assert!(ledger.to_string().len() < 600 << 10 && total(&ledger, "reject") > 500);
-    cluster
-        .runner_gate(&["report"])
-        .expect(1, &["pods are harmed", "other decisions are missing", "more; see -o json"]);
+    cluster.runner_gate(&["report"]).expect(1, &["not safe", "other decisions are missing", "more; see -o json"]);
 }
 
 #[test]

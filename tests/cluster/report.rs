@@ -11,28 +11,35 @@ use crate::shared;
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, eventually};
 
-const DAY: u64 = 86_400;
+pub const DAY: u64 = 86_400;
 
-fn now() -> u64 {
+pub fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs()
 }
 
 /// Waits until the server has written all that it has seen.
 pub fn catch_up(cluster: &Cluster) {
-    let name = format!("runner-a-project-{}-concurrent-0-x", fastrand::u32(1000..));
+    let project = fastrand::u32(1_000_000..);
+    let name = format!("runner-a-project-{project}-concurrent-0-x");
     cluster.api.acting_as(RUNNER).create_pod("gitlab-runner", &job().named(&name)).ok();
     cluster.api.delete(&format!("/api/v1/namespaces/gitlab-runner/pods/{name}")).ok();
-    eventually("the ledger to catch up", || stored(cluster).to_string().contains(&name));
+    eventually("the ledger to catch up", || stored(cluster).to_string().contains(&format!("\"{project}\"")));
 }
 
-/// Makes it two days since the ledger began, with all that it was recording then.
+/// Makes it three days since the ledger began, with all that it was recording then.
 pub fn backdate(cluster: &Cluster) {
     catch_up(cluster);
-    eventually("the ledger to be backdated", || {
+    edit_ledger(cluster, |ledger| {
+        ledger["watched"] = json!([[now() - 3 * DAY, now() + 2]]);
+        ledger["marks"].as_object_mut().unwrap().values_mut().for_each(|since| *since = json!(0));
+    });
+}
+
+pub fn edit_ledger(cluster: &Cluster, edit: impl Fn(&mut Value)) {
+    eventually("the ledger to be edited", || {
         let read = cluster.api.get(Cluster::LEDGER).ok();
         let mut ledger: Value = serde_json::from_str(read["data"]["ledger.json"].as_str().unwrap()).unwrap();
-        ledger["watched"] = json!([[now() - 2 * DAY, now()]]);
-        ledger["marks"].as_object_mut().unwrap().values_mut().for_each(|since| *since = json!(0));
+        edit(&mut ledger);
         let change = json!({"metadata": {"resourceVersion": read["metadata"]["resourceVersion"]}, "data": {"ledger.json": ledger.to_string()}});
         cluster.api.send("PATCH", Cluster::LEDGER, &change).is_ok()
     });

@@ -55,8 +55,18 @@ fn release_0_1_0_carries_over_its_policy_secret_and_chart_with_no_pod_missed() {
 #[test]
 #[ignore = "builds an earlier release; .ci/run runs it"]
 fn release_0_2_0_carries_over_its_ledger_too() {
+    upgrade_with_ledger("0.2.0");
+}
+
+#[test]
+#[ignore = "builds an earlier release; .ci/run runs it"]
+fn release_0_3_0_carries_over_its_ledger_too() {
+    upgrade_with_ledger("0.3.0");
+}
+
+fn upgrade_with_ledger(version: &str) {
     let mut written = Value::Null;
-    let cluster = upgrade_from("0.2.0", &[QUICKLY], |cluster| {
+    let cluster = upgrade_from(version, &[QUICKLY], |cluster| {
         cluster
             .api
             .acting_as(RUNNER)

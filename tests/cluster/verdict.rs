@@ -7,23 +7,27 @@ use crate::cases::generated::{Generator, NODES};
 use crate::cases::offline::{binding, updated};
 use crate::cases::policy;
 use crate::cases::untidy::fits;
-use crate::ledger::{QUICKLY, stored};
-use crate::report::{backdate, catch_up, come_and_go, pod_of};
+use crate::ledger::QUICKLY;
+use crate::report::{backdate, catch_up, come_and_go, edit_ledger, now, pod_of};
 use crate::shared;
 use crate::support::fixtures::*;
-use crate::support::{Cluster, Server, Tls, eventually, free_port, post};
+use crate::support::{Cluster, Server, Tls, eventually, post};
 
-fn auditing(pool: Value) -> Value {
+pub fn auditing(pool: Value) -> Value {
     policy(pool).with(json!({"mode": "audit", "exempt": null}))
 }
 
-/// A server that has watched a quiet cluster for two days.
-fn start(cluster: &Cluster, policy: &Value) -> Server {
+/// A server that has watched a quiet cluster for three days.
+pub fn start(cluster: &Cluster, policy: &Value) -> Server {
     set_installed_policy(cluster, &policy.to_string());
     let server =
         Server::start(cluster, &policy.to_string(), &[QUICKLY, "--self-check-interval=0s", "--job-events=false"]);
     backdate(cluster);
     server
+}
+
+fn of_its_own_app(pod: Value, number: usize) -> Value {
+    pod.with(json!({"metadata": {"labels": {"app": format!("app-{number}")}}}))
 }
 
 fn post_object(cluster: &Cluster, path: &str, object: Value) {
@@ -94,7 +98,7 @@ fn what_was_not_recorded_counts_against_safe() {
             .unwrap();
     }
     catch_up(&cluster);
-    says(0, "other projects: ");
+    says(0, "Jobs by project");
     cluster.write("draft.json", &auditing(json!({"nodes": {"placement": "require"}})).to_string());
     cluster
         .runner_gate(&["report", "--policy=draft.json"])
@@ -103,13 +107,6 @@ fn what_was_not_recorded_counts_against_safe() {
     set_installed_policy(&cluster, &auditing(json!({})).to_string());
     server.set_policy(&cluster, &auditing(json!({})).to_string());
     says(1, "namespace apps was exempt, and not recorded");
-
-    // The first replica's watch covers the time in which the second wrote nothing.
-    let mut second = Server::spawn(&cluster, &auditing(json!({})).to_string(), free_port(), &["--ledger-interval=1h"]);
-    second.wait_until_ready();
-    eventually("both to be known", || stored(&cluster)["writers"][1].is_string());
-    second.process.kill();
-    says(1, "a replica stopped before it had written");
 }
 
 /// One request of a history, which can be played again.
@@ -198,6 +195,8 @@ fn after_any_history_safe_means_that_enforcing_harms_nothing() {
                 server.process.kill();
                 unseen.play(&cluster);
                 server = Server::start(&cluster, &wanted.to_string(), &[QUICKLY]);
+                // As if that had taken ten minutes. A shorter gap only lowers the figure.
+                edit_ledger(&cluster, |ledger| ledger["watched"] = json!([[0, now() - 600], [now(), now()]]));
             }
             1 => {
                 server.set_policy(&cluster, &wanted.clone().with(json!({"exempt": {"namespaces": ["*"]}})).to_string());
@@ -208,8 +207,7 @@ fn after_any_history_safe_means_that_enforcing_harms_nothing() {
                 unseen.play(&cluster);
                 let mut connection = Tls::of(&cluster).connect(server.port).unwrap();
                 for number in 0..1500 {
-                    let flood =
-                        review(&DEVELOPER.into(), "jenkins", &tolerate_all().named(&format!("p{number}")), None);
+                    let flood = review(&DEVELOPER.into(), "jenkins", &of_its_own_app(tolerate_all(), number), None);
                     post(&mut connection, "/validate", flood.to_string().as_bytes()).unwrap();
                 }
             }

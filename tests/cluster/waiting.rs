@@ -66,7 +66,9 @@ fn it_finds_a_cause_exactly_when_the_scheduler_finds_no_node() {
                 let said = pod["status"]["conditions"][0]["message"].as_str().unwrap_or_default();
                 let agrees = match cause.as_str() {
                     "no_scheduler" => pod["spec"]["nodeName"].is_string(),
-                    "unschedulable/requests" | "unschedulable/too_large" => said.contains("Insufficient"),
+                    "unschedulable/requests" => said.contains("Insufficient"),
+                    // The scheduler names only the first test that a node fails, and a cordon comes first.
+                    "unschedulable/too_large" => said.contains("Insufficient") || said.contains("were unschedulable"),
                     "unschedulable/pod_limit" => said.contains("Too many pods"),
                     "unschedulable/cordoned" => said.contains("were unschedulable"),
                     "unschedulable/taint" => said.contains("taint") || said.contains("were unschedulable"),

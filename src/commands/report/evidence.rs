@@ -1,6 +1,6 @@
-//! The requests to judge: those in the ledger, and those that the cluster's pods, workloads and runners would make.
+//! A request to judge, and those that the cluster's workloads and runners would make next.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
@@ -10,24 +10,31 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::cluster::{Cluster, facts};
-use crate::commands::shared::request::likely_creator;
 use crate::engine::admission::BuiltIn;
-use crate::engine::pod::{Object, gitlab, outline};
-use crate::engine::policy::Policy;
+use crate::engine::pod::{Object, outline, stored};
+use crate::engine::policy::Pattern;
 use crate::engine::rules::users;
 use crate::engine::text::json::{items, text};
 use crate::gitlab::runner::{Manager, next_jobs};
-use crate::server::ledger::{self, JOBS, Line, Operation, Sample, Tally};
+use crate::server::ledger::{JOBS, Operation, Tally};
 
 /// Some requests that are alike.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Case {
     pub namespace: String,
     /// Who sent the request. Empty for a running pod whose creator is not known.
     pub requester: String,
+    /// Who else may have sent a running job.
+    pub other_requesters: Vec<String>,
     pub groups: Vec<String>,
     pub workload: String,
-    pub project: String,
+    /// Other workloads whose pods were the same.
+    pub alike: BTreeSet<String>,
+    /// The projects whose jobs these were. No policy at hand tells them apart.
+    pub projects: Vec<(String, Tally)>,
+    /// The ledger had no room for their ids.
+    pub is_project_forgotten: bool,
+    pub is_running: bool,
     pub is_job: bool,
     pub seen: Tally,
     pub operation: Operation,
@@ -40,35 +47,6 @@ pub struct Case {
     pub time: u64,
     /// The starts of the names of the claims that a StatefulSet makes.
     pub claim_prefixes: Vec<String>,
-    /// It needs a device, or another pod beside it, and we do not work out where those are.
-    pub has_other_needs: bool,
-}
-
-pub fn recorded(lines: &[Line], from: u64) -> Vec<Case> {
-    let mut by_request = BTreeMap::<_, Vec<&Line>>::new();
-    for line in lines.iter().filter(|line| line.seen.last >= from) {
-        let labels = line.sample.as_ref().map(|sample| sample.pod()["metadata"]["labels"].to_string());
-        by_request.entry((line.request(), labels)).or_default().push(line);
-    }
-    let case = |lines: Vec<&Line>| {
-        let most_seen = lines.iter().max_by_key(|line| line.seen.count)?;
-        Some(Case {
-            namespace: most_seen.namespace.clone(),
-            requester: most_seen.requester.clone(),
-            groups: most_seen.sample.iter().flat_map(|sample| sample.groups.clone()).collect(),
-            // The ledger keeps a runner's name, which changes with each of its manager's pods.
-            workload: if most_seen.workload.starts_with(JOBS) { JOBS.into() } else { most_seen.workload.clone() },
-            project: most_seen.project.clone(),
-            is_job: most_seen.workload.starts_with(JOBS),
-            seen: Tally { last: lines.iter().map(|line| line.seen.last).max()?, ..most_seen.seen },
-            operation: most_seen.operation.clone(),
-            pod: most_seen.sample.as_ref().map(Sample::pod),
-            objecting: lines.iter().filter(|line| line.action != "inject").map(|line| line.pool.clone()).collect(),
-            was_rejected: lines.iter().any(|line| line.action == "reject"),
-            ..Case::default()
-        })
-    };
-    by_request.into_values().filter_map(case).collect()
 }
 
 /// The next pod of every workload, and the next job of every runner.
@@ -116,7 +94,7 @@ fn of_workload(kind: &str, workload: &Value, built_in: &BuiltIn) -> Option<Case>
         Case::of(text(&metadata["namespace"]), users::controller_of(kind)?, format!("{kind} {name}"), &template)?;
     let edits = items(&metadata["managedFields"]).filter(|edit| edit["subresource"].is_null());
     Some(Case {
-        time: edits.map(|edit| seconds(&edit["time"])).max().unwrap_or(0),
+        time: edits.filter_map(|edit| stored::seconds(text(&edit["time"]))).max().unwrap_or(0),
         claim_prefixes: items(&spec["volumeClaimTemplates"])
             .map(|it| format!("{}-{name}-", text(&it["metadata"]["name"])))
             .collect(),
@@ -124,39 +102,26 @@ fn of_workload(kind: &str, workload: &Value, built_in: &BuiltIn) -> Option<Case>
     })
 }
 
-/// The request that would create a stored pod again.
-pub fn of_pod(policy: &Policy, mut stored: Value) -> Option<Case> {
-    // Only a node's name that the pod's creator wrote has a field manager.
-    let names_node =
-        items(&stored["metadata"]["managedFields"]).any(|entry| entry["fieldsV1"]["f:spec"]["f:nodeName"].is_object());
-    if !names_node {
-        stored["spec"]["nodeName"] = Value::Null;
-    }
-    let object = Object::deserialize(&stored).ok()?;
-    let (pod, namespace) = (object.pod()?, text(&stored["metadata"]["namespace"]));
-    let ((kind, name), is_job) = (ledger::workload(pod), gitlab::project(pod).is_some());
-    let workload = if is_job { JOBS.into() } else { format!("{kind} {name}") };
-    let case = Case::of(namespace, &likely_creator(policy, namespace, pod, &mut Vec::new()), workload, &stored)?;
-    Some(Case { time: seconds(&stored["metadata"]["creationTimestamp"]), is_job, ..case })
-}
-
 impl Case {
-    fn of(namespace: &str, requester: &str, workload: String, pod: &Value) -> Option<Self> {
-        let requests =
-            items(&pod["spec"]["containers"]).filter_map(|it| it["resources"]["limits"].as_object()).flatten();
-        let beside = &pod["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-        Some(Self {
-            namespace: namespace.into(),
-            requester: requester.into(),
-            groups: users::implied_groups(requester),
-            workload,
-            pod: Some(outline(Object::deserialize(pod).ok()?.pod()?)),
-            has_other_needs: beside.is_array() || requests.into_iter().any(|(resource, _)| resource.contains('/')),
-            ..Self::default()
-        })
+    pub fn of(namespace: &str, requester: &str, workload: String, pod: &Value) -> Option<Self> {
+        let pod = Some(outline(Object::deserialize(pod).ok()?.pod()?));
+        Some(Self { namespace: namespace.into(), workload, pod, ..Self::default() }.sent_by(requester))
     }
-}
 
-fn seconds(time: &Value) -> u64 {
-    text(time).parse::<jiff::Timestamp>().map_or(0, |time| time.as_second().unsigned_abs())
+    pub fn sent_by(self, requester: &str) -> Self {
+        Self { requester: requester.into(), groups: users::implied_groups(requester), ..self }
+    }
+
+    pub fn spec(&self) -> Option<String> {
+        Some(self.pod.as_ref()?["spec"].to_string())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.alike.iter().chain([&self.workload])
+    }
+
+    /// Each of its workloads matches one of the patterns.
+    pub fn is_named_by(&self, patterns: &[Pattern]) -> bool {
+        self.names().all(|name| Pattern::any_matches(patterns, &format!("{}/{name}", self.namespace)))
+    }
 }

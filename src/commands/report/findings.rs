@@ -9,6 +9,9 @@ use crate::server::ledger::Tally;
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
+    /// What a draft changes. `None` with no draft.
+    pub changes: Option<Vec<Change>>,
+    pub watched: Watched,
     /// `None` if nothing was watched in the period.
     pub watched_since: Option<String>,
     pub blind: Vec<[String; 2]>,
@@ -18,7 +21,39 @@ pub struct Report {
     pub unlisted_runners: Vec<String>,
     /// The `reason` of each exception that no pod needed.
     pub unused_exceptions: Vec<String>,
+    /// The workloads that `--ignore` left out.
+    pub ignored: Vec<String>,
     pub unknowns: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Watched {
+    pub percent: f64,
+    pub period_seconds: u64,
+}
+
+#[derive(Serialize)]
+pub struct Change {
+    pub change: ChangeKind,
+    pub namespace: String,
+    pub workload: String,
+    pub requester: String,
+    #[serde(flatten)]
+    pub seen: Seen,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChangeKind {
+    Rejected,
+    Stranded,
+    Account,
+    Confined,
+    Steered,
+    Moved,
+    Admitted,
 }
 
 #[derive(Serialize)]
@@ -63,6 +98,8 @@ pub enum Impact {
 pub(super) struct Doubt {
     pub why: String,
     pub remedy: Remedy,
+    /// It is about what a policy does, and so no doubt about an edit if the running policy does the same.
+    pub is_about_today: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,11 +110,15 @@ pub(super) enum Remedy {
 
 impl Doubt {
     pub fn waiting(why: impl Into<String>, seconds: u64) -> Self {
-        Self { why: why.into(), remedy: Remedy::WaitSeconds(seconds) }
+        Self { why: why.into(), remedy: Remedy::WaitSeconds(seconds), is_about_today: false }
     }
 
     pub fn needing(why: impl Into<String>, step: &'static str) -> Self {
-        Self { why: why.into(), remedy: Remedy::Step(step) }
+        Self { why: why.into(), remedy: Remedy::Step(step), is_about_today: false }
+    }
+
+    pub fn about_today(self) -> Self {
+        Self { is_about_today: true, ..self }
     }
 }
 
@@ -88,13 +129,18 @@ impl Impact {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Offender {
     pub fate: Impact,
+    /// The running policy does this already, so it is no finding.
+    pub is_already_so: bool,
+    /// It has no pod and no template in the cluster now.
+    pub is_gone: bool,
+    /// Other workloads whose pods were the same.
+    pub alike: Vec<String>,
     pub namespace: String,
     pub workload: String,
     pub requester: String,
-    #[serde(skip)]
-    pub is_job: bool,
     #[serde(flatten)]
     pub seen: Seen,
     pub message: String,

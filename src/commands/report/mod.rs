@@ -2,8 +2,13 @@
 
 mod command;
 mod coverage;
+mod difference;
 mod evidence;
 mod findings;
+mod page;
+mod predictions;
+mod recorded;
+mod running;
 mod simulation;
 mod tally;
 mod verdict;

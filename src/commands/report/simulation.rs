@@ -1,4 +1,4 @@
-//! Runs the engine on a case as if every pool enforced.
+//! Runs the engine on a case, and works out what its answer would do to the pod.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,19 +14,21 @@ use crate::commands::shared::request::creation;
 use crate::engine::admission::{self, Route};
 use crate::engine::decide::scheduling::allowed_nodes;
 use crate::engine::decide::{self, Decision, Engine, Node, Nodes, Snapshot};
+use crate::engine::pod::resources::Resources;
 use crate::engine::pod::{HOSTNAME_LABEL, Object, Pod};
-use crate::engine::policy::{Mode, Policy, Pool};
+use crate::engine::policy::{Backstop, Policy, Pool};
 use crate::engine::rules::{Action, Edit, Reason, Rules, Subject};
+use crate::engine::waiting::{Audience, Surroundings};
 use crate::server::ledger::Operation;
 
-pub struct Simulator {
+pub struct Simulator<'v> {
     /// The cluster, with stand-ins for the pools' nodes that have gone.
     snapshot: Snapshot,
     live_nodes: Arc<Nodes>,
-    volumes: Volumes,
+    volumes: &'v Volumes,
 }
 
-/// What enforcing would do to one case. Pools and exceptions are given by index.
+/// What a policy would do to one case. Pools and exceptions are given by index.
 #[derive(Default)]
 pub struct Prediction {
     pub offenders: Vec<(usize, Offender)>,
@@ -34,20 +36,45 @@ pub struct Prediction {
     pub injection: Option<(usize, Injection)>,
     /// The exceptions that it needs.
     pub exceptions: Vec<usize>,
+    /// The tolerations, selectors and affinities that it gets, in words.
+    pub placement: String,
+    pub is_confined: bool,
 }
 
 impl Prediction {
     pub fn is_harmless(&self) -> bool {
         self.doubts.is_empty() && !self.offenders.iter().any(|(_, offender)| offender.fate.is_harm())
     }
+    pub fn message_of(&self, fate: Impact) -> Option<&str> {
+        self.offenders.iter().find(|(_, offender)| offender.fate == fate).map(|(_, offender)| &*offender.message)
+    }
+
+    pub fn account(&self) -> Option<&str> {
+        self.injection.as_ref()?.1.account.as_deref()
+    }
+
+    /// A rejection that is in force `today` is intended. Against an edit, nothing that is so today counts.
+    pub fn discount(&mut self, today: &Self, is_an_edit: bool) {
+        let is_rejected = today.message_of(Impact::Rejected).is_some();
+        for (_, offender) in &mut self.offenders {
+            offender.is_already_so = is_rejected || (is_an_edit && today.message_of(offender.fate).is_some());
+        }
+        let is_old = |doubt: &Doubt| today.doubts.iter().any(|(_, known)| known.why == doubt.why);
+        self.doubts.retain(|(_, doubt)| !is_rejected && !(is_an_edit && doubt.is_about_today && is_old(doubt)));
+    }
 }
 
-impl Simulator {
+impl<'v> Simulator<'v> {
     /// `installed` is the policy under which `recorded` was written.
-    pub fn new(live: &Snapshot, installed: &Policy, recorded: &[Case], volumes: Volumes) -> Self {
-        let mut policy = live.rules.policy.clone().in_mode(Mode::Enforce);
+    pub fn new(
+        live: &Snapshot,
+        mut policy: Policy,
+        installed: &Policy,
+        recorded: &[Case],
+        volumes: &'v Volumes,
+    ) -> Self {
         // With the backstop on, the mutating route rejects too, so one review gives every decision.
-        policy.backstop = crate::engine::policy::Backstop::All;
+        policy.backstop = Backstop::All;
         let mut nodes = Nodes::clone(&live.nodes);
         for case in recorded {
             let mut pools = installed.pools.iter().chain(&policy.pools);
@@ -64,6 +91,12 @@ impl Simulator {
         }
         let snapshot = live.with(Arc::new(Rules::new(policy)), Arc::new(nodes));
         Self { snapshot, live_nodes: Arc::clone(&live.nodes), volumes }
+    }
+
+    /// Whether the case's own placement allows that node.
+    pub fn allows(&self, case: &Case, node: &str) -> bool {
+        let spec = case.pod.as_ref().and_then(|pod| Object::deserialize(pod).ok()?.spec);
+        spec.is_some_and(|spec| allowed_nodes(&spec, &self.snapshot.nodes).iter().any(|each| *each.name == *node))
     }
 
     pub fn predict(&self, case: &Case) -> anyhow::Result<Prediction> {
@@ -84,8 +117,15 @@ impl Simulator {
         let change =
             (!outcome.patch.is_empty()).then(|| self.reach(case, pod, &patched)).transpose()?.unwrap_or_default();
 
-        let mut prediction = Prediction::default();
-        for decision in outcome.decisions.iter().filter(|each| is_creation || each.action == Action::Reject) {
+        let applied = || outcome.decisions.iter().filter(|decision| decision.is_applied());
+        let places = |edit: &&Edit| !matches!(edit, Edit::Label(_) | Edit::Annotation(_)) && !edit.is_of_account();
+        let placement: Vec<Edit> = applied().flat_map(|decision| &decision.edits).filter(places).cloned().collect();
+        let mut prediction = Prediction {
+            placement: Edit::list(&placement),
+            is_confined: applied().any(|decision| decision.action == Action::Confine),
+            ..Prediction::default()
+        };
+        for decision in applied().filter(|each| is_creation || each.action == Action::Reject) {
             let pool = decision.pool;
             match self.fate(case, decision, &change, view) {
                 Err(doubt) => prediction.doubts.push((pool.index, doubt)),
@@ -121,21 +161,31 @@ impl Simulator {
         let narrows =
             decision.edits.iter().any(|edit| matches!(edit, Edit::Select(_) | Edit::Require(..) | Edit::Avoid(_)));
         let fate = match action {
+            Action::Reject if case.is_project_forgotten && decision.reason.is_an_account_rule() => {
+                let why =
+                    format!("the ledger had no room for the projects of the jobs that run as {}", pod.spec.account());
+                return Err(Doubt::needing(why, "Find those projects in the server's log, or pass a shorter --since."));
+            }
             Action::Reject => Some((Impact::Rejected, message.clone())),
             _ if !narrows => None,
             _ if !change.has_node && is_at_zero() => {
                 let why = "pods would need a node that is not there, and no node has its taints or label now";
-                return Err(Doubt::needing(why, "Run report again while the pool has a node."));
+                return Err(Doubt::needing(why, "Run report again while the pool has a node.").about_today());
             }
             _ if change.loses_last_node => {
-                Some((Impact::Stranded, format!("no node that exists now fits it with {message}")))
+                Some((Impact::Stranded, format!("no node that exists now fits it with {message}{}", change.hindrance)))
             }
-            Action::Steer if case.has_other_needs && change.loses_nodes => {
-                let why = format!(
-                    "{} would be steered, and needs a device or another pod that only the pool may have",
-                    about()
+            _ if change.loses_nodes && pod.spec.has_other_needs() => {
+                let why =
+                    format!("{} would lose nodes, and needs a device or another pod that only those may have", about());
+                return Err(
+                    Doubt::needing(why, "Narrow that workload's placement, or give it an exception.").about_today()
                 );
-                return Err(Doubt::needing(why, "Narrow that workload's tolerations, or give it an exception."));
+            }
+            _ if change.loses_largest && !pod.spec.resources.requests.is_present() => {
+                let why =
+                    format!("{} would lose the largest nodes, and an earlier release did not record requests", about());
+                return Err(Doubt::needing(why, "Pass a --since that starts after the upgrade.").about_today());
             }
             Action::Steer => Some((Impact::Steered, format!("it gets a {message}"))),
             Action::Confine if change.loses_nodes => {
@@ -171,16 +221,25 @@ impl Simulator {
     }
 
     fn reach(&self, case: &Case, before: &Value, after: &Value) -> anyhow::Result<Change> {
-        let [before, after] =
-            [Object::deserialize(before)?, Object::deserialize(after)?].map(|it| it.spec.unwrap_or_default());
-        let [old, new] = [&before, &after].map(|spec| {
-            let open = allowed_nodes(spec, &self.live_nodes).into_iter().map(|node| &*node.name);
-            open.filter(|name| spec.node_name.is_empty() || spec.node_name == *name).collect::<BTreeSet<&str>>()
-        });
-        let volumes = self.volumes.reach(&case.namespace, &before, &case.claim_prefixes, &self.live_nodes);
+        let before = Object::deserialize(before)?;
+        let after = Object::deserialize(after)?;
+        let (before, after) = before.pod().zip(after.pod()).context("a line of the ledger holds no pod")?;
+        let surroundings =
+            Surroundings { nodes: &self.live_nodes, usage: None, policy: Some(&self.snapshot.rules.policy) };
+        let old_outlook = surroundings.outlook(before);
+        let new_outlook = surroundings.outlook(after);
+        let old: BTreeSet<&str> = old_outlook.fitting().map(|node| &*node.name).collect();
+        let new: BTreeSet<&str> = new_outlook.fitting().map(|node| &*node.name).collect();
+        let mut largest = Resources::default();
+        new_outlook.fitting().for_each(|node| largest.raise_to(&node.allocatable));
+        let is_larger = |node: &Node| node.allocatable.iter().any(|(resource, amount)| amount > largest.get(resource));
+        let hindrance = new_outlook.hindrances.first().map(|it| format!(": {}", it.in_words(Audience::Operator)));
+        let volumes = self.volumes.reach(&case.namespace, before.spec, &case.claim_prefixes, &self.live_nodes);
         let loses_a_volume = volumes.iter().any(|nodes| !nodes.is_disjoint(&old) && nodes.is_disjoint(&new));
         Ok(Change {
             has_node: !new.is_empty(),
+            hindrance: hindrance.unwrap_or_default(),
+            loses_largest: old_outlook.fitting().any(is_larger),
             loses_nodes: !old.is_subset(&new),
             loses_last_node: loses_a_volume || (!old.is_empty() && new.is_empty()),
         })
@@ -200,7 +259,7 @@ impl Simulator {
         let (policy, mut prediction) = (&self.snapshot.rules.policy, Prediction::default());
         let is_exempt = policy.exempt.namespaces.iter().any(|pattern| pattern.matches(&case.namespace));
         for pool in policy.pools.iter().filter(|_| !is_exempt) {
-            if case.was_rejected && case.objecting.contains(&pool.name) {
+            if case.was_rejected && case.objecting.contains(&pool.name) && Action::Reject.is_taken_in(pool.mode) {
                 let message =
                     "its placement is too large to keep, so it is taken to offend still. See `runner-gate check`";
                 prediction.offenders.push((pool.index, offender(case, Impact::Rejected, message.into())));
@@ -217,6 +276,10 @@ impl Simulator {
 #[derive(Default)]
 struct Change {
     has_node: bool,
+    /// Why it has none, after a colon.
+    hindrance: String,
+    /// It loses a node that has more of some resource than any that it keeps.
+    loses_largest: bool,
     loses_nodes: bool,
     /// The pod loses its last node, or the last that can mount one of its volumes.
     loses_last_node: bool,
@@ -241,7 +304,9 @@ fn offender(case: &Case, fate: Impact, message: String) -> Offender {
         namespace,
         workload,
         requester,
-        is_job: case.is_job,
+        is_already_so: false,
+        is_gone: false,
+        alike: case.alike.iter().cloned().collect(),
         seen: Seen(case.seen),
         message,
         exception: None,

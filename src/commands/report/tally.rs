@@ -30,6 +30,7 @@ impl PoolTally {
         );
         if let Some(mut known) = self.offenders.remove(&key) {
             known.seen.0.add(offender.seen.0);
+            known.is_already_so &= offender.is_already_so;
             offender = if offender.fate < known.fate { Offender { seen: known.seen, ..offender } } else { known };
         }
         self.offenders.insert(key, offender);
@@ -43,7 +44,9 @@ impl PoolTally {
         if case.seen.count == 0 {
             return;
         }
-        self.projects.entry([case.requester.clone(), case.project.clone()]).or_default().0.add(case.seen);
+        for (project, seen) in &case.projects {
+            self.projects.entry([case.requester.clone(), project.clone()]).or_default().0.add(*seen);
+        }
         let key = (injection.runner.clone(), injection.changes.clone(), injection.warnings.clone());
         self.injections.entry(key).and_modify(|known| known.seen.0.add(case.seen)).or_insert(injection);
     }
@@ -54,7 +57,7 @@ impl PoolTally {
             self.add_doubt(Doubt::needing("no job of it was seen", "Run a job on one of its runners."));
         }
         let mut workloads: Vec<Offender> = self.offenders.into_values().collect();
-        workloads.sort_by_key(|each| (each.fate, Reverse(each.seen.0.count)));
+        workloads.sort_by_key(|each| (each.is_already_so, each.fate, Reverse(each.seen.0.count)));
         let mut injections: Vec<Injection> = self.injections.into_values().collect();
         injections.sort_by_key(|each| (each.account.is_none(), Reverse(each.seen.0.count)));
         let mut projects: Vec<Project> =
@@ -62,7 +65,7 @@ impl PoolTally {
         projects.sort_by_key(|each| Reverse(each.seen.0.count));
 
         let harm = [Impact::Rejected, Impact::Stranded].into_iter().filter_map(|fate| {
-            let harmed = workloads.iter().filter(|each| each.fate == fate).count();
+            let harmed = workloads.iter().filter(|each| each.fate == fate && !each.is_already_so).count();
             (harmed > 0).then(|| format!("enforce mode leaves {} {}", count(harmed, "workload"), fate.as_ref()))
         });
         let doubts = || common.iter().map(|doubt| (&doubt.why, &doubt.remedy)).chain(&self.doubts);

@@ -1,64 +1,91 @@
 //! Gathers the evidence, and comes to a verdict for each pool. Safe needs evidence: what was not seen counts against it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1 as core;
-use serde_json::Value;
-use serde_json::value::RawValue;
-
 use super::coverage::Coverage;
+use super::difference::Difference;
 use super::evidence::{self, Case};
-use super::findings::{Doubt, Report, in_words};
+use super::findings::{Report, Watched, in_words};
+use super::predictions::predictions;
 use super::simulation::{Prediction, Simulator};
 use super::tally::PoolTally;
 use super::volumes::Volumes;
+use super::{recorded, running};
 use crate::cluster::{Cluster, facts, installed, unix_seconds};
-use crate::engine::decide::Snapshot;
-use crate::engine::decide::stored::{self, Violation};
-use crate::engine::pod::stored::StoredPod;
-use crate::engine::policy::Policy;
-use crate::engine::rules::{Action, is_listed};
+use crate::engine::policy::{Mode, Pattern, Policy};
+use crate::engine::rules::is_listed;
 use crate::gitlab::runner::workloads;
 use crate::server::control::membership;
+use crate::server::ledger;
 
-const NEVER_KNOWN: &str = "a pod that is made less often than the period, and has no workload here, was not seen";
+const NEVER_KNOWN: &str =
+    "a pod that came only in a gap, or comes less often than the period, and has no workload here";
 
-type Predicted<'c> = Vec<(&'c Case, Prediction)>;
+pub struct Question {
+    /// It is judged in place of the installed policy.
+    pub draft: Option<Policy>,
+    pub since: Duration,
+    /// For `namespace/Kind name`.
+    pub ignored: Vec<Pattern>,
+}
 
-/// `draft` is judged in place of the installed policy.
-pub async fn report(cluster: &Cluster, draft: Option<Policy>, since: Duration) -> anyhow::Result<Report> {
-    let (installed, ledger) = (installed::policy(cluster).await?, crate::server::ledger::read(cluster).await?);
+pub async fn report(cluster: &Cluster, question: Question) -> anyhow::Result<Report> {
+    let uncalled = installed::uncalled_namespaces(cluster).await;
+    let installed = installed::policy(cluster).await?.excluding(uncalled.clone());
+    let has_draft = question.draft.is_some();
+    let policy = match question.draft {
+        // Only the chart's values say which namespaces are excluded.
+        Some(draft) if draft.exempt.excluded.is_some() => draft,
+        Some(draft) => draft.excluding(uncalled),
+        None => installed.clone(),
+    };
+    let ledger = ledger::read(cluster).await?;
     let replicas =
         membership::listed(cluster).await.map_err(|error| format!("the replicas' Lease cannot be read: {error}"));
-    let (snapshot, now) = (facts::snapshot(cluster, draft.unwrap_or_else(|| installed.clone())).await?, unix_seconds());
-    let (policy, from) = (&snapshot.rules.policy, now.saturating_sub(since.as_secs()));
+    let snapshot = facts::snapshot(cluster, policy).await?;
+    let policy = &snapshot.rules.policy;
+    let now = unix_seconds();
+    let from = now.saturating_sub(question.since.as_secs());
 
     let mut tallies: Vec<PoolTally> = policy.pools.iter().map(|_| PoolTally::default()).collect();
-    let recorded = evidence::recorded(&ledger.lines, from);
-    let mut templates = evidence::templates(cluster, &workloads::find(cluster).await?).await?;
-    let mut pods = stored_pods(cluster, &snapshot, &mut tallies).await?;
-    // The ledger knows who creates such a pod, which the pod itself does not say.
-    let known: HashSet<_> = recorded.iter().map(|case| (&case.namespace, &case.workload, spec_of(case))).collect();
-    pods.retain(|(case, _)| {
-        !case.requester.is_empty() || !known.contains(&(&case.namespace, &case.workload, spec_of(case)))
-    });
-    let uncalled = installed::uncalled_namespaces(cluster).await;
-    templates.retain(|case| !uncalled.contains(&case.namespace));
-    pods.retain(|(case, _)| !uncalled.contains(&case.namespace));
+    let mut recorded = recorded::cases(&ledger.lines, from, [policy, &installed]);
+    let templates = evidence::templates(cluster, &workloads::find(cluster).await?).await?;
+    let pods = running::cases(cluster, &snapshot, &mut tallies).await?;
+    let living = templates.iter().chain(pods.iter().filter(|case| case.is_running));
+    let present: HashSet<_> = living.map(|case| (&case.namespace, &case.workload)).collect();
+    let is_gone = |case: &Case| !case.is_job && !present.contains(&(&case.namespace, &case.workload));
+    let left_out = recorded.extract_if(.., |case| is_gone(case) && case.is_named_by(&question.ignored));
+    let left_out: BTreeSet<String> = left_out.map(|case| format!("{}/{}", case.namespace, case.workload)).collect();
 
-    let simulator = Simulator::new(&snapshot, &installed, &recorded, Volumes::list(cluster).await?);
-    let (mut unlisted, mut used) = (BTreeSet::new(), BTreeSet::new());
-    for (case, prediction) in predictions(&simulator, &recorded, &templates, &pods)? {
-        let is_unlisted =
-            case.is_job && prediction.injection.is_none() && !is_listed(policy, &case.requester, &case.namespace);
-        unlisted.extend(
-            (is_unlisted && !case.requester.is_empty()).then(|| format!("{} in {}", case.requester, case.namespace)),
-        );
-        used.extend(prediction.exceptions);
-        prediction.doubts.into_iter().for_each(|(pool, doubt)| tallies[pool].add_doubt(doubt));
-        prediction.offenders.into_iter().for_each(|(pool, offender)| tallies[pool].add_offender(case, offender));
-        prediction.injection.into_iter().for_each(|(pool, injection)| tallies[pool].add_job(case, injection));
+    let pods = running::without_recorded(&pods, &recorded);
+
+    let volumes = Volumes::list(cluster).await?;
+    let simulator = |policy: Policy| Simulator::new(&snapshot, policy, &installed, &recorded, &volumes);
+    let enforcing = simulator(policy.clone().in_mode(Mode::Enforce));
+    let today = simulator(installed.clone());
+    // An edit that leaves the modes alone is compared as it will act once they are raised.
+    let baseline =
+        (has_draft && !raises_a_mode(policy, &installed)).then(|| simulator(installed.clone().in_mode(Mode::Enforce)));
+
+    let mut difference = Difference::default();
+    let mut unlisted = BTreeSet::new();
+    let mut used = BTreeSet::new();
+    for (case, mut prediction) in predictions(&enforcing, &recorded, &templates, &pods)? {
+        let case = &*case;
+        let as_it_is = today.predict(case)?;
+        if has_draft {
+            let enforced = baseline.as_ref().map(|baseline| baseline.predict(case)).transpose()?;
+            difference.add(case, enforced.as_ref().unwrap_or(&as_it_is), &prediction);
+        }
+        prediction.discount(&as_it_is, has_draft);
+        let is_unlisted = prediction.injection.is_none() && !is_listed(policy, &case.requester, &case.namespace);
+        if case.is_job && is_unlisted && !case.requester.is_empty() {
+            unlisted.insert(format!("{} in {}", case.requester, case.namespace));
+        }
+        used.extend(prediction.exceptions.drain(..));
+        prediction.offenders.iter_mut().for_each(|(_, offender)| offender.is_gone = is_gone(case));
+        count(&mut tallies, case, prediction);
     }
 
     let coverage = Coverage::new(&ledger, replicas, from, now);
@@ -69,95 +96,25 @@ pub async fn report(cluster: &Cluster, draft: Option<Policy>, since: Duration) -
     });
     let unused = policy.exceptions.iter().enumerate().filter(|(index, _)| !used.contains(index));
     Ok(Report {
-        watched_since: coverage.start().map(in_words),
-        blind: coverage.blind().map(|spell| spell.map(in_words)).collect(),
+        changes: has_draft.then(|| difference.close()),
+        watched_since: coverage.start.map(in_words),
+        watched: Watched { percent: coverage.percent(), period_seconds: now - from },
+        blind: coverage.blind.iter().map(|spell| spell.map(in_words)).collect(),
         pools: pools.collect(),
         doubts: common.into_iter().map(|doubt| doubt.why).collect(),
         unlisted_runners: unlisted.into_iter().collect(),
         unused_exceptions: unused.map(|(_, each)| each.reason.clone()).collect(),
+        ignored: left_out.into_iter().collect(),
         unknowns: vec![NEVER_KNOWN.into()],
     })
 }
 
-fn spec_of(case: &Case) -> Option<String> {
-    Some(case.pod.as_ref()?["spec"].to_string())
+fn raises_a_mode(draft: &Policy, installed: &Policy) -> bool {
+    draft.pools.iter().any(|pool| installed.pools.iter().any(|old| old.name == pool.name && old.mode < pool.mode))
 }
 
-/// One case for each set of like pods, and whether any of them still runs.
-async fn stored_pods(
-    cluster: &Cluster,
-    snapshot: &Snapshot,
-    tallies: &mut [PoolTally],
-) -> anyhow::Result<Vec<(Case, bool)>> {
-    let mut cases = BTreeMap::<_, (Case, bool)>::new();
-    let visit = |json: Box<RawValue>| {
-        let (Ok(pod), Ok(value)) =
-            (serde_json::from_str::<StoredPod<'_>>(json.get()), serde_json::from_str::<Value>(json.get()))
-        else {
-            return;
-        };
-        let namespace = &*pod.metadata.namespace;
-        for (violation, pool) in
-            stored::violations(snapshot, namespace, pod.pod()).into_iter().filter(|_| !pod.has_ended())
-        {
-            let tally = &mut tallies[pool.index];
-            tally.strays.extend(
-                (violation == Violation::Stray)
-                    .then(|| format!("{namespace}/{} on {}", &*pod.metadata.name, &*pod.spec.node_name)),
-            );
-            tally.uninjected_jobs +=
-                usize::from(violation == Violation::Uninjected && Action::Inject.is_taken_in(pool.mode));
-        }
-        let Some(case) = evidence::of_pod(&snapshot.rules.policy, value) else { return };
-        let labels = case.pod.as_ref().filter(|_| !case.is_job).map(|pod| pod["metadata"]["labels"].to_string());
-        let (time, key) = (case.time, (namespace.to_owned(), case.workload.clone(), spec_of(&case), labels));
-        let (known, is_running) = cases.entry(key).or_insert((case, false));
-        (known.time, *is_running) = (known.time.max(time), *is_running || !pod.has_ended());
-    };
-    cluster.each::<core::Pod, _>(visit).await?;
-    Ok(cases.into_values().collect())
-}
-
-/// A workload's earlier pods are left out once its template is clean and a pod made since its last edit is clean too.
-/// The template alone proves nothing, since a webhook may be what aims its pods.
-fn predictions<'c>(
-    simulator: &Simulator,
-    recorded: &'c [Case],
-    templates: &'c [Case],
-    pods: &'c [(Case, bool)],
-) -> anyhow::Result<Predicted<'c>> {
-    let predict = |cases: Vec<&'c Case>| {
-        cases.into_iter().map(|case| Ok((case, simulator.predict(case)?))).collect::<anyhow::Result<Predicted<'c>>>()
-    };
-    let (templates, stored) =
-        (predict(templates.iter().collect())?, predict(pods.iter().map(|(case, _)| case).collect())?);
-    let newest_clean = |predicted: &Predicted<'c>| {
-        let mut times = HashMap::<_, u64>::new();
-        for (case, _) in predicted.iter().filter(|(case, prediction)| !case.is_job && prediction.is_harmless()) {
-            let time = times.entry((&case.namespace, &case.workload)).or_default();
-            *time = case.time.max(*time);
-        }
-        times
-    };
-    let (edited, created) = (newest_clean(&templates), newest_clean(&stored));
-
-    let mut all = templates;
-    for (case, mut prediction) in predict(recorded.iter().collect())? {
-        let workload = (&case.namespace, &case.workload);
-        match edited.get(&workload).filter(|edited| **edited > case.seen.last && !prediction.is_harmless()) {
-            Some(edited) if created.get(&workload).is_some_and(|created| created >= edited) => continue,
-            Some(_) => {
-                let why = format!(
-                    "{} in {} was edited, and none of its pods has been seen since",
-                    case.workload, case.namespace
-                );
-                let doubt = Doubt::needing(why, "Let that workload make a pod, and run report again.");
-                prediction.doubts.extend(prediction.offenders.drain(..).map(|(pool, _)| (pool, doubt.clone())));
-            }
-            None => {}
-        }
-        all.push((case, prediction));
-    }
-    all.extend(stored.into_iter().zip(pods).filter(|(_, (_, is_running))| *is_running).map(|(predicted, _)| predicted));
-    Ok(all)
+fn count(tallies: &mut [PoolTally], case: &Case, prediction: Prediction) {
+    prediction.doubts.into_iter().for_each(|(pool, doubt)| tallies[pool].add_doubt(doubt));
+    prediction.offenders.into_iter().for_each(|(pool, offender)| tallies[pool].add_offender(case, offender));
+    prediction.injection.into_iter().for_each(|(pool, injection)| tallies[pool].add_job(case, injection));
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::engine::pod::Pod;
-use crate::engine::policy::Policy;
+use crate::engine::policy::{Policy, Runner};
 use crate::engine::rules::users::{self, ACCOUNT_PREFIX, NODE_PREFIX};
 use crate::engine::rules::{Subject, gitlab_markers, job_markers};
 
@@ -31,15 +31,10 @@ pub fn user_info(user: &str, groups: &[String]) -> Value {
 /// The user that a pod seems to come from. Empty for an ordinary user.
 pub fn likely_creator(policy: &Policy, namespace: &str, pod: Pod<'_>, unknowns: &mut Vec<String>) -> String {
     let subject = Subject::stored(namespace, pod);
-    let mut runners = policy.pools.iter().flat_map(|pool| &pool.runners);
     let (user, who) = if let Some(creator) = users::evident_creator(pod) {
         (creator.to_owned(), if creator == NODE_PREFIX { "a node" } else { "its owner's controller" })
-    } else if let Some(runner) =
-        runners.find(|runner| runner.runs_jobs_in(namespace) && job_markers(runner).holds(&subject))
-    {
-        // A pattern matches its own text.
-        let at_home = || format!("{ACCOUNT_PREFIX}{namespace}:{}", runner.name.as_str());
-        (if runner.job_namespaces.is_some() { runner.user() } else { at_home() }, "a listed runner")
+    } else if let Some(runner) = possible_runners(policy, namespace, pod).into_iter().next() {
+        (runner, "a listed runner")
     } else if gitlab_markers().holds(&subject) {
         (String::new(), "an ordinary user, as no listed runner has jobs in this namespace")
     } else {
@@ -47,4 +42,17 @@ pub fn likely_creator(policy: &Policy, namespace: &str, pod: Pod<'_>, unknowns: 
     };
     unknowns.push(format!("who creates it; taken to be {who} (choose with --as)"));
     user
+}
+
+/// The users of the listed runners whose job the pod may be.
+pub fn possible_runners(policy: &Policy, namespace: &str, pod: Pod<'_>) -> Vec<String> {
+    let subject = Subject::stored(namespace, pod);
+    let runners = policy.pools.iter().flat_map(|pool| &pool.runners);
+    let possible = runners.filter(|runner| runner.runs_jobs_in(namespace) && job_markers(runner).holds(&subject));
+    // A pattern matches its own text.
+    let user = |runner: &Runner| match runner.job_namespaces {
+        Some(_) => runner.user(),
+        None => format!("{ACCOUNT_PREFIX}{namespace}:{}", runner.name.as_str()),
+    };
+    possible.map(user).collect()
 }

@@ -109,16 +109,18 @@ impl Map<'_> {
         self.0.retain(|(candidate, _)| *candidate != key);
     }
 
-    pub fn is_present(&self) -> bool {
-        self.0.is_present()
-    }
-
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
         self.iter().find(|(candidate, _)| *candidate == key).map(|(_, value)| value)
+    }
+}
+
+impl<V> Map<'_, V> {
+    pub fn is_present(&self) -> bool {
+        self.0.is_present()
     }
 }
 

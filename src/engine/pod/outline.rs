@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::gitlab;
 use super::placement::{Requirement, Term, Toleration};
+use super::resources::PODS;
 use super::view::Pod;
 
 const MAX_LABELS: usize = 100;
@@ -29,6 +30,9 @@ fn placement(pod: Pod<'_>) -> Value {
         "tolerations": tolerations.map(toleration).collect::<Value>(),
         "containers": [{"name": "helper", "image": helper}],
     });
+    let requests = spec.requests();
+    let requests = requests.iter().filter(|(resource, _)| *resource != PODS);
+    kept["resources"]["requests"] = requests.map(|(resource, amount)| (resource, amount.exactly())).collect();
     if !spec.node_name.is_empty() {
         kept["nodeName"] = json!(&*spec.node_name);
     }
@@ -42,6 +46,10 @@ fn placement(pod: Pod<'_>) -> Value {
     if let Some(terms) = spec.required_terms() {
         let terms = json!({"nodeSelectorTerms": terms.iter().map(term).collect::<Value>()});
         kept["affinity"] = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
+    }
+    // Only that there is one is kept.
+    if spec.has_other_needs() {
+        kept["resourceClaims"] = json!([{}]);
     }
     kept
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use serde::de::{Deserialize, Deserializer, Error, Visitor};
 
@@ -106,7 +107,7 @@ impl Resources {
         other.iter().for_each(|(name, amount)| self.set(name, self.get(name).plus(amount)));
     }
 
-    fn raise_to(&mut self, other: &Self) {
+    pub fn raise_to(&mut self, other: &Self) {
         other.iter().for_each(|(name, amount)| self.set(name, self.get(name).max(amount)));
     }
 
@@ -157,6 +158,18 @@ impl Spec<'_> {
         total.add(&self.overhead.amounts().collect());
         total.set(PODS, Quantity::ONE);
         total
+    }
+    /// It needs another pod beside it, or a claimed device, and we do not work out where those are.
+    pub fn has_other_needs(&self) -> bool {
+        self.affinity.as_ref().is_some_and(|affinity| affinity.needs_other_pods()) || !self.resource_claims.is_empty()
+    }
+
+    /// Of all that [`Self::requests`] reads, with nothing allocated.
+    pub fn hash_requests(&self, hasher: &mut impl Hasher) {
+        for container in self.init_containers.iter().chain(&*self.containers) {
+            (&container.resources, container.is_sidecar()).hash(hasher);
+        }
+        (self.init_containers.len(), &self.resources, &self.overhead).hash(hasher);
     }
 }
 

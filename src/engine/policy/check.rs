@@ -184,7 +184,7 @@ fn exception(written: &At<file::Exception>, pools: &[Pool]) -> Result<Exception,
 
 fn exempt(file: file::Exempt) -> Result<Exempt, Problem> {
     Ok(Exempt {
-        excluded: Vec::new(),
+        excluded: None,
         namespaces: each(&file.namespaces, namespace_pattern)?,
         users: each(&file.users, user_pattern)?,
         groups: each(&file.groups, user_pattern)?,

@@ -80,7 +80,7 @@ pub struct Project {
     pub service_account: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Exception {
     pub namespace: Option<Pattern>,
     pub requester: Option<Pattern>,
@@ -97,7 +97,8 @@ pub struct Exception {
 #[derive(Clone, Debug)]
 pub struct Exempt {
     /// The namespaces whose pods are never sent to the webhook. Each is among `namespaces` too.
-    pub excluded: Vec<String>,
+    /// `None` where the policy came without the chart's values, which say so.
+    pub excluded: Option<Vec<String>>,
     pub namespaces: Vec<Pattern>,
     pub users: Vec<Pattern>,
     pub groups: Vec<Pattern>,
@@ -133,9 +134,10 @@ pub enum Confine {
 
 impl Policy {
     pub fn excluding(mut self, namespaces: impl IntoIterator<Item = String>) -> Self {
+        let excluded = self.exempt.excluded.get_or_insert_default();
         for namespace in namespaces {
             self.exempt.namespaces.push(Pattern::new(&namespace));
-            self.exempt.excluded.push(namespace);
+            excluded.push(namespace);
         }
         self
     }
@@ -242,7 +244,7 @@ impl Pool {
 
 impl Exempt {
     pub fn is_excluded(&self, namespace: &str) -> bool {
-        self.excluded.iter().any(|name| name == namespace)
+        self.excluded.iter().flatten().any(|name| name == namespace)
     }
 }
 

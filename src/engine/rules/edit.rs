@@ -65,6 +65,10 @@ impl Edit {
         if let Self::Select(label) = self { Some(label) } else { None }
     }
 
+    pub fn is_of_account(&self) -> bool {
+        matches!(self, Self::Account(_) | Self::PullSecret(_) | Self::DropToken)
+    }
+
     pub fn list(edits: &[Self]) -> String {
         edits.iter().join(", ")
     }

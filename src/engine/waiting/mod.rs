@@ -6,4 +6,4 @@ mod outlook;
 
 pub use demand::SetBy;
 pub use hindrance::{Audience, Hindrance, amount_of};
-pub use outlook::{Outlook, Surroundings, Usage, hash_needs, unmodelled};
+pub use outlook::{Outlook, Surroundings, Usage, hash_needs};

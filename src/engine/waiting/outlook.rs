@@ -282,7 +282,7 @@ pub fn hash_needs(pod: Pod<'_>, hasher: &mut impl Hasher) {
     [POOL_LABEL, CONFINED_LABEL].map(|label| pod.label(label)).hash(hasher);
 }
 
-pub fn unmodelled(spec: &Spec<'_>) -> Vec<&'static str> {
+fn unmodelled(spec: &Spec<'_>) -> Vec<&'static str> {
     let affinity = spec.affinity.as_ref();
     let mut ports = spec.init_containers.iter().chain(&*spec.containers).flat_map(|container| &*container.ports);
     let has_claim = spec.claims().next().is_some() || spec.volumes.iter().any(|volume| volume.ephemeral.is_some());

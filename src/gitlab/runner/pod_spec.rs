@@ -83,8 +83,10 @@ fn has_directive(change: &Value) -> bool {
     }
 }
 
-/// All that the engine reads of a spec, and what the API server reads before it.
+/// All that admission reads of a spec, and what the API server reads before it.
 fn decisive(spec: &Value) -> Option<Value> {
     let pod = OwnedPod::new(json!({"spec": spec})).ok()?;
-    Some(json!([outline(pod.view()), spec["runtimeClassName"]]))
+    let mut read = outline(pod.view());
+    read["spec"]["resources"].take();
+    Some(json!([read, spec["runtimeClassName"]]))
 }

@@ -40,6 +40,14 @@ struct Job {
     told: Vec<&'static str>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum News {
+    /// It was there when the watch began.
+    Listed,
+    Changed,
+    Gone,
+}
+
 struct JobWatcher<'a> {
     state: &'a State,
     /// The key is the pod's uid.
@@ -98,16 +106,17 @@ async fn watch_jobs(cluster: &Cluster, state: &State) {
 
 impl JobWatcher<'_> {
     fn observe(&mut self, event: Event<WatchedPod>) {
-        let (pod, is_gone) = match event {
+        let (pod, news) = match event {
             Event::Init => return self.unlisted.extend(self.jobs.drain()),
             Event::InitDone => return self.finish_list(),
-            Event::InitApply(pod) | Event::Apply(pod) => (pod, false),
-            Event::Delete(pod) => (pod, true),
+            Event::InitApply(pod) => (pod, News::Listed),
+            Event::Apply(pod) => (pod, News::Changed),
+            Event::Delete(pod) => (pod, News::Gone),
         };
         let [spec, status] = [&pod.spec, &pod.status].map(|part| part.as_deref().map_or("{}", RawValue::get));
         let json = format!(r#"{{"metadata": {}, "spec": {spec}, "status": {status}}}"#, json!(pod.metadata));
         if let Ok(stored) = serde_json::from_str(&json) {
-            self.observe_pod(&stored, is_gone);
+            self.observe_pod(&stored, news);
         }
     }
 
@@ -117,15 +126,20 @@ impl JobWatcher<'_> {
         self.state.telemetry.metrics.queue.reset(Some(waiting.collect()));
     }
 
-    fn observe_pod(&mut self, stored: &StoredPod<'_>, is_gone: bool) {
+    fn observe_pod(&mut self, stored: &StoredPod<'_>, news: News) {
+        let is_gone = news == News::Gone;
         let snapshot = self.state.snapshot();
         let metrics = &self.state.telemetry.metrics;
         let uid = &*stored.metadata.uid;
         let subject = Subject::stored(&stored.metadata.namespace, stored.pod());
         let Some(pool) = snapshot.rules.pool_of_job(&subject) else { return metrics.queue.set(uid, None) };
 
-        let mut job = self.jobs.remove(uid).or_else(|| self.unlisted.remove(uid)).unwrap_or_default();
+        let known = self.jobs.remove(uid).or_else(|| self.unlisted.remove(uid));
         let is_leaving = is_gone || stored.is_being_deleted();
+        if known.is_none() && news == News::Changed && stored.status.phase == "Pending" && !is_leaving {
+            self.state.telemetry.recorder.note_appearance(stored);
+        }
+        let mut job = known.unwrap_or_default();
         if job.waiting.is_some() && stored.status.phase == "Running" {
             metrics.job_waited(&pool.name, unix_seconds().saturating_sub(stored.created()));
         }

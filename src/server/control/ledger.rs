@@ -9,12 +9,12 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::apply::create_empty;
-use super::membership::Membership;
+use super::membership::{Health, Membership};
 use super::retry::Retry;
-use crate::cluster::{ApiError, Cluster, unix_seconds, within};
+use crate::cluster::{ApiError, Cluster, installed, unix_seconds, within};
 use crate::engine::rules::Rules;
 use crate::server::State;
 use crate::server::ledger::{Batch, HEARTBEAT_SECONDS, KEY, Ledger, Unreadable, scope};
@@ -81,7 +81,9 @@ impl<'a> LedgerWriter<'a> {
     }
 
     fn tick(&self, news: &mut Unwritten) {
-        let (now, is_watching) = (unix_seconds(), self.state.sees_pods());
+        let now = unix_seconds();
+        let is_watching = self.state.sees_pods();
+        self.membership.health.update(|health| Health { is_blind: !is_watching, ..health });
         let before = std::mem::replace(&mut news.last_tick, is_watching.then_some(now));
         let from = before.filter(|before| is_watching && (*before..=before + MAX_PAUSE_SECONDS).contains(&now));
         match (from, news.watched.last_mut()) {
@@ -104,9 +106,12 @@ impl<'a> LedgerWriter<'a> {
 
     /// Returns whether it worked.
     async fn write(&self, news: &mut Unwritten) -> bool {
+        // The webhooks' own selector hides pods as an exemption does, and can change with no new policy.
+        let uncalled = timeout(WRITE_TIMEOUT, installed::uncalled_namespaces(self.cluster)).await.unwrap_or_default();
         let batch = news.unsent.get_or_insert_with(|| {
             news.has_changed = false;
-            let in_force = scope::exemptions(&self.state.snapshot().rules.policy);
+            let in_force = scope::exemptions(&self.state.snapshot().rules.policy.clone().excluding(uncalled));
+            news.exemptions.extend(in_force.iter().cloned());
             Batch {
                 id: format!("{:x}", SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()),
                 time: unix_seconds(),
@@ -130,7 +135,7 @@ impl<'a> LedgerWriter<'a> {
             Ok(()) => news.unsent = None,
             Err(error) => self.retry.report(&error),
         }
-        self.membership.is_behind.set(news.unsent.is_some());
+        self.membership.health.update(|health| Health { is_behind: news.unsent.is_some(), ..health });
         news.unsent.is_none()
     }
 

@@ -22,6 +22,7 @@ use crate::cluster::{ApiError, Cluster, Installation, unix_seconds, within};
 
 const PREFIX: &str = "runner-gate/replica-";
 const BEHIND: &str = "ledgerIsBehind";
+const BLIND: &str = "isBlind";
 const SUSPENSION: &str = "suspensionRecord";
 const BEAT: Duration = Duration::from_secs(3);
 const DEAD_AFTER: Duration = Duration::from_secs(10);
@@ -46,12 +47,20 @@ pub struct Replicas {
     pub are_we_oldest: bool,
 }
 
+/// What a replica tells `report` of itself.
+#[derive(Clone, Copy, Default)]
+pub struct Health {
+    /// It cannot write the ledger.
+    pub is_behind: bool,
+    /// Pods are not reaching it.
+    pub is_blind: bool,
+}
+
 pub struct Membership<'a> {
     pub cluster: &'a Cluster,
     /// This replica's annotation. An older replica's key sorts first.
     pub key: String,
-    /// Set while the ledger cannot be written, so that `report` knows that it is behind.
-    pub is_behind: Cell<bool>,
+    pub health: Cell<Health>,
     /// The version of the last record of a suspension that this replica has put wholly in force.
     pub suspension_record: RefCell<String>,
     lease_state: Mutex<LeaseState>,
@@ -76,7 +85,7 @@ impl<'a> Membership<'a> {
         Self {
             cluster,
             key: format!("{PREFIX}{started:x}"),
-            is_behind: Cell::default(),
+            health: Cell::default(),
             suspension_record: RefCell::default(),
             lease_state: Mutex::default(),
             replicas: watch::Sender::new(None),
@@ -131,7 +140,8 @@ impl<'a> Membership<'a> {
         let mut changes: Value = lease_state.dead.drain(..).map(|key| (key, Value::Null)).collect();
         let mut own = json!(lease_state.own);
         own["beat"] = json!(lease_state.beats);
-        own[BEHIND] = json!(self.is_behind.get());
+        own[BEHIND] = json!(self.health.get().is_behind);
+        own[BLIND] = json!(self.health.get().is_blind);
         own[SUSPENSION] = json!(*self.suspension_record.borrow());
         changes[&self.key] = json!(own.to_string());
         let lease = match self.annotate(changes.clone()).await {
@@ -164,9 +174,10 @@ impl<'a> Membership<'a> {
     }
 }
 
-/// For a command: the replicas on the Lease, and whether each is behind with the ledger.
-pub async fn listed(cluster: &Cluster) -> Result<BTreeMap<String, bool>, ApiError> {
-    Ok(entries(cluster).await?.into_iter().map(|(key, entry)| (key, entry[BEHIND] == true)).collect())
+/// For a command: the replicas on the Lease.
+pub async fn listed(cluster: &Cluster) -> Result<BTreeMap<String, Health>, ApiError> {
+    let health = |entry: &Value| Health { is_behind: entry[BEHIND] == true, is_blind: entry[BLIND] == true };
+    Ok(entries(cluster).await?.into_iter().map(|(key, entry)| (key, health(&entry))).collect())
 }
 
 /// For a command that waits for the replicas: each one's entry, and since when it has stood still.

@@ -95,8 +95,14 @@ pub async fn repeat(cluster: &Cluster, state: &State, interval: Duration) {
     let reachable = state.telemetry.metrics.reachable();
     let started = Instant::now();
     let (mut failures, mut announced) = (0, None::<Instant>);
+    let mut last_pass = None;
     loop {
         let result = check(cluster).await;
+        // The outage began some time before the check that found it.
+        let before = std::mem::replace(&mut last_pass, result.is_ok().then(unix_seconds));
+        if let (Some(before), Err(Failure::Unreachable(_))) = (before, &result) {
+            state.telemetry.recorder.note_outage([before, unix_seconds()]);
+        }
         failures = if result.is_ok() { 0 } else { failures + 1 };
         let is_starting = reachable.get() == 0 && started.elapsed() < START_GRACE;
         let announcement = match result {

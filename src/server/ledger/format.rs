@@ -1,24 +1,26 @@
 //! The stored format, and how one replica's news is added to it. Times are seconds since 1970.
+//!
+//! A field is only ever added, with a default that claims less. Replicas of two releases can then share a ledger.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use strum::VariantArray;
 
-use super::sample::{JOBS, Sample};
+use super::gaps::{Gaps, Sightings, joined};
+use super::line::{Line, Section, Tally};
 use super::scope;
 
 /// The ledger's key in its ConfigMap.
 pub const KEY: &str = "ledger.json";
 /// With nothing to record, a replica still says this often that it is watching.
-pub const HEARTBEAT_SECONDS: u64 = 300;
+pub const HEARTBEAT_SECONDS: u64 = 120;
 const VERSION: u64 = 1;
-const MAX_LINE_BYTES: usize = 512 << 10;
 const MAX_SPANS: usize = 200;
 const MAX_MARKS: usize = 1500;
-/// Job lines that keep their project once the ledger is full.
-const MAX_PROJECT_LINES: usize = 200;
+/// They take two thirds of the room for jobs.
+const MAX_PROJECTS: usize = 2000;
 const MAX_BATCH_IDS: usize = 64;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -26,18 +28,20 @@ pub struct Ledger {
     version: u64,
     /// When some replica was ready and reachable, in order. It was blind in between.
     pub watched: Vec<[u64; 2]>,
+    #[serde(default)]
+    pub gaps: Gaps,
     /// Since when each of the [`scope::marks`] has been in the policy.
     pub marks: BTreeMap<String, u64>,
-    /// When each of the [`scope::exemptions`] was last in the policy.
+    /// When each of the [`scope::exemptions`] was last in force.
     #[serde(default)]
     pub exemptions: BTreeMap<String, u64>,
-    /// The replicas that may hold news. One that goes without a last write has lost some.
+    /// The replicas that may hold news.
     #[serde(default)]
-    pub writers: BTreeSet<String>,
+    writers: BTreeSet<String>,
     /// The latest replicas that made their last write.
     #[serde(default)]
     finished: Vec<String>,
-    /// When a replica was last found to have gone with news unwritten.
+    /// When a release before 0.4.0 last found that a replica had gone with news unwritten.
     #[serde(default)]
     pub lost: Option<u64>,
     pub dropped: Dropped,
@@ -46,46 +50,13 @@ pub struct Ledger {
     pub lines: Vec<Line>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Line {
-    pub pool: String,
-    pub action: String,
-    pub reason: String,
-    pub namespace: String,
-    pub requester: String,
-    pub workload: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub project: String,
-    pub seen: Tally,
-    /// The latest pod, with the labels that all had. `None` if it was too large to keep.
-    pub sample: Option<Sample>,
-    #[serde(default, skip_serializing_if = "Operation::is_creation")]
-    pub operation: Operation,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Operation {
-    #[default]
-    Create,
-    /// An update, with the pod as it was before.
-    Update(Sample),
-    /// A binding, with the node's name.
-    Bind(String),
-}
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Tally {
-    pub count: u64,
-    pub first: u64,
-    pub last: u64,
-}
-
 /// The decisions that there was no room for.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Dropped {
     pub findings: Tally,
     pub others: Tally,
+    #[serde(default)]
+    pub excepted: Tally,
 }
 
 /// What one replica has seen since its last write.
@@ -97,6 +68,7 @@ pub struct Batch {
     /// The replica is shutting down.
     pub is_last: bool,
     pub watched: Vec<[u64; 2]>,
+    pub sightings: Sightings,
     /// When each came into this replica's policy; zero if it was there from the start.
     pub marks: BTreeMap<String, u64>,
     pub exemptions: BTreeSet<String>,
@@ -131,7 +103,26 @@ impl Ledger {
         self.version = VERSION;
         self.batches.insert(0, batch.id.clone());
         self.batches.truncate(MAX_BATCH_IDS);
-        self.add_spans(&batch.watched);
+        self.watched = joined([&self.watched[..], &batch.watched].concat(), 0);
+        self.watched.drain(..self.watched.len().saturating_sub(MAX_SPANS));
+        self.gaps.add(&batch.sightings, &batch.writer, batch.time);
+        self.add_scope(batch);
+        self.writers.insert(batch.writer.clone());
+        if batch.is_last {
+            self.finished.insert(0, batch.writer.clone());
+            self.finished.truncate(MAX_BATCH_IDS);
+        }
+        self.writers.retain(|writer| !self.finished.contains(writer));
+        self.add_lines(batch);
+    }
+
+    /// `alive` must have been read after this ledger was.
+    pub fn note_replicas(&mut self, alive: &BTreeSet<String>, now: u64) {
+        self.gaps.note_replicas(alive, &self.finished, now);
+        self.writers = alive.iter().filter(|id| !self.finished.contains(id)).cloned().collect();
+    }
+
+    fn add_scope(&mut self, batch: &Batch) {
         let since = |(mark, added): (&String, &u64)| {
             (mark.clone(), self.marks.get(mark).map_or(batch.time, |since| *since.max(added)))
         };
@@ -139,53 +130,32 @@ impl Ledger {
         self.exemptions.extend(batch.exemptions.iter().map(|each| (each.clone(), batch.time)));
         // No verdict looks further back than a day for these.
         self.exemptions.retain(|_, last| batch.time.saturating_sub(*last) < 7 * 86_400);
-        self.writers.insert(batch.writer.clone());
-        if batch.is_last {
-            self.finished.insert(0, batch.writer.clone());
-            self.finished.truncate(MAX_BATCH_IDS);
-        }
-        self.writers.retain(|writer| !self.finished.contains(writer));
-        self.dropped.findings.add(batch.dropped.findings);
-        self.dropped.others.add(batch.dropped.others);
+    }
+
+    fn add_lines(&mut self, batch: &Batch) {
+        // An earlier release shared out the room otherwise, and what it kept stays.
+        let room: Vec<usize> = Section::VARIANTS.iter().map(|it| self.bytes_in(*it).max(it.max_bytes())).collect();
         self.lines.extend(batch.lines.iter().cloned());
-        let labels = scope::telling_labels(batch.marks.keys());
-        self.merge_lines(&labels);
-        if self.lines.iter().map(Line::bytes).sum::<usize>() > MAX_LINE_BYTES {
-            self.fold_projects();
-            self.merge_lines(&labels);
+        self.merge_lines(&scope::telling_labels(batch.marks.keys()));
+        self.fold_projects();
+        self.lines.sort_by_key(|line| Reverse(line.seen.last));
+        for (section, room) in Section::VARIANTS.iter().zip(room) {
+            let mut incoming = batch.dropped;
+            self.dropped.of(*section).add(*incoming.of(*section));
+            self.keep_newest(*section, room);
         }
-        self.make_room();
     }
 
-    /// `alive` must have been read after this ledger was.
-    pub fn note_replicas(&mut self, alive: &BTreeSet<String>, now: u64) {
-        if !self.writers.is_subset(alive) {
-            self.lost = Some(now);
-        }
-        self.writers = alive.iter().filter(|id| !self.finished.contains(id)).cloned().collect();
+    fn bytes_in(&self, section: Section) -> usize {
+        self.lines.iter().filter(|line| Section::of(&line.action) == section).map(Line::bytes).sum()
     }
 
-    fn add_spans(&mut self, spans: &[[u64; 2]]) {
-        self.watched.extend(spans);
-        self.watched.sort_unstable();
-        self.watched.dedup_by(|[from, to], [_, end]| {
-            let touches = *from <= *end;
-            *end = if touches { *to.max(end) } else { *end };
-            touches
-        });
-        self.watched.drain(..self.watched.len().saturating_sub(MAX_SPANS));
-    }
-
-    /// Lines become one only if the engine could not tell their pods apart.
     fn merge_lines(&mut self, labels: &BTreeSet<&str>) {
         self.lines.sort_by_key(|line| line.seen.last);
         let mut merged = BTreeMap::<String, Line>::new();
         for mut line in self.lines.drain(..) {
             let key = line.key(labels);
-            if let Some(earlier) = merged.remove(&key) {
-                line.seen.add(earlier.seen);
-                line.sample = line.sample.zip(earlier.sample).map(|(own, earlier)| own.with_labels_shared_by(&earlier));
-            }
+            merged.remove(&key).into_iter().for_each(|earlier| line.absorb(earlier));
             merged.insert(key, line);
         }
         self.lines = merged.into_values().collect();
@@ -193,128 +163,94 @@ impl Ledger {
 
     /// Many projects must not push out the one job that is unlike the rest.
     fn fold_projects(&mut self) {
-        self.lines.sort_by_key(|line| Reverse(line.seen.last));
-        let jobs = self.lines.iter_mut().filter(|line| line.action == "inject");
-        for line in jobs.skip(MAX_PROJECT_LINES) {
-            (line.project, line.workload) = (String::new(), JOBS.into());
+        let mut times: Vec<u64> = self.lines.iter().flat_map(|line| line.projects.values().map(|it| it.last)).collect();
+        times.sort_unstable_by_key(|time| Reverse(*time));
+        if let Some(too_old) = times.get(MAX_PROJECTS) {
+            self.lines.iter_mut().for_each(|line| line.fold_projects(too_old + 1));
         }
     }
 
-    fn make_room(&mut self) {
-        self.lines.sort_by_key(|line| Reverse((line.is_finding(), line.seen.last)));
-        // Or else one flood of findings would keep every later job from being counted.
-        let reserved =
-            self.lines.iter().filter(|line| !line.is_finding()).map(Line::bytes).sum::<usize>().min(MAX_LINE_BYTES / 8);
-        let (mut bytes, mut is_full) = (0, [false; 2]);
+    fn keep_newest(&mut self, section: Section, room: usize) {
+        let mut bytes = 0;
         self.lines.retain(|line| {
-            let (is_finding, with_it) = (line.is_finding(), bytes + line.bytes());
-            let is_full = &mut is_full[usize::from(is_finding)];
-            *is_full |= with_it > MAX_LINE_BYTES - if is_finding { reserved } else { 0 };
-            match *is_full {
-                true => self.dropped.add(is_finding, line.seen),
-                false => bytes = with_it,
+            if Section::of(&line.action) != section {
+                return true;
             }
-            !*is_full
+            bytes += line.bytes();
+            if bytes > room {
+                self.dropped.of(section).add(line.seen);
+            }
+            bytes <= room
         });
     }
 }
 
-impl Line {
-    pub fn is_finding(&self) -> bool {
-        matches!(&*self.action, "reject" | "steer" | "warn")
-    }
-
-    /// The request that it stands for. A request has a line in each pool that it concerns.
-    pub fn request(&self) -> String {
-        let sample = self.sample.as_ref().map(|sample| (sample.placement(), &sample.groups));
-        json!([self.namespace, self.requester, self.workload, self.project, sample, self.operation.key()]).to_string()
-    }
-
-    fn key(&self, labels: &BTreeSet<&str>) -> String {
-        let mut own = self.sample.as_ref().map(Sample::labels).unwrap_or_default();
-        own.retain(|key, _| labels.contains(key.as_str()));
-        json!([self.request(), self.pool, self.action, self.reason, own]).to_string()
-    }
-
-    fn bytes(&self) -> usize {
-        serde_json::to_vec(self).map_or(0, |json| json.len() + 1)
-    }
-}
-
-impl Operation {
-    fn is_creation(&self) -> bool {
-        matches!(self, Self::Create)
-    }
-
-    fn key(&self) -> &str {
-        match self {
-            Self::Create => "",
-            Self::Update(old) => old.placement(),
-            Self::Bind(node) => node,
-        }
-    }
-}
-
-impl Tally {
-    pub fn once(now: u64) -> Self {
-        Self { count: 1, first: now, last: now }
-    }
-
-    pub fn add(&mut self, other: Self) {
-        let first = [*self, other].iter().filter(|each| each.count > 0).map(|each| each.first).min().unwrap_or(0);
-        *self = Self { count: self.count.saturating_add(other.count), first, last: self.last.max(other.last) };
-    }
-}
-
 impl Dropped {
-    pub(super) fn add(&mut self, is_finding: bool, seen: Tally) {
-        if is_finding { &mut self.findings } else { &mut self.others }.add(seen);
+    pub(super) fn of(&mut self, section: Section) -> &mut Tally {
+        match section {
+            Section::Findings => &mut self.findings,
+            Section::Jobs => &mut self.others,
+            Section::Excepted => &mut self.excepted,
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
-    fn batch(id: &str, action: &str, workloads: std::ops::Range<u64>) -> Batch {
-        let line = |number: u64| Line {
-            pool: "ci".into(),
-            action: action.into(),
-            reason: "job".into(),
-            namespace: "apps".into(),
-            requester: "developer".into(),
-            workload: format!("Pod {action}-{number}"),
-            project: String::new(),
-            seen: Tally::once(number),
-            sample: None,
-            operation: Operation::Create,
+    fn batch(id: &str, action: &str, kind: &str, numbers: std::ops::Range<u64>) -> Batch {
+        let line = |number: u64| {
+            let line = json!({
+                "pool": "ci", "action": action, "reason": "job", "namespace": "apps", "requester": "developer",
+                "workload": format!("{kind} {action}-{number}"), "seen": Tally::once(number), "sample": null,
+                "project": if kind == "jobs" { number.to_string() } else { String::new() },
+            });
+            serde_json::from_str(&line.to_string()).unwrap()
         };
-        Batch { id: id.into(), lines: workloads.map(line).collect(), ..Batch::default() }
+        Batch { id: id.into(), lines: numbers.map(line).collect(), ..Batch::default() }
     }
 
     #[test]
     fn a_batch_that_is_sent_again_counts_once() {
         let mut ledger = Ledger::default();
-        ["a", "a", "b"].into_iter().for_each(|id| ledger.add(&batch(id, "reject", 0..1)));
+        ["a", "a", "b"].into_iter().for_each(|id| ledger.add(&batch(id, "reject", "Pod", 0..1)));
         assert_eq!(ledger.lines.iter().map(|line| line.seen.count).collect::<Vec<_>>(), [2]);
     }
 
     #[test]
-    fn the_oldest_go_first_and_findings_last() {
-        let mut ledger = Ledger::default();
-        ledger.add(&batch("old findings", "reject", 0..10));
-        ledger.add(&batch("newer jobs", "except", 100..10_100));
-        let oldest_job = ledger.lines.iter().filter(|line| !line.is_finding()).map(|line| line.seen.last).min();
-        assert_eq!((ledger.dropped.findings.count, oldest_job), (0, Some(ledger.dropped.others.last + 1)));
-        assert_eq!(ledger.lines.len() as u64 + ledger.dropped.others.count, 10_010);
+    fn a_flood_pushes_out_the_oldest_of_its_own_kind_and_no_other() {
+        let actions = ["reject", "inject", "except"];
+        for flood in actions {
+            let mut ledger = Ledger::default();
+            actions.iter().for_each(|action| ledger.add(&batch(action, action, "Deployment", 0..100)));
+            ledger.add(&batch("flood", flood, "Deployment", 100..5000));
+            for action in actions {
+                let kept = || ledger.lines.iter().filter(|line| line.action == action);
+                let dropped = *ledger.dropped.clone().of(Section::of(action));
+                assert_eq!(kept().count() as u64 + dropped.count, if action == flood { 5000 } else { 100 });
+                assert_eq!(dropped.count > 0, action == flood);
+                assert!(dropped.count == 0 || kept().all(|line| line.seen.last > dropped.last));
+            }
+        }
     }
 
     #[test]
-    fn a_flood_of_findings_leaves_room_for_jobs() {
+    fn pods_that_differ_only_in_name_share_a_line() {
         let mut ledger = Ledger::default();
-        ledger.add(&batch("flood", "reject", 0..10_000));
-        ledger.add(&batch("jobs", "inject", 0..10));
-        assert!(ledger.dropped.findings.count > 0 && ledger.dropped.others.count == 0);
+        ledger.add(&batch("helpers", "except", "Pod", 0..800));
+        let [line] = &ledger.lines[..] else { panic!("{} lines", ledger.lines.len()) };
+        assert!(line.seen.count == 800 && line.also.contains("Pod *"));
+    }
+
+    #[test]
+    fn past_the_limit_the_oldest_projects_are_counted_without_their_ids() {
+        let mut ledger = Ledger::default();
+        ledger.add(&batch("jobs", "inject", "jobs", 0..2500));
+        let projects = ledger.lines[0].by_project();
+        assert_eq!((projects[""].count, projects["500"].count, ledger.dropped.others.count), (500, 1, 0));
     }
 
     #[test]
