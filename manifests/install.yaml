@@ -14,7 +14,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -31,7 +31,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -41,7 +41,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 data:
   policy.yaml: |
     mode: audit
@@ -67,7 +67,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, serviceaccounts]
@@ -103,7 +103,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: runner-gate}
 subjects:
   - {kind: ServiceAccount, name: runner-gate, namespace: "runner-gate"}
@@ -116,7 +116,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 # The server creates by server-side apply, which is what lets `create` be limited to one name.
 rules:
   # The self-check's dry run. The ConfigMap is never stored.
@@ -152,7 +152,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: runner-gate}
 subjects:
   - {kind: ServiceAccount, name: runner-gate, namespace: "runner-gate"}
@@ -165,7 +165,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   type: ClusterIP
   selector:
@@ -184,7 +184,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   replicas: 2
   selector:
@@ -201,9 +201,9 @@ spec:
       labels:
         app.kubernetes.io/name: runner-gate
         app.kubernetes.io/instance: "runner-gate"
-        app.kubernetes.io/version: "0.3.0"
+        app.kubernetes.io/version: "0.4.0"
       annotations:
-        # The server reloads its policy by itself. Rolling too makes a bad policy fail the upgrade.
+        # The server reloads its policy by itself, but only after a minute, and --wait should mean that it is in force.
         runner-gate/policy-checksum: "9e6ccbc6b296ab29ca83bbb1ec2b16a17ef8582e56a15ca4f551534b03cdaff1"
     spec:
       serviceAccountName: runner-gate
@@ -224,7 +224,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: runner-gate
-          image: "runner-gate:0.3.0"
+          image: "runner-gate:0.4.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -267,7 +267,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
   annotations:
     admissions.enforcer/disabled: "true"
 webhooks:
@@ -319,7 +319,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
   annotations:
     admissions.enforcer/disabled: "true"
 webhooks:
@@ -409,7 +409,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -434,7 +434,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -459,7 +459,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -503,7 +503,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   policyName: runner-gate-backstop
   validationActions: [Deny]
@@ -515,7 +515,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   policyName: runner-gate-accounts
   validationActions: [Deny]
@@ -527,7 +527,7 @@ metadata:
   labels:
     app.kubernetes.io/name: runner-gate
     app.kubernetes.io/instance: "runner-gate"
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   policyName: runner-gate-server
   validationActions: [Deny]

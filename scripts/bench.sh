@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Measures runner-gate beside its peers, and prints the figures as Markdown. Linux only.
 #
-#   scripts/bench.sh [injection] [api-server] [native] [large-cluster] [large-review] [costly-pods] [scan] [check]
-#     [explain] [report] [endurance]
+#   scripts/bench.sh [injection] [api-server] [native] [large-cluster] [large-review] [costly-pods] [scan] [status]
+#     [check] [explain] [report] [endurance]
 #
 # With no section named it runs them all. The benchmark installs its tools through scripts/tool.sh.
 set -euo pipefail

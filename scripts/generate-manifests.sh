@@ -3,7 +3,8 @@
 # With --check, fails if either file has drifted instead.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-helm=$(scripts/tool.sh helm)
+# Not whichever is on PATH: Helm's versions render some values differently.
+helm=$(scripts/tool.sh helm4)
 
 render() {
   cat <<'YAML'
@@ -15,8 +16,7 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 YAML
-  # Helm versions differ in the blank lines that they leave between documents.
-  "$helm" template runner-gate manifests/chart --namespace runner-gate --kube-version 1.30.0 |
+  "$helm" template runner-gate manifests/chart --namespace runner-gate --kube-version 1.30.0 --no-hooks |
     grep -v -e '^# Source: ' -e '^$'
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the tests, installing what they need. Arguments go to `cargo test`: `-- --ignored` runs the three slow ones.
+# Runs the tests, installing what they need. Arguments go to `cargo test`: `-- --ignored` runs the slow ones.
 # KUBERNETES_VERSION=1.30.3 picks another control plane.
 set -euo pipefail
 cd "$(dirname "$0")/.."

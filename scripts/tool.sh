@@ -5,7 +5,7 @@
 #
 # Looks in KUBEBUILDER_ASSETS and PATH, then installs a pinned version from conda-forge with
 # micromamba, mamba or conda, and last downloads the Kubernetes project's checksummed binaries.
-# KUBERNETES_VERSION asks for that exact control plane, and so passes over the first two.
+# KUBERNETES_VERSION asks for that exact control plane, and so passes over the first two. So do helm3 and helm4.
 set -euo pipefail
 
 name=${1:?usage: tool.sh NAME [CONDA_PACKAGE]}
@@ -21,6 +21,8 @@ case $name in
   kube-* | kubelet) package=kubernetes-server=$conda_version exact=${KUBERNETES_VERSION:-} ;;
   etcd) package=etcd=3.4.16 ;;
   helm) package=kubernetes-helm=4.2.0 ;;
+  helm3) name=helm package=kubernetes-helm=3.19.0 exact=yes ;;
+  helm4) name=helm package=kubernetes-helm=4.2.0 exact=yes ;;
   shellcheck) package=shellcheck=0.11.0 ;;
   prometheus | promtool) package=debian-$name ;;
   *) package=${2:?no pinned package for $name: name one} ;;

@@ -1,4 +1,4 @@
-# Publishes the image, the chart and install.yaml for a tag. docs/development.md lists the settings.
+# Publishes the image, the command, the chart and install.yaml for a tag. docs/development.md lists the settings.
 name: Release
 
 on:
@@ -14,7 +14,7 @@ env:
 
 jobs:
   # First, so that a wrong tag or a missing setting stops the release before anything is pushed.
-  package:
+  check:
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     steps:
@@ -22,18 +22,68 @@ jobs:
         with:
           persist-credentials: false
       - run: ': "${REGISTRY:?set the repository variable REGISTRY}"'
-      - run: scripts/package-release.sh "$GITHUB_REF_NAME" "$IMAGE" dist
+      - run: test "$GITHUB_REF_NAME" = "v$(scripts/version.sh)"
+
+  ci:
+    needs: check
+    uses: ./.github/workflows/ci.yml
+
+  binary:
+    needs: check
+    strategy:
+      matrix:
+        include:
+          - {os: linux, arch: amd64, runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu, static: true}
+          - {os: linux, arch: arm64, runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu, static: true}
+          - {os: darwin, arch: amd64, runner: macos-15, target: x86_64-apple-darwin}
+          - {os: darwin, arch: arm64, runner: macos-15, target: aarch64-apple-darwin}
+          - {os: windows, arch: amd64, runner: windows-2025, target: x86_64-pc-windows-msvc, static: true, suffix: .exe}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 40
+    env:
+      RUSTFLAGS: ${{ matrix.static && '-C target-feature=+crt-static' || '' }}
+      AWS_LC_SYS_PREBUILT_NASM: "1"
+      TARGET: ${{ matrix.target }}
+    defaults:
+      run: {shell: bash}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install stable --profile minimal --target "$TARGET"
+      - run: cargo +stable build --release --locked --target "$TARGET"
+      - run: >-
+          scripts/package-binary.sh ${{ matrix.os }} ${{ matrix.arch }}
+          "target/$TARGET/release/runner-gate${{ matrix.suffix }}" dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: binary-${{ matrix.target }}
+          path: dist
+
+  package:
+    needs: binary
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: binary-*
+          merge-multiple: true
+          path: dist
+      - run: >-
+          DOWNLOAD_URL="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
+          scripts/package-release.sh "$GITHUB_REF_NAME" "$IMAGE" dist
       - uses: actions/upload-artifact@v4
         with:
           name: dist
           path: dist
 
-  ci:
-    needs: package
-    uses: ./.github/workflows/ci.yml
-
   image:
-    needs: ci
+    needs: [ci, package]
     strategy:
       matrix:
         include:

@@ -20,7 +20,7 @@ use report::Report;
 
 type Section = (&'static str, fn(&mut Report));
 
-const SECTIONS: [Section; 11] = [
+const SECTIONS: [Section; 12] = [
     ("injection", sections::injection::run),
     ("api-server", sections::api_server::run),
     ("native", sections::native::run),
@@ -28,6 +28,7 @@ const SECTIONS: [Section; 11] = [
     ("large-review", sections::large_review::run),
     ("costly-pods", sections::costly_pods::run),
     ("scan", sections::scan::run),
+    ("status", sections::status::run),
     ("check", sections::check::run),
     ("explain", sections::explain::run),
     ("report", sections::report::run),

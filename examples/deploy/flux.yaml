@@ -7,7 +7,7 @@ spec:
   interval: 1h
   url: https://git.example.com/platform/runner-gate.git
   ref:
-    tag: v0.3.0
+    tag: v0.4.0
 ---
 apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
@@ -18,15 +18,17 @@ spec:
   interval: 10m
   releaseName: runner-gate
   targetNamespace: runner-gate
+  # Where `helm --namespace runner-gate` looks. Changing it later makes Flux uninstall and install again.
+  storageNamespace: runner-gate
   chart:
     spec:
       chart: manifests/chart
       sourceRef: {kind: GitRepository, name: runner-gate}
   install:
     createNamespace: true
-  # A policy that the server refuses fails the upgrade, and this rolls it back.
+  # The chart's hook stops a broken policy before anything changes. This rolls back any other failure, once.
   upgrade:
-    remediation: {retries: 1}
+    remediation: {retries: 0, remediateLastFailure: true}
   # Needs no ignore rules: the chart renders none of the fields that the server writes.
   driftDetection:
     mode: enabled

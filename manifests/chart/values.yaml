@@ -20,6 +20,9 @@ fullnameOverride: ""
 
 replicas: 2
 
+# Before an upgrade, a pod of the new image checks the policy. If it is broken, nothing is changed.
+checkPolicy: true
+
 # Tells a job why its pod failed, in an Event that the runner prints in the job's log. It also feeds the metrics of jobs.
 jobEvents: true
 

@@ -51,6 +51,12 @@ hide_machine_state() {
   done
 }
 
+# Only now, after the fork: the unshare that waits outside must not be in a group that hands controllers down.
+if [[ $1 == --join ]]; then
+  while read -r group; do echo 0 >"$group/cgroup.procs"; done <<<"$2"
+  exec unshare --cgroup "$0" --inside "${@:3}"
+fi
+
 if [[ $1 == --inside ]]; then
   remount_cgroups "$2"
   hide_machine_state
@@ -84,10 +90,7 @@ clean_up() {
 }
 trap clean_up EXIT
 
-(
-  for group in "${groups[@]}"; do echo 0 >"$group/cgroup.procs"; done
-  exec unshare --net --mount --pid --uts --ipc --cgroup --kill-child --mount-proc \
-    "$0" --inside "$layout" "$@"
-) &
+unshare --net --mount --pid --uts --ipc --kill-child --mount-proc \
+  "$0" --join "$(printf '%s\n' "${groups[@]}")" "$layout" "$@" &
 node=$!
 wait "$node"

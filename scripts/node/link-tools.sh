@@ -7,11 +7,11 @@ bin=$2
 link() {
   local path
   path=$("$(dirname "$0")/../tool.sh" "$@")
-  ln -sf "$path" "$bin/$1"
+  ln -sf "$path" "$bin/${path##*/}"
 }
 
 mkdir -p "$bin"
-for tool in etcd helm kubectl kubelet kube-{apiserver,controller-manager,scheduler,proxy}; do
+for tool in etcd helm4 kubectl kubelet kube-{apiserver,controller-manager,scheduler,proxy}; do
   link "$tool"
 done
 link flux flux=2.8.8

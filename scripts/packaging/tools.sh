@@ -10,7 +10,9 @@ link_tool() {
   path=$(scripts/tool.sh "$@")
   ln -s "$path" "$scratch/bin/$1"
 }
-link_tool helm
+link_tool helm3
+link_tool helm4
+ln -s helm4 "$scratch/bin/helm"
 link_tool shellcheck
 link_tool promtool
 link_tool actionlint actionlint=1.7.12
@@ -48,7 +50,7 @@ cp scripts/packaging/*.mjs "$scratch"
 PATH=$scratch/bin:$PATH
 
 # render [HELM_FLAG...]
-render() { helm template runner-gate manifests/chart --namespace runner-gate --kube-version 1.30.0 "$@"; }
+render() { "${HELM:-helm}" template runner-gate manifests/chart --namespace runner-gate --kube-version 1.30.0 "$@"; }
 
 # Checks the custom resources in the YAML on standard input, and prints their kinds.
 valid_custom_resources() { yq --slurp 'map(values)' | node "$scratch/validate-resources.mjs"; }

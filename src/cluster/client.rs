@@ -30,7 +30,7 @@ impl Cluster {
         let mut config = super::kubeconfig::load(kubeconfig, context).await?;
         config.read_timeout = Some(Duration::from_secs(90));
         config.connect_timeout = Some(Duration::from_secs(5));
-        let client = Client::try_from(config.clone()).context("the kubeconfig is not usable")?;
+        let client = Client::try_from(config.clone()).map_err(super::kubeconfig::unusable)?;
         Ok(Self { client, config, installation: Installation::default(), progress: |_| {} })
     }
 

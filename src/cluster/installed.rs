@@ -53,12 +53,17 @@ fn installation_of(configuration: &Configuration) -> Option<Installation> {
 }
 
 pub async fn policy(cluster: &Cluster) -> anyhow::Result<Policy> {
+    let namespace = &cluster.installation.namespace;
+    let source = format!("ConfigMap {namespace}/{}: policy.yaml", cluster.installation.child("policy"));
+    Ok(policy::parse(policy_text(cluster).await?.as_bytes(), &source, namespace)?.on_day(today()))
+}
+
+pub async fn policy_text(cluster: &Cluster) -> anyhow::Result<String> {
     let (namespace, name) = (&cluster.installation.namespace, cluster.installation.child("policy"));
     let source = format!("ConfigMap {namespace}/{name}");
     let config_map = cluster.within::<ConfigMap>(namespace).get(&name).await.map_err(ApiError::from);
-    let data = config_map.with_context(|| format!("cannot read {source}"))?.data.unwrap_or_default();
-    let text = data.get("policy.yaml").with_context(|| format!("{source} has no key policy.yaml"))?;
-    Ok(policy::parse(text.as_bytes(), &format!("{source}: policy.yaml"), namespace)?.on_day(today()))
+    let mut data = config_map.with_context(|| format!("cannot read {source}"))?.data.unwrap_or_default();
+    data.remove("policy.yaml").with_context(|| format!("{source} has no key policy.yaml"))
 }
 
 /// The namespaces whose pods are not sent to the webhook, or would not be once it is installed.

@@ -27,6 +27,18 @@ pub async fn load(named: Option<PathBuf>, context: Option<String>) -> anyhow::Re
     Config::from_custom_kubeconfig(merged, &options).await.context("the kubeconfig is not usable")
 }
 
+/// Names the one cause that kubectl would not have met.
+pub fn unusable(error: kube::Error) -> anyhow::Error {
+    let error = anyhow::Error::from(error);
+    if format!("{error:?}").contains("UnsupportedCertVersion") {
+        return error.context(
+            "the kubeconfig's client certificate is X.509 version 1, and only version 3 can be used here; have it \
+             issued again with an extension, such as extendedKeyUsage=clientAuth",
+        );
+    }
+    error.context("the kubeconfig is not usable")
+}
+
 /// As for kubectl, a file in the list that does not exist is no fault.
 fn usual_files() -> Vec<PathBuf> {
     let paths = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {

@@ -2,7 +2,6 @@
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -57,8 +56,19 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 /// Through a new file, so that a key never inherits wider permissions and a reader never sees half of one.
 fn replace(path: &Path, content: &str, mode: u32) -> io::Result<()> {
     let partial = path.with_extension(format!("{}.partial", std::process::id()));
-    OpenOptions::new().write(true).create_new(true).mode(mode).open(&partial)?.write_all(content.as_bytes())?;
+    with_mode(OpenOptions::new().write(true).create_new(true), mode).open(&partial)?.write_all(content.as_bytes())?;
     fs::rename(partial, path)
+}
+
+#[cfg(unix)]
+fn with_mode(options: &mut OpenOptions, mode: u32) -> &mut OpenOptions {
+    std::os::unix::fs::OpenOptionsExt::mode(options, mode)
+}
+
+/// On Windows a file takes its folder's permissions.
+#[cfg(not(unix))]
+fn with_mode(options: &mut OpenOptions, _: u32) -> &mut OpenOptions {
+    options
 }
 
 fn host(text: &str) -> Result<String, &'static str> {

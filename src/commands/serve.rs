@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use anyhow::bail;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -107,7 +106,7 @@ async fn serve(
     cluster: Cluster,
     state: &Arc<State>,
 ) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = stop_signals()?;
     let (version, webhook) = (env!("CARGO_PKG_VERSION"), reviews.local_addr()?);
     tracing::info!(version, %webhook, admin = %admin.local_addr()?, "listening");
     let stop = CancellationToken::new();
@@ -134,4 +133,16 @@ async fn serve(
         tracing::warn!("some requests were still open at the deadline");
     }
     Ok(())
+}
+
+/// The one that asks for an orderly end, and the one that asks for a quick one.
+#[cfg(unix)]
+fn stop_signals() -> std::io::Result<(tokio::signal::unix::Signal, tokio::signal::unix::Signal)> {
+    use tokio::signal::unix::{SignalKind, signal};
+    Ok((signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?))
+}
+
+#[cfg(windows)]
+fn stop_signals() -> std::io::Result<(tokio::signal::windows::CtrlShutdown, tokio::signal::windows::CtrlC)> {
+    Ok((tokio::signal::windows::ctrl_shutdown()?, tokio::signal::windows::ctrl_c()?))
 }

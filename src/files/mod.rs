@@ -8,6 +8,6 @@ mod release;
 pub mod template;
 
 pub use kustomize::Kustomizations;
-pub use policy::{load_policy, read_policy};
+pub use policy::{load_policy, load_with_text, read_policy};
 pub use read::read;
 pub use release::{Document, Release, releases};

@@ -28,6 +28,11 @@ pub fn read_policy(path: &Path, own_namespace: &str) -> anyhow::Result<Policy> {
 
 /// Reads a policy from its own file, or from whatever deploys it.
 pub fn load_policy(path: &Path, own_namespace: &str) -> anyhow::Result<Policy> {
+    Ok(load_with_text(path, own_namespace)?.0)
+}
+
+/// Also returns the policy as its ConfigMap would hold it.
+pub fn load_with_text(path: &Path, own_namespace: &str) -> anyhow::Result<(Policy, String)> {
     let source = path.display().to_string();
     let bytes = read(path, policy::MAX_BYTES)?;
     let text = text::decode(&bytes).unwrap_or_default();
@@ -43,11 +48,11 @@ pub fn load_policy(path: &Path, own_namespace: &str) -> anyhow::Result<Policy> {
     }
     // Where nothing holds a policy, the policy's own reader says what is wrong with the file.
     let Some(held) = all.pop() else {
-        return Ok(policy::parse(&bytes, &source, own_namespace)?.on_day(today()));
+        return Ok((policy::parse(&bytes, &source, own_namespace)?.on_day(today()), text.to_string()));
     };
     ensure!(all.is_empty(), "{source} holds several policies");
     match policy::check(held.text.as_bytes(), own_namespace) {
-        Ok(policy) => Ok(held.excluded.into_iter().fold(policy, Policy::excluding).on_day(today())),
+        Ok(policy) => Ok((held.excluded.into_iter().fold(policy, Policy::excluding).on_day(today()), held.text)),
         Err(problem) => Err(match line_in_file(&text, &problem) {
             Some(problem) => problem.in_file(&source),
             None => anyhow!("the policy that {source} deploys: {:#}", problem.cause),

@@ -50,7 +50,7 @@ fn an_outage_between_two_self_checks_shows_by_the_job_that_it_missed() {
     let unmatched = || ledger::stored(&cluster)["gaps"]["appeared"].as_object().unwrap().len();
     eventually("the watch and the webhook to agree", || unmatched() == 0);
 
-    drop(service);
+    service.cut();
     let missed = job().named("runner-a-project-1-concurrent-7-x");
     cluster.api.acting_as(RUNNER).create_pod("gitlab-runner", &missed).ok();
     eventually("the job that only the watch saw", || unmatched() == 1);
@@ -71,7 +71,7 @@ fn an_outage_that_is_going_on_is_not_watched() {
     server.wait_until_in_use(&cluster);
     crate::report::backdate(&cluster);
     says(&cluster, 0, "safe");
-    drop(service);
+    service.cut();
     says(&cluster, 1, "pods are not reaching the webhook at this moment");
 }
 
@@ -91,8 +91,8 @@ fn a_replica_that_stalls_and_comes_back_costs_nothing() {
 
 #[test]
 fn a_namespace_that_was_excluded_was_not_watched() {
-    let cluster = shared::cluster();
-    let _server = start(&cluster, &auditing(json!({})));
+    let cluster = shared::empty();
+    add_nodes_and_accounts(&cluster, &nodes());
     let chart = crate::support::repository().join("manifests/chart");
     let exclude = |list: &str| {
         cluster.install_chart_with(
@@ -101,6 +101,7 @@ fn a_namespace_that_was_excluded_was_not_watched() {
         );
     };
     exclude(r#"["apps"]"#);
+    let _server = start(&cluster, &auditing(json!({})));
     catch_up(&cluster);
     says(&cluster, 0, "safe");
     cluster.write("values.json", &json!({"policy": auditing(json!({}))}).to_string());

@@ -16,7 +16,7 @@ fn seeded_node(rng: &mut fastrand::Rng, index: usize) -> Value {
     let mut room = json!({"cpu": rng.choice(["1", "2500m", "8"]), "memory": rng.choice(["2Gi", "16Gi"])});
     room["pods"] = json!(rng.choice(["2", "110"]));
     room["example.com/gpu"] = json!(rng.choice(["0", "0", "1"]));
-    node.with(json!({"spec": {"unschedulable": rng.u8(..5) == 0}, "status": {"allocatable": room, "capacity": room}}))
+    node.with(json!({"spec": {"unschedulable": rng.u8(..3) == 0}, "status": {"allocatable": room, "capacity": room}}))
 }
 
 fn seeded_job(rng: &mut fastrand::Rng) -> Value {
@@ -47,7 +47,7 @@ fn it_finds_a_cause_exactly_when_the_scheduler_finds_no_node() {
     cluster.start_controllers();
     cluster.write("policy.json", &policy(json!({"nodes": null, "jobs": null})).to_string());
     let mut causes = std::collections::BTreeSet::new();
-    for seed in 0..4 {
+    for seed in 0..5 {
         let mut rng = fastrand::Rng::with_seed(seed);
         (0..4).for_each(|index| cluster.add_node(&seeded_node(&mut rng, seed as usize * 4 + index)));
         for turn in 0..14 {

@@ -107,6 +107,10 @@ fn where_several_causes_fit_it_says_how_to_tell_them_apart() {
 fn the_stage_and_the_namespaces_decide_what_a_managers_error_means() {
     let slow = "setting up build pod: Timeout: request did not complete within requested timeout";
     check(&preparing(&[], slow), "webhook_slow/unnamed?", &["slow admission webhook"], &[]);
+    check(&preparing(&[], "context deadline exceeded"), "api_unreachable?", &["admission webhook"], &[]);
+    let no_command = format!("{FAILED}unable to upgrade connection: container not found (\"build\")");
+    check(&saved_log(&[SCRIPT, &no_command]), "container_died?", &["lack a shell"], &["memory"]);
+    check(&saved_log(&[SCRIPT, "|$ make", &no_command]), "container_died?", &["memory"], &["lack a shell"]);
     let late = saved_log(&[SCRIPT, "|$ make", &format!("{FAILED}Unauthorized")]);
     check(&late, "manager_credentials?", &["in mid-job", "upgrade"], &[]);
     let refused =
@@ -126,6 +130,9 @@ fn a_script_is_blamed_for_sure_only_when_nothing_points_elsewhere() {
         ("Error response from daemon: Get \"https://r/v2/\": x509: unknown authority", "docker_daemon/registry_ca?"),
         ("mkdir: can't create directory '/cache': Permission denied", "script_failed?"),
         ("curl: (6) Could not resolve host: example.com", "script_failed/network?"),
+        ("curl: (35) SSL_connect: SSL_ERROR_SYSCALL in connection to a:443", "script_failed/network?"),
+        ("/bin/sh: eval: line 9: -: not found", "script_failed"),
+        ("Error response from daemon: unauthorized: incorrect username or password", "script_failed/registry?"),
         ("compile: signal: killed", "script_failed/memory?"),
         ("/bin/sh: eval: line 9: jq: not found", "script_failed/not_found"),
     ] {
@@ -140,6 +147,13 @@ fn another_executor_gets_no_advice_about_clusters() {
         let said = explain(log, &[]).expect(2, &[]).stdout;
         assert!(said.contains("did not run on Kubernetes") && !said.contains("cluster"), "{said}");
     }
+}
+
+#[test]
+fn another_executor_shows_in_its_error_too() {
+    let log =
+        format!("{FAILED}prepare environment: failed to start process: exec: \"pwsh\": executable file not found");
+    assert!(explain(log, &[]).expect(2, &[]).stdout.contains("with the shell executor"));
 }
 
 #[test]

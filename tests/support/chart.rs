@@ -22,6 +22,8 @@ impl Cluster {
 
     pub fn install_chart_with(&self, chart: &Path, flags: &[&str]) -> String {
         let url = format!("--set=webhook.url=https://127.0.0.1:{}", self.webhook_port);
+        // No kubelet would run the hook's pod. The node proof covers it.
+        let flags: &[&str] = &[flags, &["--no-hooks"]].concat();
         self.helm(
             &[&["upgrade", "--install", "runner-gate", chart.to_str().unwrap(), "--create-namespace", &url], flags]
                 .concat(),

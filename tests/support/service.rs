@@ -10,13 +10,15 @@ pub struct Service {
     port: u16,
     endpoints: Arc<Mutex<Vec<u16>>>,
     closed: Arc<AtomicBool>,
+    clients: Arc<Mutex<Vec<TcpStream>>>,
 }
 
 impl Service {
     pub fn listen(port: u16, endpoints: &[u16]) -> Self {
         let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
-        let service = Self { port, endpoints: Arc::new(Mutex::new(endpoints.to_vec())), closed: Arc::default() };
-        let (endpoints, closed) = (service.endpoints.clone(), service.closed.clone());
+        let endpoints = Arc::new(Mutex::new(endpoints.to_vec()));
+        let service = Self { port, endpoints, closed: Arc::default(), clients: Arc::default() };
+        let (endpoints, closed, clients) = (service.endpoints.clone(), service.closed.clone(), service.clients.clone());
         thread::spawn(move || {
             for (turn, client) in
                 listener.incoming().flatten().take_while(|_| !closed.load(Ordering::Acquire)).enumerate()
@@ -24,6 +26,7 @@ impl Service {
                 let endpoints = endpoints.lock().unwrap();
                 let Some(port) = turn.checked_rem(endpoints.len()).map(|index| endpoints[index]) else { continue };
                 if let Ok(server) = TcpStream::connect(("127.0.0.1", port)) {
+                    clients.lock().unwrap().push(client.try_clone().unwrap());
                     pipe(client.try_clone().unwrap(), server.try_clone().unwrap());
                     pipe(server, client);
                 }
@@ -34,6 +37,14 @@ impl Service {
 
     pub fn set_endpoints(&self, ports: &[u16]) {
         *self.endpoints.lock().unwrap() = ports.to_vec();
+    }
+
+    /// Takes no more connections, and ends those that the API server keeps alive.
+    pub fn cut(self) {
+        self.set_endpoints(&[]);
+        for client in self.clients.lock().unwrap().iter() {
+            let _ = client.shutdown(Shutdown::Both);
+        }
     }
 }
 

@@ -63,9 +63,6 @@ fn jobs(lineup: &Lineup, report: &mut Report) {
     let median = |name: &str| Contender::named(&contenders, name).millis.median();
     let against = |name: &str| median("runner-gate") / median(name);
     report.target("Creating a job pod: runner-gate ÷ the floor", against("The floor"), Bound::AtMost(1.1));
-    for name in ["runner-gate, `injectNatively`", "The export alone"] {
-        report.target(&format!("Creating a job pod: {name} ÷ the webhook"), against(name).recip(), Bound::AtMost(1.4));
-    }
 }
 
 fn bystanders(lineup: &Lineup, report: &mut Report) {

@@ -11,3 +11,4 @@ pub mod large_review;
 pub mod native;
 pub mod report;
 pub mod scan;
+pub mod status;

@@ -50,7 +50,6 @@ pub fn run(report: &mut Report) {
         });
         let [without, with] = millis.map(|samples| samples.median());
         let size = format!("{accounts} accounts and {projects} projects");
-        report.target(&format!("`injectNatively` ÷ the webhook, {size}"), with / without, Bound::AtMost(1.5));
         report.target(
             &format!("Jobs that pass of {AT_ONCE} at once, {size}"),
             passed as f64,

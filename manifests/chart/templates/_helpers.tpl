@@ -123,6 +123,18 @@ annotations:
 {{- toYaml $affinity -}}
 {{- end -}}
 
+{{/* What lets a pod of this chart pull its image and find a node. */}}
+{{- define "runner-gate.placement" -}}
+{{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
+{{- with index $.Values $key }}
+{{ dict $key . | toYaml }}
+{{- end }}
+{{- end }}
+{{- with include "runner-gate.affinity" . | fromYaml }}
+{{ dict "affinity" . | toYaml }}
+{{- end }}
+{{- end -}}
+
 {{/* The API of mutating policies, if the policy asks for them and the cluster serves them. */}}
 {{- define "runner-gate.mutatingApi" -}}
 {{- $served := "" -}}

@@ -23,7 +23,7 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
       annotations:
-        # The server reloads its policy by itself. Rolling too makes a bad policy fail the upgrade.
+        # The server reloads its policy by itself, but only after a minute, and --wait should mean that it is in force.
         runner-gate/policy-checksum: {{ include "runner-gate.policy" . | sha256sum | quote }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
@@ -33,14 +33,7 @@ spec:
       {{- if .Values.hostNetwork.enabled }}
       hostNetwork: true
       {{- end }}
-      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
-      {{- with index $.Values $key }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
-      {{- with include "runner-gate.affinity" . | fromYaml }}
-      {{- dict "affinity" . | toYaml | nindent 6 }}
-      {{- end }}
+      {{- include "runner-gate.placement" . | trim | nindent 6 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

@@ -3,8 +3,10 @@
 
 # change_policy POOLS: by the page's own command.
 change_policy() {
-  echo "policy: {pools: [$1]}" >"$state/values.yaml"
-  helm upgrade runner-gate manifests/chart --namespace runner-gate --reuse-values --values "$state/values.yaml" --wait >/dev/null
+  helm get values runner-gate --namespace runner-gate --output json | jq 'del(.policy)' | sed '$d' >"$state/values.yaml"
+  echo ", policy: {pools: [$1]}}" >>"$state/values.yaml"
+  helm upgrade --install runner-gate manifests/chart --namespace runner-gate --create-namespace \
+    --values "$state/values.yaml" --wait >/dev/null
   wait_for 60 "the change is rolled out" settled runner-gate runner-gate
   wait_for 60 "and in force" is_in_force
 }

@@ -45,11 +45,17 @@ expect "the first job got the old policy and the last the new" "[false,true]" \
   "$(jq --slurp --compact-output '[first, last | any(.spec.tolerations[]; .key == "spot")]' "$state/jobs")"
 kubectl delete --raw /api/v1/namespaces/gitlab-runner/pods >/dev/null
 
-refused "a broken policy fails the upgrade" "UPGRADE FAILED" \
-  helm upgrade "$release" "$state"/runner-gate-*.tgz --namespace "$namespace" --reuse-values \
-  --set 'policy.exempt.namespaces={Enforced}' --wait --timeout 10s
-names_the_mistake() { gate logs --selector app.kubernetes.io/name=runner-gate --tail -1 | grep Enforced; }
-wait_for 30 "the new pod's log names the mistake" names_the_mistake
-passes "while the old replicas go on enforcing" enforcing
-helm rollback "$release" --namespace "$namespace" >/dev/null
-wait_for 120 "the rollback is complete" rolled_out
+installation() {
+  gate get "configmap/$name-policy" "deployment/$name" --output json | jq '[.items[] | .data, .spec]'
+  kubectl get validatingadmissionpolicybindings --output json | jq '[.items[].spec]'
+}
+before=$(installation)
+echo 'policy: {backstop: true, pools: [{name: ci, runners: [{namespace: a, serviceAccount: a}], nodes: {placement: require}}]}' \
+  >"$state/broken.yaml"
+refused "a policy that only the server refuses fails the upgrade, with its error" "nodes.label" \
+  helm upgrade "$release" "$state"/runner-gate-*.tgz --namespace "$namespace" \
+  --values scripts/node/values.yaml --values "$state/broken.yaml" --wait --timeout 60s
+expect "and changes nothing" "$before" "$(installation)"
+gate delete pods --selector app.kubernetes.io/name=runner-gate >/dev/null
+wait_for 120 "so restarted replicas start" rolled_out
+wait_for 30 "and enforce" enforcing

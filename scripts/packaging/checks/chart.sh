@@ -4,11 +4,15 @@
 everything=(--set 'tls.mode=certManager,networkPolicy.enabled=true,monitoring.dashboard.enabled=true'
   --set 'monitoring.serviceMonitor.enabled=true,monitoring.prometheusRule.enabled=true')
 
-passes "helm lint" helm lint --strict --kube-version 1.30.0 manifests/chart
-passes "helm lint, with every option" helm lint --strict --kube-version 1.30.0 manifests/chart "${everything[@]}"
+for helm in helm3 helm4; do
+  passes "$helm lint" "$helm" lint --strict --kube-version 1.30.0 manifests/chart
+  passes "$helm lint, with every option" "$helm" lint --strict --kube-version 1.30.0 manifests/chart "${everything[@]}"
+done
 passes "install.yaml matches the chart" scripts/generate-manifests.sh --check
 
 objects() { yq --slurp --sort-keys 'map(values) | sort_by(.kind, .metadata.name)'; }
+passes "Helm 3 and 4 render the same objects" \
+  diff <(HELM=helm3 render "${everything[@]}" | objects) <(render "${everything[@]}" | objects)
 kustomize build manifests | objects >"$scratch/kustomized.json"
 objects <manifests/install.yaml >"$scratch/install.json"
 passes "kustomize builds the same objects" diff "$scratch/install.json" "$scratch/kustomized.json"

@@ -7,7 +7,8 @@ use serde::Serialize;
 use super::item::{Item, Status, unknown};
 use super::runners::Injector;
 use super::{
-    daemon_sets, escapes, failed_jobs, installation, native, neighbours, pools, replicas, rights, runners, suspension,
+    daemon_sets, drift, escapes, failed_jobs, installation, native, neighbours, pools, replicas, rights, runners,
+    suspension,
 };
 use crate::cluster::{Cluster, facts, installed};
 use crate::engine::decide::{Accounts, Nodes};
@@ -27,8 +28,13 @@ pub struct Checklist {
     pub checks: Vec<Line>,
 }
 
-/// `preview` replaces the installed policy.
-pub async fn examine(cluster: &Cluster, is_installed: bool, preview: Option<Policy>, since: Duration) -> Checklist {
+/// `preview` replaces the installed policy, and comes with its text.
+pub async fn examine(
+    cluster: &Cluster,
+    is_installed: bool,
+    preview: Option<(Policy, String)>,
+    since: Duration,
+) -> Checklist {
     let mut list = Checklist::default();
     let is_exported = native::is_exported(cluster).await;
     let has_no_server = is_exported && !is_installed;
@@ -46,9 +52,12 @@ pub async fn examine(cluster: &Cluster, is_installed: bool, preview: Option<Poli
     }
     let suspension = record.ok().and_then(|record| record.suspended);
     let is_preview = preview.is_some();
+    if let Some((policy, text)) = preview.as_ref().filter(|_| is_installed) {
+        list.add("your file", drift::examine(cluster, policy, text).await);
+    }
     let loaded = match preview {
         None if is_installed => Some(installed::policy(cluster).await),
-        preview => preview.map(Ok),
+        preview => preview.map(|(policy, _)| Ok(policy)),
     };
     if let Some(loaded) = &loaded {
         list.add("policy", installation::policy(loaded));

@@ -29,7 +29,7 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (cluster, is_installed) = args.target.connect().await?;
     let own_namespace = if is_installed { &cluster.installation.namespace } else { EXEMPT_NAMESPACE };
-    let preview = args.target.preview(own_namespace)?;
+    let preview = args.target.preview_with_text(own_namespace)?;
     let list = examine(&cluster, is_installed, preview, args.since).await;
     args.output.print(&list, as_text)?;
     Ok(match (list.count(Status::Fail), list.count(Status::Unknown)) {

@@ -3,6 +3,7 @@
 mod checklist;
 mod command;
 mod daemon_sets;
+mod drift;
 mod escapes;
 mod failed_jobs;
 mod installation;

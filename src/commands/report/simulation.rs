@@ -76,16 +76,16 @@ impl<'v> Simulator<'v> {
         // With the backstop on, the mutating route rejects too, so one review gives every decision.
         policy.backstop = Backstop::All;
         let mut nodes = Nodes::clone(&live.nodes);
+        // A pod that was only steered shows that the nodes which it named were no pool's.
+        let open: BTreeSet<String> = recorded.iter().filter(|case| case.was_steered).flat_map(nodes_of).collect();
         for case in recorded {
             let mut pools = installed.pools.iter().chain(&policy.pools);
             let Some(pool) = pools.find(|pool| case.objecting.contains(&pool.name)).filter(|_| !case.is_job) else {
                 continue;
             };
-            let object = case.pod.as_ref().and_then(|pod| Object::deserialize(pod).ok()).unwrap_or_default();
-            let bound = if let Operation::Bind(node) = &case.operation { Some(node.as_str()) } else { None };
-            for name in object.pod().into_iter().flat_map(named_nodes).chain(bound) {
-                if !name.is_empty() && nodes.with_hostname(name).is_none() {
-                    nodes.insert(stand_in(name, pool));
+            for name in nodes_of(case) {
+                if !open.contains(&name) && nodes.with_hostname(&name).is_none() {
+                    nodes.insert(stand_in(&name, pool));
                 }
             }
         }
@@ -324,6 +324,13 @@ fn injection(case: &Case, decision: &Decision<'_>) -> Injection {
         warnings,
         seen: Seen(case.seen),
     }
+}
+
+fn nodes_of(case: &Case) -> Vec<String> {
+    let object = case.pod.as_ref().and_then(|pod| Object::deserialize(pod).ok()).unwrap_or_default();
+    let bound = if let Operation::Bind(node) = &case.operation { Some(node.as_str()) } else { None };
+    let names = object.pod().into_iter().flat_map(named_nodes).chain(bound);
+    names.filter(|name| !name.is_empty()).map(String::from).collect()
 }
 
 fn named_nodes(pod: Pod<'_>) -> impl Iterator<Item = &str> {

@@ -1,7 +1,7 @@
 //! What several commands use.
 
 pub mod daemon_sets;
-mod diff;
+pub mod diff;
 pub mod judge;
 pub mod options;
 pub mod output;

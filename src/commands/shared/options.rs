@@ -50,6 +50,11 @@ impl Target {
         self.locator.find(self.policy.is_some()).await
     }
 
+    /// As [`Self::preview`], with the policy's text.
+    pub fn preview_with_text(&self, own_namespace: &str) -> anyhow::Result<Option<(Policy, String)>> {
+        self.policy.as_ref().map(|path| files::load_with_text(path, own_namespace)).transpose()
+    }
+
     /// The policy file, if one was given.
     pub fn preview(&self, own_namespace: &str) -> anyhow::Result<Option<Policy>> {
         self.policy.as_ref().map(|path| files::load_policy(path, own_namespace)).transpose()

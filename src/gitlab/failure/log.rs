@@ -49,6 +49,14 @@ const CONDITIONS: [(&str, bool); 4] = [
     ("WARNING: Failed to pull", true),
 ];
 
+/// Words in the errors of other executors alone.
+const OTHER_ERRORS: [(&str, &str); 4] = [
+    ("failed to start process", "shell"),
+    ("prepare environment: exit status", "shell"),
+    ("(docker.go:", "docker"),
+    ("(executor_docker.go:", "docker"),
+];
+
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"Job failed \(system failure\): ?|(?:ERROR|Error): (?:(?:[Jj]ob|Build) failed(?: \(system failure\))?: ?|(Preparation failed))",
@@ -158,7 +166,10 @@ impl JobLog {
 
     /// The name of its executor, if that is not Kubernetes.
     pub fn other_executor(&self) -> Option<String> {
-        Some(self.facts.get("executor")?.to_lowercase()).filter(|name| name != "kubernetes")
+        // An excerpt may lack the runner's first lines.
+        let by_error = OTHER_ERRORS.iter().find(|(words, _)| self.failure().is_some_and(|it| it.chain.contains(words)));
+        let name = self.facts.get("executor").or(by_error.map(|(_, executor)| *executor))?;
+        Some(name.to_lowercase()).filter(|name| name != "kubernetes")
     }
 
     pub fn failure(&self) -> Option<&Failure> {

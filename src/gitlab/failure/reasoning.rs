@@ -24,7 +24,7 @@ static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
 /// Words that may be the script's own trouble, or the runner's or the cluster's.
 static SUSPECT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)permission denied|not permitted|EACCES|EPERM|read-only file|out of memory|OutOfMemory|too many open files|timed? ?out|deadline exceeded|connection (?:re|closed)|ECONN|broken pipe|\bEOF\b|toomanyrequests|\b(?:429|50[234])\b|proxy|forbidden|unauthorized|illegal instruction|bus error|terminated|temporarily unavailable|are you root|must be (?:run as )?root|/scripts-|/var/run/|daemon",
+        r"(?i)permission denied|not permitted|EACCES|EPERM|read-only file|out of memory|OutOfMemory|too many open files|timed? ?out|deadline exceeded|connection (?:re|closed)|ECONN|broken pipe|\bEOF\b|toomanyrequests|\b(?:429|50[234])\b|proxy|forbidden|unauthorized|illegal instruction|bus error|terminated|temporarily unavailable|are you root|must be (?:run as )?root|\b(?:ssl|tls)\b|network|unable to access|/scripts-|/var/run/|daemon",
     )
 });
 
@@ -40,6 +40,7 @@ impl JobLog {
         }?;
         found.facts.add(&self.facts);
         self.stage.iter().for_each(|stage| found.facts.set("stage", stage));
+        self.command.iter().for_each(|_| found.facts.set("has_run", "yes"));
         Some(found)
     }
 
