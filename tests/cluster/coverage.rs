@@ -95,13 +95,12 @@ fn a_namespace_that_was_excluded_was_not_watched() {
     add_nodes_and_accounts(&cluster, &nodes());
     let chart = crate::support::repository().join("manifests/chart");
     let exclude = |list: &str| {
-        cluster.install_chart_with(
-            &chart,
-            &["--set=policy.mode=audit", "--set-json", &format!("webhook.excludeNamespaces={list}")],
-        );
+        let excluded = format!("webhook.excludeNamespaces={list}");
+        cluster.install_chart_with(&chart, &["--set=policy.mode=audit", "--set-json", &excluded])
     };
-    exclude(r#"["apps"]"#);
-    let _server = start(&cluster, &auditing(json!({})));
+    let installed = exclude(r#"["apps"]"#);
+    let _server = Server::start(&cluster, &installed, &[ledger::QUICKLY, "--self-check-interval=0s"]);
+    crate::report::backdate(&cluster);
     catch_up(&cluster);
     says(&cluster, 0, "safe");
     cluster.write("values.json", &json!({"policy": auditing(json!({}))}).to_string());

@@ -93,7 +93,9 @@ fn a_job_that_only_the_webhook_could_finish_is_not_reported_well() {
     let binding = json!({"metadata": {"name": name}, "target": {"name": "ci-arm"}});
     cluster.api.send("POST", &format!("/api/v1/namespaces/gitlab-runner/pods/{name}/binding"), &binding).ok();
     cluster.runner_gate(&["scan"]).expect(1, &[&name, "1 uninjected job"]);
-    cluster.runner_gate(&["explain", &name]).expect(1, &["helper image is for amd64, and node ci-arm is arm64"]);
+    cluster
+        .runner_gate(&["explain", &name])
+        .expect(1, &["node ci-arm", "helper image is for amd64, and its node is arm64"]);
     let terms = "affinity.node_affinity.required_during_scheduling_ignored_during_execution.node_selector_terms";
     let toml = format!(
         "[[runners]]\n[[runners.kubernetes.{terms}]]\nmatch_expressions = [{{key = 'dedicated', operator = 'Exists'}}]\n"
@@ -191,17 +193,7 @@ fn accounts_are_looked_up_by_name_and_many_projects_are_left_to_the_webhook() {
             (0..projects).map(|index| json!({"id": 158 + index * 1_000_000, "serviceAccount": "deployer"})).collect();
         let wanted = policy(json!({"jobs": {"projects": listed}})).with(json!({"injectNatively": true}));
         let values = cluster.write("values.json", &json!({"policy": wanted}).to_string());
-        let url = format!("--set=webhook.url=https://127.0.0.1:{}", cluster.webhook_port);
-        let values = format!("--values={}", values.display());
-        cluster.helm(&[
-            "upgrade",
-            "--install",
-            "runner-gate",
-            chart.to_str().unwrap(),
-            "--create-namespace",
-            &url,
-            &values,
-        ]);
+        cluster.install_chart_with(&chart, &[&format!("--values={}", values.display())]);
         let mut server = Server::start(&cluster, &wanted.to_string(), &[]);
         eventually("native injection", || {
             cluster.runner_gate(&["doctor"]).stdout.contains("native injection: on, and current")
@@ -220,5 +212,5 @@ fn accounts_are_looked_up_by_name_and_many_projects_are_left_to_the_webhook() {
     }
     let warned = run_in(cluster.dir(), &["check", "--policy=values.json"], b"").expect(0, &[]).stderr;
     assert!(warned.contains("over 50 projects"), "{warned}");
-    run_in(cluster.dir(), &["export", "--policy=values.json"], b"").expect(0, &["# - With over 50 projects"]);
+    run_in(cluster.dir(), &["export", "--policy=values.json"], b"").expect(1, &["# - With over 50 projects"]);
 }

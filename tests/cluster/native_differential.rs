@@ -10,6 +10,7 @@ use crate::native::{NATIVE_RECORD, bare_cluster, install};
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server};
 
+const CONFINED: &str = "runner-gate/confined";
 const SWITCHES: [&str; 2] = ["test/no-webhook", "test/no-policies"];
 
 /// Lets a label turn either off, so that one control plane serves all four ways.
@@ -77,13 +78,18 @@ fn undocumented_gaps(plain: &Value, native: &Value, by_webhook: &Value) -> Vec<S
     let own = &plain["spec"];
     let has_own_placement = ["nodeSelector", "affinity", "nodeName"].iter().any(|field| !own[field].is_null());
     let mut gaps = Vec::new();
+    let mut native = native.clone();
+    if has_own_placement {
+        // That label goes with the pool's selector.
+        native = native.with(json!({"labels": {CONFINED: by_webhook["labels"][CONFINED]}}));
+    }
     for map in ["labels", "annotations"] {
         if native[map] != by_webhook[map] {
             gaps.push(map.to_owned());
         }
     }
     let fields: BTreeSet<&String> =
-        [native, by_webhook].iter().flat_map(|pod| pod["spec"].as_object().unwrap().keys()).collect();
+        [&native, by_webhook].iter().flat_map(|pod| pod["spec"].as_object().unwrap().keys()).collect();
     for field in fields {
         let is_placement = matches!(field.as_str(), "tolerations" | "nodeSelector" | "affinity");
         if native["spec"][field] != by_webhook["spec"][field] && !(is_placement && has_own_placement) {

@@ -43,7 +43,8 @@ pub struct Case {
     /// The pools that had something against it when it was recorded.
     pub objecting: Vec<String>,
     pub was_rejected: bool,
-    pub was_steered: bool,
+    /// It was steered or warned of, so it aimed at no pool.
+    pub was_only_tolerant: bool,
     /// When a workload was last edited, or when the newest such pod was created.
     pub time: u64,
     /// The starts of the names of the claims that a StatefulSet makes.

@@ -68,7 +68,7 @@ fn case(lines: &[&Line], projects: Vec<(String, Tally)>) -> Case {
         operation: line.operation.clone(),
         objecting: lines.iter().filter(|line| line.action != "inject").map(|line| line.pool.clone()).collect(),
         was_rejected: lines.iter().any(|line| line.action == "reject"),
-        was_steered: lines.iter().all(|line| line.action == "steer"),
+        was_only_tolerant: lines.iter().all(|line| line.action == "steer" || line.action == "warn"),
         seen,
         projects,
         pod,

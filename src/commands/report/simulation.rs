@@ -76,8 +76,8 @@ impl<'v> Simulator<'v> {
         // With the backstop on, the mutating route rejects too, so one review gives every decision.
         policy.backstop = Backstop::All;
         let mut nodes = Nodes::clone(&live.nodes);
-        // A pod that was only steered shows that the nodes which it named were no pool's.
-        let open: BTreeSet<String> = recorded.iter().filter(|case| case.was_steered).flat_map(nodes_of).collect();
+        // Such a pod shows that the nodes which it named were no pool's.
+        let open: BTreeSet<String> = recorded.iter().filter(|case| case.was_only_tolerant).flat_map(nodes_of).collect();
         for case in recorded {
             let mut pools = installed.pools.iter().chain(&policy.pools);
             let Some(pool) = pools.find(|pool| case.objecting.contains(&pool.name)).filter(|_| !case.is_job) else {
