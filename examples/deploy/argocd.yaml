@@ -21,6 +21,8 @@ spec:
     namespace: runner-gate
   syncPolicy:
     automated: {prune: true, selfHeal: true}
+    # The chart's hook fails a sync with a broken policy. By default, the mended one waits five minutes for its retries.
+    retry: {limit: 1}
     # Server-side apply leaves the fields that the server writes, such as caBundle, to the server.
     syncOptions: [CreateNamespace=true, ServerSideApply=true]
     managedNamespaceMetadata:

@@ -26,6 +26,8 @@ spec:
       sourceRef: {kind: GitRepository, name: runner-gate}
   install:
     createNamespace: true
+  # The default waits out the timeout after a hook has failed. Before Flux 2.8, leave this out.
+  waitStrategy: {name: legacy}
   # The chart's hook stops a broken policy before anything changes. This rolls back any other failure, once.
   upgrade:
     remediation: {retries: 0, remediateLastFailure: true}

@@ -25,7 +25,10 @@ metadata:
   annotations:
     helm.sh/hook: pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    {{- /* Only the helm command has a commit. Flux's helm-controller crashes on this annotation. */}}
+    {{- if .Capabilities.HelmVersion.GitCommit }}
     helm.sh/hook-output-log-policy: hook-failed
+    {{- end }}
     linkerd.io/inject: disabled
 spec:
   restartPolicy: Never
