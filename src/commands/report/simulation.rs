@@ -60,7 +60,8 @@ impl Prediction {
             offender.is_already_so = is_rejected || (is_an_edit && today.message_of(offender.fate).is_some());
         }
         let is_old = |doubt: &Doubt| today.doubts.iter().any(|(_, known)| known.why == doubt.why);
-        self.doubts.retain(|(_, doubt)| !is_rejected && !(is_an_edit && doubt.is_about_today && is_old(doubt)));
+        let is_settled = |doubt: &Doubt| is_rejected || (is_an_edit && doubt.is_about_today && is_old(doubt));
+        self.doubts.retain(|(_, doubt)| !is_settled(doubt));
     }
 }
 
