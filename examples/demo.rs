@@ -7,7 +7,7 @@ use std::io::stdin;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use support::fixtures::{self, JOB_NAME, Merge, RUNNER};
 use support::{Cluster, Server, eventually, shipped_policy};
 
@@ -43,16 +43,16 @@ fn main() -> ExitCode {
     assert!(!try_pod(&cluster, "nginx", fixtures::intruder()));
 
     heading("The same pod in audit mode");
-    server.set_policy(&cluster, &shipped_policy().replace("mode: enforce", "mode: audit"));
+    set_mode(&cluster, &server, "audit");
     assert!(try_pod(&cluster, "nginx-audited", fixtures::intruder()));
     println!("\nThe server's audit log says:");
     server.audit_of("nginx-audited");
     server.audit_text().lines().filter(|line| line.contains("nginx-audited")).for_each(|line| println!("{line}"));
-    server.set_policy(&cluster, &shipped_policy());
 
-    heading("The report, from the ledger that the server keeps");
+    heading("What enforcing would do, from the ledger that the server keeps");
     eventually("the ledger", || cluster.api.get(Cluster::LEDGER).body.to_string().contains("nginx-audited"));
-    println!("$ runner-gate report\n{}", cluster.runner_gate(&["report"]).expect(1, &["pods are harmed"]).stdout);
+    println!("$ runner-gate report\n{}", cluster.runner_gate(&["report"]).expect(1, &["not safe"]).stdout);
+    set_mode(&cluster, &server, "enforce");
 
     heading("The webhook hangs (SIGSTOP)");
     server.process.signal("STOP");
@@ -76,6 +76,14 @@ fn main() -> ExitCode {
     }
     heading("Stopping the cluster and removing its files");
     ExitCode::SUCCESS
+}
+
+/// With no kubelet to copy the ConfigMap to the server's file, this changes both.
+fn set_mode(cluster: &Cluster, server: &Server, mode: &str) {
+    let policy = shipped_policy().replace("mode: enforce", &format!("mode: {mode}"));
+    let path = "/api/v1/namespaces/runner-gate/configmaps/runner-gate-policy";
+    cluster.api.send("PATCH", path, &json!({"data": {"policy.yaml": policy}})).ok();
+    server.set_policy(cluster, &policy);
 }
 
 fn start_cluster() -> Cluster {

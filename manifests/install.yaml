@@ -480,10 +480,10 @@ spec:
     - name: both
       expression: "[dyn(object), dyn(oldObject)]"
     - name: metadata
-      expression: >-
+      expression: |-
         variables.both.map(c, ["labels", "annotations", "ownerReferences", "finalizers"].map(k, c.metadata[?k]))
     - name: others
-      expression: >-
+      expression: |-
         variables.both.map(c, c.?webhooks.orValue([]).map(w, [
           dyn(w.clientConfig.?url), dyn(w.clientConfig.?service),
           dyn(w.?matchConditions.orValue([]).filter(m, !(m.name in ["runner-gate", "runner-gate/not-suspended"])))
@@ -491,7 +491,7 @@ spec:
   validations:
     - message: runner-gate's server may change only caBundle and its own matchConditions
       reason: Forbidden
-      expression: >-
+      expression: |-
         variables.metadata[0] == variables.metadata[1] && variables.others[0] == variables.others[1]
         && variables.both.all(a, variables.both.all(b, a.?webhooks.orValue([]).all(w, b.webhooks.exists(other,
           w.all(k, k in ["clientConfig", "matchConditions"] || (k in other && other[k] == w[k]))))))

@@ -27,6 +27,11 @@ const TAINTS: [&str; 5] = [
 ];
 pub const NODES: [&str; 6] = ["ci-1", "gpu-1", "builds-1", "general-amd64", "general-arm64", "unknown"];
 
+/// How often a seeded test with an API server goes round. `EFFORT=3` makes it three times the `usual`.
+pub fn rounds(usual: usize) -> usize {
+    usual * std::env::var("EFFORT").map_or(1, |effort| effort.parse().expect("EFFORT is a whole number"))
+}
+
 pub struct Generator(pub Rng);
 
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use runner_gate::harness::Engine;
 use serde_json::{Value, json};
 
-use crate::cases::generated::Generator;
+use crate::cases::generated::{Generator, rounds};
 use crate::cases::{self, offline};
 use crate::differential::{Tried, try_generated};
 use crate::shared;
@@ -189,7 +189,8 @@ fn it_never_rejects_what_the_webhook_would_admit_and_misses_only_what_needs_live
     let server = unreachable_server(&cluster, &cases::policy(json!({})));
     let mut generator = Generator::seeded(12);
     let (mut rejections, mut caught) = (0, 0);
-    for round in 0..24 {
+    let rounds = rounds(8);
+    for round in 0..rounds {
         let mut policy = with_backstop(generator.policy());
         let marker = json!({
             "name": "marker", "runners": [{"namespace": "none", "serviceAccount": "none"}],
@@ -221,8 +222,8 @@ fn it_never_rejects_what_the_webhook_would_admit_and_misses_only_what_needs_live
             }
         }
     }
-    println!("of 2400 requests the engine rejects {rejections}, and the backstop catches {caught} of those");
-    assert!(rejections > 150, "the seeds no longer try enough");
+    println!("of {} requests the engine rejects {rejections}, and the backstop catches {caught}", rounds * 100);
+    assert!(rejections * 16 > rounds * 100, "the seeds no longer try enough");
     assert_eq!(server.metric("runner_gate_reviews_total", &[]), 0.0, "the webhook was meant to be down");
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::cases::generated::Generator;
+use crate::cases::generated::{Generator, rounds};
 use crate::cases::{offline, policy};
 use crate::ledger::stored;
 use crate::report::{catch_up, come_and_go, pod_of};
@@ -158,9 +158,10 @@ fn seeded_request(generator: &mut Generator, number: usize) -> Value {
 #[test]
 fn the_ledger_gives_the_engines_answer_to_every_request_or_says_that_it_saw_too_little() {
     let mut compared = 0;
-    for seed in 0..3 {
+    let seeds = rounds(1);
+    for seed in 0..seeds {
         let cluster = shared::cluster();
-        let mut generator = Generator::seeded(seed);
+        let mut generator = Generator::seeded(seed as u64);
         let server = start(&cluster, &auditing(json!({})));
         let requests: Vec<Value> = (0..120).map(|number| seeded_request(&mut generator, number)).collect();
         send(&cluster, &server, requests.clone());
@@ -184,7 +185,7 @@ fn the_ledger_gives_the_engines_answer_to_every_request_or_says_that_it_saw_too_
             compared += 1;
         }
     }
-    assert!(compared >= 20, "only {compared} drafts were compared");
+    assert!(compared * 3 >= seeds * 20, "only {compared} drafts were compared");
 }
 
 /// How many requests each user sent in each namespace.

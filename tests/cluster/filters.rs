@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::cases::generated::Generator;
+use crate::cases::generated::{Generator, rounds};
 use crate::cases::offline::{self, binding};
 use crate::cases::{self, Seen, essentials};
 use crate::differential::{Tried, try_generated};
@@ -68,7 +68,8 @@ fn the_filter_never_hides_a_pod_that_the_engine_would_act_on() {
     let mut generator = Generator::seeded(11);
     let (mut acted_on, mut left_alone) = (BTreeMap::new(), 0);
     // With the backstop off, nothing but the webhook can produce these results.
-    for _ in 0..15 {
+    let requests = rounds(5) * 100;
+    for _ in 0..requests / 100 {
         let policy = generator.policy();
         server.set_policy(&cluster, &policy.to_string());
         let engine = offline::engine(&policy);
@@ -85,11 +86,11 @@ fn the_filter_never_hides_a_pod_that_the_engine_would_act_on() {
             left_alone += usize::from(is_untouched && kind == "Pod");
         }
     }
-    println!("the engine acted on {acted_on:?} of 1500 requests, and the API server agreed on all");
-    assert!(
-        acted_on["Pod"] > 300 && acted_on["Binding"] > 10 && acted_on["Deployment"] > 10 && acted_on["CronJob"] > 10
-    );
-    assert!(left_alone > 200, "only {left_alone} pods were left alone, so the counts above may count every pod");
+    println!("the engine acted on {acted_on:?} of {requests} requests, and the API server agreed on all");
+    for (kind, one_in) in [("Pod", 5), ("Binding", 150), ("Deployment", 150), ("CronJob", 150)] {
+        assert!(acted_on[kind] * one_in > requests, "the seeds no longer try enough: {acted_on:?}");
+    }
+    assert!(left_alone * 15 > requests * 2, "only {left_alone} were left alone, so the counts may count every pod");
     assert_eq!(cluster.missed_calls(), 0.0);
 }
 

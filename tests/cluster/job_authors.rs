@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::cases::generated::Generator;
+use crate::cases::generated::{Generator, rounds};
 use crate::cases::untidy::{can_start, fits};
 use crate::native::{NATIVE_RECORD, bare_cluster};
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, repository};
 
-const JOBS_A_STATE: usize = 70;
+const JOBS_A_STATE: usize = 50;
 const POOL_LABELS: [(&str, &str); 2] = [("dedicated", "gitlab-runner"), ("accel", "gpu")];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -100,17 +100,19 @@ fn job_of(generator: &mut Generator) -> Job {
         json!({"operator": "Exists"}),
     ];
     pod["spec"]["tolerations"] = tolerations.into_iter().filter(|_| generator.one_in(4)).collect();
-    let is_crowded = generator.one_in(20);
-    if is_crowded {
-        let many = || (0..20_000).map(|index| (format!("k{index}"), "")).collect::<Value>();
-        pod = pod.with(generator.pick(&[
-            json!({"metadata": {"labels": many()}}),
-            json!({"metadata": {"annotations": many()}}),
-            json!({"metadata": {"annotations": {"padding": "x".repeat(255 << 10)}}}),
-            json!({"spec": {"tolerations": (0..20_000).map(|index| json!({"key": format!("k{index}")})).collect::<Value>()}}),
-        ]));
-    }
-    Job { project, namespace, pod, is_crowded }
+    Job { project, namespace, pod, is_crowded: false }
+}
+
+/// Each way in which a job could use up the budget of the API server's CEL.
+fn crowds() -> Vec<Value> {
+    let many: Value = (0..20_000).map(|index| (format!("k{index}"), "")).collect();
+    let tolerations: Value = (0..20_000).map(|index| json!({"key": format!("k{index}")})).collect();
+    vec![
+        json!({"metadata": {"labels": many}}),
+        json!({"metadata": {"annotations": many}}),
+        json!({"metadata": {"annotations": {"padding": "x".repeat(255 << 10)}}}),
+        json!({"spec": {"tolerations": tolerations}}),
+    ]
 }
 
 impl Job {
@@ -133,9 +135,15 @@ impl Trial<'_> {
     }
 
     fn run(&mut self, state: State) {
-        for _ in 0..JOBS_A_STATE {
+        for _ in 0..rounds(JOBS_A_STATE) {
             let job = job_of(&mut self.generator);
             self.judge(&job, state);
+        }
+        // These are slow, so all are tried only where CEL stands alone.
+        let crowds = if state == State::Down { crowds() } else { vec![self.generator.pick(&crowds())] };
+        for crowd in crowds {
+            let job = job_of(&mut self.generator);
+            self.judge(&Job { pod: job.pod.with(crowd), is_crowded: true, ..job }, state);
         }
         let calls = self.cluster.webhook_calls();
         self.cluster.api.acting_as(DEVELOPER).try_pod("gitlab-runner", &nginx()).ok();

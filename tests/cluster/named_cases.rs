@@ -7,9 +7,18 @@ use crate::support::{Answer, Cluster, Server, fixtures};
 
 #[test]
 fn every_named_case_holds_through_the_api_server() {
-    let cluster = shared::cluster();
     let mut cases = cases::all();
     cases.sort_by_cached_key(|case| case.policy.to_string());
+    // Most of the time goes in waiting for each policy to load.
+    std::thread::scope(|scope| {
+        for share in cases.chunks(cases.len().div_ceil(3)) {
+            scope.spawn(|| assert_all_hold(share));
+        }
+    });
+}
+
+fn assert_all_hold(cases: &[Case]) {
+    let cluster = shared::cluster();
     let server = Server::start(&cluster, &cases[0].policy.to_string(), &[]);
     cases::assert_all_match(cases.iter().map(|case| {
         server.set_policy(&cluster, &case.policy.to_string());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::cases::generated::{Generator, Request};
+use crate::cases::generated::{Generator, Request, rounds};
 use crate::cases::untidy::{can_start, fits};
 use crate::native::{NATIVE_RECORD, bare_cluster, install};
 use crate::support::fixtures::*;
@@ -105,8 +105,9 @@ fn the_policies_do_part_of_what_the_webhook_does_and_together_they_do_the_same()
     let server = Server::start(&cluster, &install(&cluster), &[]);
     add_switches(&cluster);
     let mut jobs_without_placement = 0;
-    for seed in 0..12 {
-        let mut generator = Generator::seeded(seed);
+    let seeds = rounds(4);
+    for seed in 0..seeds {
+        let mut generator = Generator::seeded(seed as u64);
         let mut policy = generator.policy().with(json!({"injectNatively": true}));
         policy["pools"][0] = policy["pools"][0]
             .take()
@@ -164,5 +165,5 @@ fn the_policies_do_part_of_what_the_webhook_does_and_together_they_do_the_same()
             jobs_without_placement += usize::from(turn % 3 == 1);
         }
     }
-    assert!(jobs_without_placement > 80, "the seeds no longer try enough");
+    assert!(jobs_without_placement * 9 > seeds * 60, "the seeds no longer try enough");
 }

@@ -129,13 +129,14 @@ pub fn wait_for<T, E: Debug>(what: &str, attempt: impl FnMut() -> Result<T, E>) 
 
 #[track_caller]
 pub fn wait_up_to<T, E: Debug>(patience: Duration, what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
-    let deadline = Instant::now() + patience;
+    let started = Instant::now();
     loop {
         match attempt() {
             Ok(value) => return value,
-            Err(last) => assert!(Instant::now() < deadline, "gave up waiting for {what}; last saw {last:?}"),
+            Err(last) => assert!(started.elapsed() < patience, "gave up waiting for {what}; last saw {last:?}"),
         }
-        std::thread::sleep(Duration::from_millis(50));
+        // An attempt costs CPU that the thing waited for needs, so a long wait asks less often.
+        std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(50), Duration::from_millis(400)));
     }
 }
 

@@ -6,6 +6,8 @@ kind: ConfigMap
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
+  labels:
+    app.kubernetes.io/name: runner-gate-check
   annotations:
     helm.sh/hook: pre-upgrade
     helm.sh/hook-weight: "-1"
