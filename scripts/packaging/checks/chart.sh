@@ -75,7 +75,7 @@ done
 with_pool() { echo "policy: {pools: [{name: ci, runners: [{namespace: a, serviceAccount: b}], $1}]}"; }
 # Helm reads numbers as floats, and prints large ones with an exponent unless they go through toYaml.
 expect "a large project id survives" "id: 123456789" \
-  "$(render --values - <<<"$(with_pool 'jobs: {projects: [{id: 123456789, serviceAccount: a}]}')" | grep -o 'id: 1.*')"
+  "$(render --values - <<<"$(with_pool 'jobs: {projects: [{id: 123456789, serviceAccount: a}]}')" | grep -o 'id: 1.*' | uniq)"
 refused "the policy's schema refuses a misspelt key" taint render --values - <<<"$(with_pool 'nodes: {taint: [a]}')"
 refused "and a wrong mode" mode render --set policy.mode=enforced
 passes "but takes what the server takes" render --set policy.mode=Audit --values - \
