@@ -15,7 +15,14 @@ trap 'rm -rf "$scratch"' EXIT
 source scripts/packaging/tools.sh
 
 [[ ${1:-} != --install-only ]] || exit 0
-(($#)) || set -- chart release monitoring examples cargo-install native
+(($#)) || set -- chart release monitoring examples native cargo-install
+
+# Prints the path of the tests' build of the command. Any other build would compile the crate again.
+binary() {
+  cargo test --quiet --locked --no-run
+  echo "${CARGO_TARGET_DIR:-target}/debug/runner-gate"
+}
+
 for check; do
   say "--- $check"
   # shellcheck source=/dev/null

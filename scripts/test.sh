@@ -15,6 +15,6 @@ wait "$!"
 # A cluster test waits most of its time. Many more at once would starve each other.
 cores=$(nproc)
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((cores < 3 ? cores * 3 : 6))}
-# The control plane's programs then spend less of their time collecting garbage.
-export GOGC=${GOGC:-300}
+# The control planes' programs then spend less of their time collecting garbage, and looking for work.
+export GOGC=${GOGC:-300} GOMAXPROCS=${GOMAXPROCS:-$(((cores + 1) / 2))}
 exec cargo test --locked --no-fail-fast "$@"

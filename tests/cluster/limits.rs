@@ -101,7 +101,11 @@ fn bodies_connections_and_memory_are_bounded_and_stallers_block_nobody() {
     eventually("the stallers to be let go", || {
         refused("too_slow") + refused("evicted") + refused("handshake") >= (mute.len() + stalled.len()) as f64
     });
-    assert!(refused("evicted") > 0.0);
+    // A slow machine may time the stallers out before the cap is reached. Idle connections may stay for minutes.
+    let evicted = refused("evicted");
+    let _idle: Vec<_> = (0..520).map(|_| tls.connect(server.port).unwrap()).collect();
+    eventually("those past the cap of 512 to be closed", || refused("evicted") >= evicted + 8.0);
+    assert_judged(&tls, &server, &intruder_review(0));
 
     let deployment = shipped_objects().into_iter().find(|object| object["kind"] == "Deployment").unwrap();
     let limit =

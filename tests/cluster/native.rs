@@ -5,13 +5,14 @@ use serde_json::{Value, json};
 use crate::adoption::add_runner;
 use crate::cases::policy;
 use crate::ledger::{QUICKLY, stored};
+use crate::shared::{self, Shared};
 use crate::support::fixtures::*;
 use crate::support::{Cluster, Server, eventually, free_port, repository, run_in};
 
 pub const NATIVE_RECORD: &str = "runner-gate/injected-natively";
 
-pub fn bare_cluster() -> Cluster {
-    let cluster = Cluster::start(&Cluster::MUTATING_POLICY_FLAGS);
+pub fn bare_cluster() -> Shared {
+    let cluster = shared::empty_with_mutating_policies();
     add_nodes_and_accounts(&cluster, &nodes());
     cluster
 }

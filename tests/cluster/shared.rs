@@ -1,6 +1,6 @@
 //! Control planes that tests take in turn. Starting one costs seconds of CPU, and resetting it next to none.
 //!
-//! A test that restarts its control plane, gives it flags, fills it, or reads its metrics from zero starts its own.
+//! A test that restarts its control plane, gives it other flags, fills it, or reads its metrics from zero starts its own.
 
 use std::borrow::Borrow;
 use std::ops::{Deref, DerefMut};
@@ -10,11 +10,15 @@ use serde_json::Value;
 
 use crate::support::{Cluster, Contents, fixtures};
 
-/// Their processes and files go when the test program ends.
-static IDLE: Mutex<Vec<(Cluster, Contents)>> = Mutex::new(Vec::new());
+/// Control planes that no test has now, each with what its etcd held when it was new.
+type Idle = Mutex<Vec<(Cluster, Contents)>>;
 
-/// A control plane, and what its etcd held when it was new.
-pub struct Shared(Option<(Cluster, Contents)>);
+/// Their processes and files go when the test program ends.
+static PLAIN: Idle = Mutex::new(Vec::new());
+static WITH_MUTATING_POLICIES: Idle = Mutex::new(Vec::new());
+
+/// A control plane that goes back to the idle ones when the test ends.
+pub struct Shared(Option<(Cluster, Contents)>, &'static Idle);
 
 /// With the fixtures' nodes and accounts, and the shipped manifests.
 pub fn cluster() -> Shared {
@@ -26,24 +30,36 @@ pub fn cluster_of(nodes: &[Value]) -> Shared {
 }
 
 pub fn empty() -> Shared {
-    let idle = IDLE.lock().unwrap().pop();
-    Shared(Some(match idle {
+    take(&PLAIN, &[])
+}
+
+/// It takes Kubernetes 1.34 or later.
+pub fn empty_with_mutating_policies() -> Shared {
+    let cluster = take(&WITH_MUTATING_POLICIES, &Cluster::MUTATING_POLICY_FLAGS);
+    cluster.wait_for_mutating_policies();
+    cluster
+}
+
+fn take(idle: &'static Idle, api_server_flags: &[&str]) -> Shared {
+    let used = idle.lock().unwrap().pop();
+    let taken = match used {
         Some((mut cluster, pristine)) => {
             cluster.reset(&pristine);
             (cluster, pristine)
         }
         None => {
-            let cluster = Cluster::start(&[]);
+            let cluster = Cluster::start(api_server_flags);
             let pristine = cluster.etcd.contents();
             (cluster, pristine)
         }
-    }))
+    };
+    Shared(Some(taken), idle)
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            IDLE.lock().unwrap().extend(self.0.take());
+            self.1.lock().unwrap().extend(self.0.take());
         }
     }
 }

@@ -179,56 +179,68 @@ impl Step {
 
 #[test]
 fn after_any_history_safe_means_that_enforcing_harms_nothing() {
-    let (mut safe, mut harmed) = (0, 0);
-    for seed in 0..14 {
-        let (cluster, mut generator, is_quiet) = (shared::cluster(), Generator::seeded(seed), seed < 2);
-        let wanted = auditing(
-            json!({"nodes": {"placement": generator.pick(&["prefer", "require"]), "confine": generator.pick(&["none", "all"])}}),
-        );
-        let history: Vec<Step> = (0..5).map(|index| Step::new(&mut generator, index, is_quiet)).collect();
-        let earlier = Step { stays: true, then: Then::Nothing, ..Step::new(&mut generator, 9, is_quiet) };
-        earlier.play(&cluster);
-        let mut server = start(&cluster, &wanted);
-        let (upset, unseen) = (if is_quiet { 9 } else { seed % 6 }, &history[0]);
-        match upset {
-            0 => {
-                server.process.kill();
-                unseen.play(&cluster);
-                server = Server::start(&cluster, &wanted.to_string(), &[QUICKLY]);
-                // As if that had taken ten minutes. A shorter gap only lowers the figure.
-                edit_ledger(&cluster, |ledger| ledger["watched"] = json!([[0, now() - 600], [now(), now()]]));
-            }
-            1 => {
-                server.set_policy(&cluster, &wanted.clone().with(json!({"exempt": {"namespaces": ["*"]}})).to_string());
-                unseen.play(&cluster);
-                server.set_policy(&cluster, &wanted.to_string());
-            }
-            2 => {
-                unseen.play(&cluster);
-                let mut connection = Tls::of(&cluster).connect(server.port).unwrap();
-                for number in 0..1500 {
-                    let flood = review(&DEVELOPER.into(), "jenkins", &of_its_own_app(tolerate_all(), number), None);
-                    post(&mut connection, "/validate", flood.to_string().as_bytes()).unwrap();
-                }
-            }
-            _ => drop(unseen.play(&cluster)),
-        }
-        assert!(!history[1..].iter().any(|step| step.play(&cluster)), "audit mode harmed a pod");
-        catch_up(&cluster);
-        let report = cluster.runner_gate(&["report"]);
-        assert!(report.code == 0 || (report.code == 1 && !is_quiet), "seed {seed}: {}{}", report.stdout, report.stderr);
-
-        server.set_policy(&cluster, &wanted.with(json!({"mode": "enforce"})).to_string());
-        let harm = history.iter().chain([&earlier]).find(|step| step.play(&cluster));
-        assert!(
-            report.code == 1 || harm.is_none(),
-            "seed {seed}: {} was harmed after\n{}",
-            harm.unwrap().pod,
-            report.stdout
-        );
-        safe += usize::from(report.code == 0);
-        harmed += usize::from(harm.is_some());
-    }
+    // Most of the time goes in waiting for a policy to load.
+    let outcomes: Vec<Outcome> = std::thread::scope(|scope| {
+        let shares =
+            [0..5, 5..10, 10..14].map(|seeds| scope.spawn(|| seeds.map(report_and_enforce).collect::<Vec<_>>()));
+        shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
+    });
+    let safe = outcomes.iter().filter(|outcome| outcome.was_safe).count();
+    let harmed = outcomes.iter().filter(|outcome| outcome.was_harmed).count();
     println!("{safe} histories were safe, and enforcing harmed {harmed}");
     assert!(safe >= 3 && harmed >= 4);
+}
+
+struct Outcome {
+    was_safe: bool,
+    was_harmed: bool,
+}
+
+fn report_and_enforce(seed: u64) -> Outcome {
+    let (cluster, mut generator, is_quiet) = (shared::cluster(), Generator::seeded(seed), seed < 2);
+    let wanted = auditing(
+        json!({"nodes": {"placement": generator.pick(&["prefer", "require"]), "confine": generator.pick(&["none", "all"])}}),
+    );
+    let history: Vec<Step> = (0..5).map(|index| Step::new(&mut generator, index, is_quiet)).collect();
+    let earlier = Step { stays: true, then: Then::Nothing, ..Step::new(&mut generator, 9, is_quiet) };
+    earlier.play(&cluster);
+    let mut server = start(&cluster, &wanted);
+    let (upset, unseen) = (if is_quiet { 9 } else { seed % 6 }, &history[0]);
+    match upset {
+        0 => {
+            server.process.kill();
+            unseen.play(&cluster);
+            server = Server::start(&cluster, &wanted.to_string(), &[QUICKLY]);
+            // As if that had taken ten minutes. A shorter gap only lowers the figure.
+            edit_ledger(&cluster, |ledger| ledger["watched"] = json!([[0, now() - 600], [now(), now()]]));
+        }
+        1 => {
+            server.set_policy(&cluster, &wanted.clone().with(json!({"exempt": {"namespaces": ["*"]}})).to_string());
+            unseen.play(&cluster);
+            server.set_policy(&cluster, &wanted.to_string());
+        }
+        2 => {
+            unseen.play(&cluster);
+            let mut connection = Tls::of(&cluster).connect(server.port).unwrap();
+            for number in 0..1500 {
+                let flood = review(&DEVELOPER.into(), "jenkins", &of_its_own_app(tolerate_all(), number), None);
+                post(&mut connection, "/validate", flood.to_string().as_bytes()).unwrap();
+            }
+        }
+        _ => drop(unseen.play(&cluster)),
+    }
+    assert!(!history[1..].iter().any(|step| step.play(&cluster)), "audit mode harmed a pod");
+    catch_up(&cluster);
+    let report = cluster.runner_gate(&["report"]);
+    assert!(report.code == 0 || (report.code == 1 && !is_quiet), "seed {seed}: {}{}", report.stdout, report.stderr);
+
+    server.set_policy(&cluster, &wanted.with(json!({"mode": "enforce"})).to_string());
+    let harm = history.iter().chain([&earlier]).find(|step| step.play(&cluster));
+    assert!(
+        report.code == 1 || harm.is_none(),
+        "seed {seed}: {} was harmed after\n{}",
+        harm.unwrap().pod,
+        report.stdout
+    );
+    Outcome { was_safe: report.code == 0, was_harmed: harm.is_some() }
 }

@@ -28,8 +28,12 @@ create_steadily &
 load=$!
 wait_for 30 "pods are being created" test -s "$state/intruders"
 
-helm show values manifests/chart | sed 's/^\( *\)arch: amd64$/&\n\1tolerations: ["spot=true:NoSchedule"]/' >"$state/changed.yaml"
-deploy --values "$state/changed.yaml" --values scripts/node/values.yaml
+{
+  echo policy:
+  sed 's/^/  /' manifests/chart/default-pools.yaml
+  echo '        tolerations: ["spot=true:NoSchedule"]'
+} >"$state/changed.yaml"
+deploy --values "$state/changed.yaml"
 gate rollout restart "deployment/$name" >/dev/null
 wait_for 120 "the restart is complete" rolled_out
 

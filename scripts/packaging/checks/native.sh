@@ -6,7 +6,7 @@ matches_schema() {
   expect "$1" "$2" "$(kubernetes-validate --kubernetes-version 1.36 --strict "$3" | grep -c '^INFO .* passed')"
 }
 
-cargo run --quiet --locked -- export --policy src/engine/policy/default.yaml --api-version v1 >"$scratch/export.yaml"
+"$(binary)" export --policy src/engine/policy/default.yaml --api-version v1 >"$scratch/export.yaml"
 matches_schema "the export is valid on 1.36" 16 "$scratch/export.yaml"
 sed 's/reinvocationPolicy/reinvocation/' "$scratch/export.yaml" >"$scratch/misspelt.yaml"
 matches_schema "and the schema can tell" 14 "$scratch/misspelt.yaml"

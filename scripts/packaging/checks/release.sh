@@ -9,8 +9,7 @@ expect "so do the examples and the install guide" "$version" \
 
 images() { yq --raw-output 'select(.kind == "Deployment").spec.template.spec.containers[].image'; }
 repository=registry.example.com:5000/team/runner-gate
-cargo build --quiet --locked
-scripts/package-binary.sh linux amd64 "${CARGO_TARGET_DIR:-target}/debug/runner-gate" "$scratch/dist"
+scripts/package-binary.sh linux amd64 "$(binary)" "$scratch/dist"
 DOWNLOAD_URL=https://example.com/releases/download scripts/package-release.sh "v$version" "$repository" "$scratch/dist"
 expect "a release has a checksum for each of its four files" 4 "$(cd "$scratch/dist" && sha256sum --check SHA256SUMS | wc -l)"
 archive=$scratch/dist/$(yq --raw-output '.spec.platforms[0].uri | split("/")[-1]' "$scratch/dist/krew.yaml")
