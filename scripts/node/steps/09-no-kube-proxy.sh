@@ -16,6 +16,10 @@ works_alone() {
 # shellcheck disable=SC2034 # gate.sh reads these.
 name=ci-runner-gate namespace=platform
 kubectl taint node node dedicated=gitlab-runner:NoExecute >/dev/null
+# With no manager, doctor would say that no job can run.
+jobs_namespace scale deployment/gitlab-runner --replicas 1 >/dev/null
+wait_for 60 "the runner's manager runs" jobs_namespace rollout status deployment/gitlab-runner --timeout 5s
+remember_inventory
 deploy --set policy.injectNatively=true,policy.backstop=true
 
 if ((${#mutating_policy_flags[@]} == 0)); then
