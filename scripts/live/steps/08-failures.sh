@@ -158,15 +158,15 @@ kubectl taint node node lost- >/dev/null
 refused_while() {
   kubectl --namespace gitlab-runner create --filename - --output json >"$state/obstacle.json"
   wait_for 30 "the API server refuses pods" is_refused "$2"
-  will_fail "$1" KUBERNETES_CPU_REQUEST=2
+  will_fail "$1" KUBERNETES_CPU_REQUEST=200m
   explained
   kubectl delete --filename "$state/obstacle.json" >/dev/null
   wait_for 30 "the API server admits pods again" is_refused created
-  cured "once that is lifted" KUBERNETES_CPU_REQUEST=2
+  cured "once that is lifted" KUBERNETES_CPU_REQUEST=200m
 }
 is_refused() {
   { kubectl --namespace gitlab-runner run probe --image alpine:3 --labels pod=probe --dry-run=server --overrides \
-    '{"spec": {"containers": [{"name": "a", "image": "a", "resources": {"requests": {"cpu": "2"}}}]}}' || true; } 2>&1 | grep "$1"
+    '{"spec": {"containers": [{"name": "a", "image": "a", "resources": {"requests": {"cpu": "200m"}}}]}}' || true; } 2>&1 | grep "$1"
 }
 # webhook URL: one that fails closed for job pods.
 webhook() {
@@ -177,7 +177,7 @@ webhook() {
 }
 refused_while quota 'exceeded quota' <<<'{"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}}'
 refused_while limit_range 'cpu' <<<'{"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small"},
-  "spec": {"limits": [{"type": "Container", "max": {"cpu": "1"}}]}}'
+  "spec": {"limits": [{"type": "Container", "max": {"cpu": "100m"}}]}}'
 kubectl create --filename - >/dev/null <<<'{"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingAdmissionPolicy",
   "metadata": {"name": "other"}, "spec": {"validations": [{"expression": "false"}],
     "matchConstraints": {"resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}]}}}'
