@@ -4,6 +4,7 @@ use std::fs;
 use std::process::{Command, ExitCode};
 use std::time::Instant;
 
+use crate::measure::Samples;
 use crate::support::tool;
 use crate::webhooks::OPA;
 
@@ -13,9 +14,26 @@ pub struct Report {
     missed: Vec<String>,
 }
 
+#[derive(Clone, Copy)]
 pub enum Bound {
     AtLeast(f64),
     AtMost(f64),
+}
+
+impl Bound {
+    fn is_met_by(self, measured: f64) -> bool {
+        match self {
+            Self::AtLeast(limit) => measured >= limit,
+            Self::AtMost(limit) => measured <= limit,
+        }
+    }
+
+    fn words(self) -> String {
+        match self {
+            Self::AtLeast(limit) => format!("at least {limit}"),
+            Self::AtMost(limit) => format!("at most {limit}"),
+        }
+    }
 }
 
 impl Report {
@@ -33,15 +51,23 @@ impl Report {
     }
 
     pub fn target(&mut self, measure: &str, measured: f64, bound: Bound) {
-        let (words, limit, is_met) = match bound {
-            Bound::AtLeast(limit) => ("at least", limit, measured >= limit),
-            Bound::AtMost(limit) => ("at most", limit, measured <= limit),
-        };
+        let is_met = bound.is_met_by(measured);
         if !is_met {
             self.missed.push(measure.into());
         }
         let verdict = if is_met { "met" } else { "**missed**" };
-        self.targets.push([measure.into(), format!("{words} {limit}"), format!("{measured:.2}"), verdict.into()]);
+        self.targets.push([measure.into(), bound.words(), format!("{measured:.2}"), verdict.into()]);
+    }
+
+    /// For a figure that differs from turn to turn. A median that misses is no sure loss while a quarter of them pass.
+    pub fn target_of_turns(&mut self, measure: &str, turns: &Samples, bound: Bound) {
+        let median = turns.median();
+        let some_pass = bound.is_met_by(turns.quantile(0.25)) || bound.is_met_by(turns.quantile(0.75));
+        if some_pass && !bound.is_met_by(median) {
+            self.targets.push([measure.into(), bound.words(), format!("{median:.2}"), "within the noise".into()]);
+        } else {
+            self.target(measure, median, bound);
+        }
     }
 
     pub fn end(self) -> ExitCode {

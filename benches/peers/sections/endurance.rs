@@ -16,7 +16,6 @@ pub fn run(report: &mut Report) {
     let cluster = fixtures::cluster();
     let job = Review::of_job(&cluster, USUAL_VARIABLES);
     let (intruder, tolerant) = (Review::of_intruder(&cluster), Review::of_tolerant_pod(&cluster));
-    // Each pod adds a line to the ledger. Written this often, it is full within the first tenth.
     let gate = RunnerGate::start_with(&cluster, &shipped_policy(), cluster.webhook_port, &["--ledger-interval=1s"]);
     workload::assert_injected("runner-gate", &job.patched(&gate.endpoint().ask(&job)));
     let load = Load::new(gate.endpoint(), &[&job, &intruder, &job, &tolerant], CONNECTIONS);

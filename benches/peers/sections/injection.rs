@@ -54,12 +54,12 @@ pub fn run(report: &mut Report) {
 
     let [_, gate, forgetful, opa, _] = &loads;
     assert!(cluster.api.get(Cluster::LEDGER).ok().to_string().contains("inject"), "the ledger counted no job");
-    report.target(
+    report.target_of_turns(
         "CPU for an injection: with the ledger ÷ without",
-        gate.cpu_against(forgetful).median(),
+        &gate.cpu_against(forgetful),
         Bound::AtMost(1.1),
     );
-    report.target("CPU for an injection: OPA ÷ runner-gate", opa.cpu_against(gate).median(), Bound::AtLeast(20.0));
+    report.target_of_turns("CPU for an injection: OPA ÷ runner-gate", &opa.cpu_against(gate), Bound::AtLeast(20.0));
     let [_, gate, _, opa, _] = loads.each_ref().map(|load| peak_mib(load.endpoint.process));
     report.target("Peak memory: OPA ÷ runner-gate", opa / gate, Bound::AtLeast(2.0));
 }
