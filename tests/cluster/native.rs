@@ -26,8 +26,10 @@ fn next_job(cluster: &Cluster) -> Value {
     cluster.api.acting_as(RUNNER).try_pod("gitlab-runner", &job()).ok()
 }
 
+/// For a moment after an account is deleted, jobs may still be given it and refused.
 fn wait_for_account(cluster: &Cluster, account: &str) {
-    eventually(account, || next_job(cluster)["spec"]["serviceAccountName"] == account);
+    let runner = cluster.api.acting_as(RUNNER);
+    eventually(account, || runner.try_pod("gitlab-runner", &job()).body["spec"]["serviceAccountName"] == account);
 }
 
 #[test]
