@@ -24,7 +24,8 @@ struct Contender<'c> {
     created: usize,
     calls_before: f64,
     millis: Samples,
-    cpu: Duration,
+    /// The API server's, in each turn.
+    cpu_seconds: Vec<f64>,
 }
 
 pub fn run(report: &mut Report) {
@@ -80,16 +81,17 @@ fn bystanders(lineup: &Lineup, report: &mut Report) {
                 contender.millis.push(took.as_secs_f64() * 1000.0);
             }
             if is_warm {
-                contender.cpu += cpu_time(&contender.cluster.api_server) - before;
+                contender.cpu_seconds.push((cpu_time(&contender.cluster.api_server) - before).as_secs_f64());
             }
         }
     }
     println!("\n{BYSTANDERS} bystander pods each.");
-    let relative = |contender: &Contender<'_>| contender.cpu.div_duration_f64(contenders[0].cpu);
+    let total = |contender: &Contender<'_>| contender.cpu_seconds.iter().sum::<f64>();
+    let relative = |contender: &Contender<'_>| total(contender) / total(&contenders[0]);
     let rows = contenders.iter().map(|contender| {
         [
             contender.name.to_owned(),
-            format!("{:.2}", contender.cpu.as_secs_f64() * 1000.0 / BYSTANDERS as f64),
+            format!("{:.2}", total(contender) * 1000.0 / BYSTANDERS as f64),
             format!("{:.2}", relative(contender)),
             format!("{:.2}", contender.millis.median()),
             format!("{:.0}", contender.calls_a_pod()),
@@ -100,8 +102,14 @@ fn bystanders(lineup: &Lineup, report: &mut Report) {
     let gate = Contender::named(&contenders, "runner-gate");
     report.target("Bystanders: webhook calls", gate.calls(), Bound::AtMost(0.0));
     report.target("Bystanders: API server's CPU ÷ with nothing installed", relative(gate), Bound::AtMost(1.3));
-    let native = relative(Contender::named(&contenders, "runner-gate, `injectNatively`")) / relative(gate);
-    report.target("Bystanders: API server's CPU with `injectNatively` ÷ without", native, Bound::AtMost(1.05));
+    let native = Contender::named(&contenders, "runner-gate, `injectNatively`");
+    let ratios: Samples =
+        native.cpu_seconds.iter().zip(&gate.cpu_seconds).map(|(with, without)| with / without).collect();
+    report.target_of_turns(
+        "Bystanders: API server's CPU with `injectNatively` ÷ without",
+        &ratios,
+        Bound::AtMost(1.05),
+    );
 }
 
 impl<'c> Contender<'c> {
@@ -113,7 +121,7 @@ impl<'c> Contender<'c> {
 
     fn new(name: &'static str, cluster: &'c Cluster) -> Self {
         let calls_before = cluster.webhook_calls();
-        Self { name, cluster, created: 0, calls_before, millis: Samples::default(), cpu: Duration::ZERO }
+        Self { name, cluster, created: 0, calls_before, millis: Samples::default(), cpu_seconds: Vec::new() }
     }
 
     fn named<'t>(contenders: &'t [Self], name: &str) -> &'t Self {
