@@ -59,7 +59,7 @@ pub fn run(report: &mut Report) {
         &gate.cpu_against(forgetful),
         Bound::AtMost(1.1),
     );
-    report.target_of_turns("CPU for an injection: OPA ÷ runner-gate", &opa.cpu_against(gate), Bound::AtLeast(15.0));
+    report.target_of_turns("CPU for an injection: OPA ÷ runner-gate", &opa.cpu_against(gate), Bound::AtLeast(20.0));
     let [_, gate, _, opa, _] = loads.each_ref().map(|load| peak_mib(load.endpoint.process));
     report.target("Peak memory: OPA ÷ runner-gate", opa / gate, Bound::AtLeast(2.0));
 }
