@@ -209,7 +209,7 @@ impl Trial<'_> {
         }
     }
 
-    /// The table in docs/native.md, and docs/decisions.md for a running server.
+    /// What docs/native.md says of confinement, and docs/decisions.md for a running server.
     fn assert_held(&mut self, job: &Job, admitted: &Value, state: State, about: &str) {
         let is_left_open = |(key, value): &(&str, &str)| job.selector(key).is_none_or(|own| own == *value);
         assert!(job.namespace == "gitlab-runner" && !job.is_crowded, "it should have been rejected: {about}");
