@@ -12,6 +12,7 @@ use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::io::BufReader;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
@@ -29,7 +30,8 @@ pub fn serve(port: u16, patch: &str) {
         loop {
             let (stream, _) = listener.accept().await.unwrap();
             stream.set_nodelay(true).unwrap();
-            let (handshake, service) = (acceptor.accept(stream), TowerToHyperService::new(router.clone()));
+            let handshake = acceptor.accept(BufReader::with_capacity(16 << 10, stream));
+            let service = TowerToHyperService::new(router.clone());
             tokio::spawn(async move {
                 let stream = TokioIo::new(handshake.await.ok()?);
                 http1::Builder::new().serve_connection(stream, service).await.ok()

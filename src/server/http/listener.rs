@@ -19,7 +19,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
@@ -34,6 +34,8 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// hyper also closes idle connections after this. The API server keeps them for 90 s, and must close first.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_BUFFER_BYTES: usize = 32 << 10;
+/// rustls asks for 4 KiB at a time, which would be four system calls for a job's review.
+const READ_AHEAD_BYTES: usize = 16 << 10;
 
 /// `HOST:PORT`, or `:PORT` for every address of both IP families.
 #[derive(Clone, Debug)]
@@ -100,7 +102,8 @@ impl Listener {
         let _ = stream.set_nodelay(true);
         let serve = async {
             let Some(tls) = &self.tls else { return self.http(stream, &slot).await };
-            match self.stop.run_until_cancelled(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream))).await {
+            let handshake = tls.accept(BufReader::with_capacity(READ_AHEAD_BYTES, stream));
+            match self.stop.run_until_cancelled(timeout(HANDSHAKE_TIMEOUT, handshake)).await {
                 Some(Ok(Ok(stream))) => self.http(stream, &slot).await,
                 Some(_) => metrics.refused(Refusal::Handshake),
                 None => {}
