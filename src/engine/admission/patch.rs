@@ -129,30 +129,31 @@ impl Builder<'_> {
         self.ensure("spec/affinity/nodeAffinity", self.pod.spec.node_affinity().is_some());
     }
 
-    /// Adds a parent that neither the pod nor an earlier operation has, and says whether it did.
-    fn create(&mut self, path: &'static str, in_pod: bool, value: impl FnOnce() -> Value) -> bool {
-        let is_missing = !in_pod && !self.created.contains(&path);
-        if is_missing {
-            self.created.push(path);
-            self.add(pointer(path), value());
-        }
-        is_missing
-    }
-
     fn ensure(&mut self, object: &'static str, in_pod: bool) {
-        self.create(object, in_pod, || json!({}));
+        if !in_pod && !self.created.contains(&object) {
+            self.create(object, json!({}));
+        }
     }
 
     fn set(&mut self, map: &'static str, in_pod: bool, Label { key, value }: &Label) {
-        if !self.create(map, in_pod, || json!({key: value})) {
+        if in_pod || self.created.contains(&map) {
             self.add(pointer(map).with_trailing_token(key), json!(value));
+        } else {
+            self.create(map, json!({key: value}));
         }
     }
 
     fn append(&mut self, list: &'static str, in_pod: bool, item: Value) {
-        if !self.create(list, in_pod, || json!([item])) {
+        if in_pod || self.created.contains(&list) {
             self.add(pointer(list).with_trailing_token("-"), item);
+        } else {
+            self.create(list, Value::Array(vec![item]));
         }
+    }
+
+    fn create(&mut self, parent: &'static str, value: Value) {
+        self.created.push(parent);
+        self.add(pointer(parent), value);
     }
 
     fn add(&mut self, path: PointerBuf, value: Value) {

@@ -47,7 +47,10 @@ impl Edit {
                 json!({"key": key, "operator": "Equal", "value": value, "effect": effect})
             }
             Self::Prefer(Label { key, value }) => {
-                json!({"weight": 100, "preference": {"matchExpressions": [Self::requirement(key, "In", &[value])]}})
+                json!({
+                    "weight": 100,
+                    "preference": {"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]},
+                })
             }
             Self::Require(key, values) => Self::requirement(key, "In", values),
             Self::Avoid(Label { key, value }) => Self::requirement(key, "NotIn", &[value]),
