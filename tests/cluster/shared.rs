@@ -10,15 +10,25 @@ use serde_json::Value;
 
 use crate::support::{Cluster, Contents, fixtures};
 
-/// Control planes that no test has now, each with what its etcd held when it was new.
-type Idle = Mutex<Vec<(Cluster, Contents)>>;
+struct ControlPlane {
+    cluster: Cluster,
+    /// What its etcd held when it was new.
+    pristine: Contents,
+}
+
+/// Control planes that no test has now.
+type Idle = Mutex<Vec<ControlPlane>>;
 
 /// Their processes and files go when the test program ends.
 static PLAIN: Idle = Mutex::new(Vec::new());
 static WITH_MUTATING_POLICIES: Idle = Mutex::new(Vec::new());
 
 /// A control plane that goes back to the idle ones when the test ends.
-pub struct Shared(Option<(Cluster, Contents)>, &'static Idle);
+pub struct Shared {
+    /// Empty only once it has gone back.
+    taken: Option<ControlPlane>,
+    idle: &'static Idle,
+}
 
 /// With the fixtures' nodes and accounts, and the shipped manifests.
 pub fn cluster() -> Shared {
@@ -43,23 +53,23 @@ pub fn empty_with_mutating_policies() -> Shared {
 fn take(idle: &'static Idle, api_server_flags: &[&str]) -> Shared {
     let used = idle.lock().unwrap().pop();
     let taken = match used {
-        Some((mut cluster, pristine)) => {
-            cluster.reset(&pristine);
-            (cluster, pristine)
+        Some(mut used) => {
+            used.cluster.reset(&used.pristine);
+            used
         }
         None => {
             let cluster = Cluster::start(api_server_flags);
             let pristine = cluster.etcd.contents();
-            (cluster, pristine)
+            ControlPlane { cluster, pristine }
         }
     };
-    Shared(Some(taken), idle)
+    Shared { taken: Some(taken), idle }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            self.1.lock().unwrap().extend(self.0.take());
+            self.idle.lock().unwrap().extend(self.taken.take());
         }
     }
 }
@@ -68,13 +78,13 @@ impl Deref for Shared {
     type Target = Cluster;
 
     fn deref(&self) -> &Cluster {
-        &self.0.as_ref().unwrap().0
+        &self.taken.as_ref().unwrap().cluster
     }
 }
 
 impl DerefMut for Shared {
     fn deref_mut(&mut self) -> &mut Cluster {
-        &mut self.0.as_mut().unwrap().0
+        &mut self.taken.as_mut().unwrap().cluster
     }
 }
 
