@@ -134,6 +134,13 @@ fn it_rejects_exactly_what_the_engine_rejects_without_nodes() {
 }
 
 #[test]
+fn a_syntax_error_deep_in_a_file_has_one_place() {
+    let dir = tempfile::tempdir().unwrap();
+    let ran = run_in(dir.path(), &["check", "-"], b"kind: Pod\nspec:\n  containers:\n    - \"web\n").expect(2, &[]);
+    assert!(ran.stderr.ends_with(": unclosed quote at line 4, column 7\n"), "{ran:?}");
+}
+
+#[test]
 fn a_bad_file_is_named_and_the_others_are_still_checked() {
     let dir = tempfile::tempdir().unwrap();
     let files = [

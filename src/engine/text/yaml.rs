@@ -51,5 +51,10 @@ pub fn with_plain_spaces(text: &str) -> Cow<'_, str> {
 
 /// What is wrong, without the line itself, which may hold a secret.
 pub fn cause(error: &Error) -> String {
-    OneLine(&error.without_snippet().render_with_options(RenderOptions::new(&UserMessageFormatter))).to_string()
+    // An error that is passed on as text gains the place of each enclosing value. The first is where it arose.
+    static PLACES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"( at line \d+, column \d+)( at line \d+, column \d+)+$").expect("it is constant")
+    });
+    let rendered = error.without_snippet().render_with_options(RenderOptions::new(&UserMessageFormatter));
+    OneLine(&PLACES.replace(&rendered, "$1")).to_string()
 }
