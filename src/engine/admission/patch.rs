@@ -129,14 +129,18 @@ impl Builder<'_> {
         self.ensure("spec/affinity/nodeAffinity", self.pod.spec.node_affinity().is_some());
     }
 
+    fn exists(&self, parent: &'static str, in_pod: bool) -> bool {
+        in_pod || self.created.contains(&parent)
+    }
+
     fn ensure(&mut self, object: &'static str, in_pod: bool) {
-        if !in_pod && !self.created.contains(&object) {
+        if !self.exists(object, in_pod) {
             self.create(object, json!({}));
         }
     }
 
     fn set(&mut self, map: &'static str, in_pod: bool, Label { key, value }: &Label) {
-        if in_pod || self.created.contains(&map) {
+        if self.exists(map, in_pod) {
             self.add(pointer(map).with_trailing_token(key), json!(value));
         } else {
             self.create(map, json!({key: value}));
@@ -144,7 +148,7 @@ impl Builder<'_> {
     }
 
     fn append(&mut self, list: &'static str, in_pod: bool, item: Value) {
-        if in_pod || self.created.contains(&list) {
+        if self.exists(list, in_pod) {
             self.add(pointer(list).with_trailing_token("-"), item);
         } else {
             self.create(list, Value::Array(vec![item]));

@@ -9,9 +9,6 @@ use super::outcome::{Fault, Outcome, Route};
 use crate::engine::decide::Decision;
 use crate::engine::rules::Action;
 
-/// Room for a job's patch, or for the answer that holds it.
-const USUAL_BYTES: usize = 1024;
-
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Review<'a> {
@@ -54,7 +51,7 @@ impl Outcome<'_> {
         let annotations: BTreeMap<&str, String> = held_back.into_iter().chain(failed_open).collect();
 
         // Even an empty patch costs the API server milliseconds.
-        let patch = (!self.patch.is_empty()).then(|| json_of(&self.patch));
+        let patch = if self.patch.is_empty() { None } else { serde_json::to_vec(&self.patch).ok() };
         let response = Response {
             uid,
             allowed: rejection.is_none(),
@@ -64,7 +61,9 @@ impl Outcome<'_> {
             patch_type: patch.is_some().then_some("JSONPatch"),
             patch: patch.map(|json| BASE64_STANDARD.encode(json)),
         };
-        json_of(&Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
+        // Strings, and lists and maps of them, always serialise.
+        serde_json::to_vec(&Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
+            .unwrap_or_default()
     }
 
     /// Every pool's reason, in one message.
@@ -83,13 +82,6 @@ impl Outcome<'_> {
         let all = of_decisions.chain(of_fault).chain(self.probe.map(Route::probe_answer));
         all.map(|warning| format!("runner-gate: {warning}")).collect()
     }
-}
-
-fn json_of(value: &impl Serialize) -> Vec<u8> {
-    let mut json = Vec::with_capacity(USUAL_BYTES);
-    // Strings, and lists and maps of them, always serialise.
-    let _ = serde_json::to_writer(&mut json, value);
-    json
 }
 
 /// What would have happened, if the pool's mode kept it from happening.

@@ -47,10 +47,7 @@ impl Edit {
                 json!({"key": key, "operator": "Equal", "value": value, "effect": effect})
             }
             Self::Prefer(Label { key, value }) => {
-                json!({
-                    "weight": 100,
-                    "preference": {"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]},
-                })
+                json!({"weight": 100, "preference": {"matchExpressions": [Self::requirement(key, "In", &[value])]}})
             }
             Self::Require(key, values) => Self::requirement(key, "In", values),
             Self::Avoid(Label { key, value }) => Self::requirement(key, "NotIn", &[value]),

@@ -48,7 +48,7 @@ pub fn rules_out(label: &Label) -> Condition {
 }
 
 pub fn mentions(key: &str) -> Condition {
-    Condition::Any(vec![Condition::SelectsBy(key.into()), Condition::SomeTerm(TermTest::Mentions(key.into()))])
+    any([Condition::SelectsBy(key.into()), Condition::SomeTerm(TermTest::Mentions(key.into()))])
 }
 
 pub fn is_constrained() -> Condition {
